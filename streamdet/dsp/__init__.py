@@ -1,0 +1,1 @@
+"""Arithmetic that the detector and the projection share."""

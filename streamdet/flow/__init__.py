@@ -1,0 +1,1 @@
+"""Running blocks: the pump, flowgraph files and supervision."""

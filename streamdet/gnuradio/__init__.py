@@ -1,0 +1,1 @@
+"""Blocks that run inside a GNU Radio flowgraph."""

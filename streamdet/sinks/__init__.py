@@ -1,0 +1,1 @@
+"""Where events and samples go: one module per kind."""

@@ -1,0 +1,131 @@
+"""The few types that every layer shares.
+
+Samples are complex64 or float32, shaped ``(n,)`` for one channel and ``(n, channels)`` for more.
+Every index is absolute: it counts from the stream's first sample, lost samples included.
+"""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, Protocol, TypeAlias
+
+import msgspec
+from numpy.typing import NDArray
+
+Array: TypeAlias = NDArray[Any]
+
+
+class InputError(ValueError):
+    """Something the user can fix. The message is one line naming the cause and the remedy."""
+
+
+class StreamInfo(msgspec.Struct, frozen=True, kw_only=True):
+    """What a stream's samples are. None means unknown."""
+
+    is_complex: bool = True
+    channels: int = 1
+    rate_hz: float | None = None
+    frequency_hz: float | None = None
+    full_scale: float | None = None  # where the converter clips, for integer formats
+
+
+class Tag(msgspec.Struct, frozen=True):
+    """A GNU Radio stream tag. ``rx_time`` holds (whole seconds, fraction) since 1970, UTC."""
+
+    sample: int
+    key: Any
+    value: Any
+    source: Any = False
+
+
+class Chunk(msgspec.Struct, frozen=True):
+    """Consecutive samples. The array is valid only until the source's next item: copy to keep."""
+
+    start: int
+    samples: Array
+    tags: Sequence[Tag] = ()
+
+    @property
+    def end(self) -> int:
+        """The index after the last sample."""
+        return self.start + len(self.samples)
+
+
+class Record(msgspec.Struct, frozen=True, kw_only=True, tag_field="type", omit_defaults=True):
+    """One line of a detection log."""
+
+    file: str | None = None
+
+
+class Detection(Record, frozen=True, kw_only=True, tag="detection"):
+    """One burst: ``amplitude · template(n − sample − fraction) · exp(j·phase(n))``."""
+
+    sample: int  # index of the template's first sample
+    template: str
+    score: float  # −log10 of the chance that noise does as well at one position
+    match: float  # normalised correlation, 0 to 1
+    snr_db: float  # per sample, over the background between impulses
+    phase_rad: float  # carrier phase at the template's first sample
+    offset_hz: float | None  # carrier offset; None without a sample rate
+    fraction: float  # timing within the sample, −0.5 to 0.5
+    amplitude: float  # relative to the template as it was given
+    length: int  # of the template, in the stream's samples
+    time_s: float | None = None  # since the stream's first sample
+    utc: str | None = None  # ISO 8601, where the source gives the time
+    gains: tuple[tuple[float, float], ...] | None = None  # per antenna: real, imaginary
+
+
+class Gap(Record, frozen=True, kw_only=True, tag="gap"):
+    """Samples were lost: the first missing index, and how many (None if unknown)."""
+
+    sample: int
+    lost: int | None
+
+
+class Retune(Record, frozen=True, kw_only=True, tag="retune"):
+    """The centre frequency or the sample rate changed at this index."""
+
+    sample: int
+    rate_hz: float | None
+    frequency_hz: float | None
+
+
+Event: TypeAlias = Detection | Gap | Retune
+Item: TypeAlias = Chunk | Gap | Retune
+
+
+class Source(Protocol):
+    """Where samples come from.
+
+    Chunks follow on from each other unless a Gap stands between them. A live source yields an
+    empty chunk at least every 0.1 s while it waits, so that its reader can report and stop.
+    """
+
+    info: StreamInfo
+    live: bool  # True if samples are lost when the reader is slow
+
+    def __iter__(self) -> Iterator[Item]: ...
+
+    def close(self) -> None: ...
+
+
+class Block(Protocol):
+    """The life cycle of every streaming stage. Results never depend on how the input is cut."""
+
+    @property
+    def settled(self) -> int:
+        """The index before which every result is out."""
+
+    @property
+    def memory(self) -> int:
+        """A block started this many samples before an index gives the same results from there."""
+
+    def process(self, samples: Array) -> Any:
+        """Take the next samples and return the results that they complete."""
+
+    def drain(self) -> Any:
+        """Return whatever is complete, without ending the stream or changing later results."""
+
+    def flush(self) -> Any:
+        """End the stream and return the remaining results."""
+
+    def reset(self, start: int = 0) -> None:
+        """Forget the past; the next sample has index ``start``."""

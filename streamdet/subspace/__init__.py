@@ -1,0 +1,1 @@
+"""BLUE projection and the ways to find its subspace."""

@@ -1,0 +1,1 @@
+"""gr-zeromq frames and PMT: bytes in, values out."""
