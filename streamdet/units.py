@@ -1,0 +1,77 @@
+"""Numbers, spans and times as people write them."""
+
+import math
+from datetime import UTC, datetime, timedelta
+from typing import TypeAlias
+
+from streamdet.stream import InputError
+
+Time: TypeAlias = tuple[int, float]  # whole seconds since 1970 (UTC) and the fraction, as rx_time
+
+_EXPONENTS = {"k": 3, "m": 6, "g": 9}
+_SECONDS = {"ms": 1e-3, "us": 1e-6, "min": 60.0, "s": 1.0, "h": 3600.0}
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+
+
+def parse_number(text: str | float) -> float:
+    """Read 2.4M, 2.4e6, 250k or 433.92MHz. Case is ignored, so "m" is mega, as in rtl_sdr."""
+    digits = str(text).strip().lower().removesuffix("hz").removesuffix("sps").rstrip()
+    if digits[-1:] in _EXPONENTS:
+        digits = f"{digits[:-1].rstrip()}e{_EXPONENTS[digits[-1]]}"
+    try:
+        value = float(digits)
+    except ValueError:
+        value = math.nan
+    if not math.isfinite(value):
+        raise InputError(f"{text!r} is not a number: write it like 2.4M, 2.4e6 or 250k")
+    return value
+
+
+def format_number(value: float, unit: str) -> str:
+    """Write 2400000 and "S/s" as "2.4 MS/s"."""
+    for prefix, size in (("G", 1e9), ("M", 1e6), ("k", 1e3)):
+        if abs(value) >= size:
+            return f"{value / size:.9g} {prefix}{unit}"
+    return f"{value:.9g} {unit}"
+
+
+def parse_samples(span: str | float, rate_hz: float | None) -> int:
+    """A count of samples, from a bare number (48000, 2M) or a time (1.5s, 20ms, 2min)."""
+    text = str(span).strip().lower()
+    unit = next((unit for unit in _SECONDS if text.endswith(unit)), "")
+    count = parse_number(text.removesuffix(unit))
+    if count < 0:
+        raise InputError(f"{span} is negative: give samples (48000) or a time (1.5s) from 0 up")
+    if not unit:
+        if not count.is_integer():
+            raise InputError(f"{span} is not a whole number of samples: for seconds write {span}s")
+        return int(count)
+    if rate_hz is None:
+        raise InputError(f"{span} is a time, but the sample rate is unknown: give --rate")
+    return round(count * _SECONDS[unit] * rate_hz)
+
+
+def parse_time(text: str) -> Time:
+    """Read ISO 8601, as UTC unless it names a zone. Raises ValueError."""
+    moment = datetime.fromisoformat(text)
+    since = moment.replace(tzinfo=moment.tzinfo or UTC) - _EPOCH
+    return since // timedelta(seconds=1), moment.microsecond / 1e6
+
+
+def format_time(time: Time) -> str:
+    """ISO 8601 in UTC, to the microsecond."""
+    moment = _EPOCH + timedelta(seconds=time[0]) + timedelta(seconds=time[1])
+    return moment.strftime("%Y-%m-%dT%H:%M:%S.%fZ")
+
+
+def advance(time: Time, seconds: float) -> Time:
+    """A later time. The parts stay apart because one float cannot hold nanoseconds since 1970."""
+    whole, fraction = divmod(time[1] + seconds, 1.0)
+    return time[0] + int(whole), fraction
+
+
+def time_at(clock: tuple[int, Time] | None, index: int, rate_hz: float | None) -> Time | None:
+    """The time of a sample, from the index and time of another. None if it cannot be known."""
+    if clock is None or (clock[0] != index and not rate_hz):
+        return None
+    return advance(clock[1], (index - clock[0]) / (rate_hz or 1))
