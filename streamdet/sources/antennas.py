@@ -1,0 +1,81 @@
+"""An array whose antennas were recorded apart: one file, or one row of a file, each."""
+
+import logging
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+from msgspec.structs import replace
+
+from streamdet.sources.reader import FileSource
+from streamdet.stream import Chunk, InputError, Item
+
+log = logging.getLogger("streamdet")
+
+
+class AntennaSource:
+    """Files played side by side. Times and retunes are the first file's."""
+
+    live = False
+
+    def __init__(self, parts: Sequence[FileSource], *, as_iq: bool = False) -> None:
+        """``as_iq`` joins two real parts into one complex channel."""
+        first = parts[0]
+        for part in parts[1:]:
+            if (part.info.is_complex, part.info.rate_hz) != (
+                first.info.is_complex,
+                first.info.rate_hz,
+            ):
+                raise InputError(
+                    f"antennas must agree in type and rate, but got {first.description} "
+                    f"and {part.description}"
+                )
+        channels = sum(part.info.channels for part in parts)
+        self.info = replace(first.info, channels=channels)
+        self.description = f"{first.description}; {channels} channels in all"
+        if as_iq:
+            self.info = replace(first.info, is_complex=True)
+            self.description = f"{first.description}; two rows as I and Q (or give --channels 2)"
+        self.paths = [path for part in parts for path in part.paths]
+        self.start = first.start
+        self.length = min(part.length for part in parts)
+        self._parts = parts
+        self._as_iq = as_iq
+
+    def __iter__(self) -> Iterator[Item]:
+        if any(part.length != self.length for part in self._parts):
+            log.warning(f"the antennas' files differ in length: reading {self.length:,} samples")
+        others = [(item for item in part if isinstance(item, Chunk)) for part in self._parts[1:]]
+        held = [Chunk(-1, np.empty(0))] * len(others)
+        for item in self._parts[0]:
+            if not isinstance(item, Chunk):
+                yield item
+                continue
+            index, end = item.start, min(item.end, self.start + self.length)
+            while index < end:
+                held = [
+                    chunk if chunk.end > index else next(rest, chunk)
+                    for chunk, rest in zip(held, others, strict=True)
+                ]
+                joined = self._join([item, *held], index)
+                yield joined
+                index = joined.end
+            if index >= self.start + self.length:
+                return
+
+    def close(self) -> None:
+        """Nothing to do: the files are open only while they are iterated."""
+
+    def _join(self, chunks: list[Chunk], index: int) -> Chunk:
+        """The samples from an index on that every chunk holds."""
+        if any(not chunk.start <= index < chunk.end for chunk in chunks):
+            raise InputError(
+                f"the antennas' files lose different samples near {index:,}: "
+                "select a stretch without gaps with --start and --duration"
+            )
+        end = min(chunk.end for chunk in chunks)
+        samples = np.column_stack(
+            [chunk.samples[index - chunk.start : end - chunk.start] for chunk in chunks]
+        )
+        if self._as_iq:
+            samples = samples.view(np.complex64)[:, 0]
+        return Chunk(index, samples, [tag for tag in chunks[0].tags if index <= tag.sample < end])

@@ -1,0 +1,179 @@
+"""Open a capture as users have it: tell its kind, and let flags override what it says."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from streamdet.sources.antennas import AntennaSource
+from streamdet.sources.containers import file_meta, npy, sigmf, wav
+from streamdet.sources.containers.names import read_name
+from streamdet.sources.formats import Datatype, parse_datatype
+from streamdet.sources.layout import Layout, Segment
+from streamdet.sources.pipe import PipeSource
+from streamdet.sources.reader import FileSource
+from streamdet.stream import InputError
+
+_CONTAINERS = ("wav", "npy", "sigmf")  # as a --format, these leave the datatype to the header
+_COMPRESSED = (".gz", ".bz2", ".xz", ".zst", ".zip", ".7z", ".flac", ".mp3", ".ogg")
+_NO_SAMPLES = (".hdr", ".json", ".jsonl", ".csv", ".txt", ".md", ".toml", ".png", ".npz", ".log")
+_ANTENNA_CHUNK = 1 << 16
+_GIVE_FORMAT = "give --format (cu8, ci8, ci16_le, cf32_le, rf32_le, ...)"
+
+
+class UnknownFormat(InputError):
+    """Neither a header nor the name tells the datatype."""
+
+
+def open_file(
+    path: str | Path | Sequence[str | Path],
+    *,
+    format: str | None = None,
+    rate_hz: float | None = None,
+    channels: int | None = None,
+    frequency_hz: float | None = None,
+    start: str | float = 0,
+    duration: str | float | None = None,
+    chunk_samples: int | None = None,
+) -> FileSource | AntennaSource | PipeSource:
+    """Open a file, a named pipe, "-", or one file per antenna (a list, or "a.cf32,b.cf32").
+
+    ``start`` and ``duration`` are samples, or times such as "1.5s"; indices stay the file's own.
+    Beyond a Source's members, the result has ``description`` (one line), ``paths`` (every file
+    read), ``start`` and ``length`` (None for a pipe).
+    """
+    datatype = None if format is None or format.lower() in _CONTAINERS else parse_datatype(format)
+    paths = _antenna_paths(path)
+    if len(paths) == 1 and (path == "-" or paths[0].is_fifo() or paths[0].is_char_device()):
+        named = read_name(paths[0])
+        if (datatype := datatype or named.datatype) is None:
+            raise UnknownFormat(f"a pipe does not say what its samples are: {_GIVE_FORMAT}")
+        info = datatype.info(
+            _first(channels, 1),
+            _first(rate_hz, named.rate_hz),
+            _first(frequency_hz, named.frequency_hz),
+        )
+        pipe = None if path == "-" else paths[0]
+        return PipeSource(pipe, datatype, info, start=start, duration=duration)
+
+    layouts = [layout for path in paths for layout in _read_layouts(path, datatype)]
+    several = len(layouts) > 1
+    parts = [
+        FileSource(
+            _tuned(_typed(layout, datatype, None if several else channels), rate_hz, frequency_hz),
+            start=start,
+            duration=duration,
+            chunk_samples=chunk_samples or (_ANTENNA_CHUNK if several else None),
+        )
+        for layout in layouts
+    ]
+    if not several:
+        return parts[0]
+    two_rows = len(paths) == 1 and len(layouts) == 2 and layouts[0].columns
+    source = AntennaSource(parts, as_iq=two_rows and channels != 2)
+    if channels not in (None, source.info.channels):
+        raise InputError(f"{path} has {source.info.channels} channels: leave --channels out")
+    return source
+
+
+def expand(specs: Iterable[str | Path]) -> list[str]:
+    """Replace each folder by the captures in and below it, in name order; the rest stays."""
+    found: list[str] = []
+    for spec in map(str, specs):
+        if not Path(spec).is_dir():
+            found.append(spec)
+        elif captures := [str(path) for path in _captures_in(Path(spec))]:
+            found += captures
+        else:
+            raise InputError(f"the folder {spec} holds no captures: name a file or another folder")
+    # A shell's * names both files of a SigMF pair.
+    named = set(found)
+    return [
+        spec
+        for spec in found
+        if not spec.lower().endswith(sigmf.DATA)
+        or str(sigmf.sibling(Path(spec), sigmf.META)) not in named
+    ]
+
+
+def _captures_in(folder: Path) -> Iterator[Path]:
+    for path in sorted(folder.rglob("*")):
+        hidden = any(part.startswith(".") for part in path.relative_to(folder).parts)
+        if path.is_file() and not hidden and path.suffix.lower() not in _NO_SAMPLES:
+            yield path
+
+
+def _first(*values: Any) -> Any:
+    """The first value that is known."""
+    return next((value for value in values if value is not None), None)
+
+
+def _antenna_paths(spec: str | Path | Sequence[str | Path]) -> list[Path]:
+    if not isinstance(spec, str | Path):
+        return [Path(name) for name in spec]
+    if "," in str(spec) and not Path(spec).exists():
+        return [Path(name) for name in str(spec).split(",")]
+    return [Path(spec)]
+
+
+def _read_layouts(path: Path, datatype: Datatype | None) -> list[Layout]:
+    """A header decides before a name does, so that header bytes never become samples."""
+    if not path.exists() and Path(f"{path}{sigmf.META}").exists():
+        path = Path(f"{path}{sigmf.META}")
+    if not path.is_file():
+        cause = "is not a regular file" if path.exists() else "does not exist"
+        raise InputError(f"{path} {cause}: check the name of the capture")
+    name = path.name.lower()
+    if name.endswith(sigmf.ARCHIVES):
+        return [sigmf.read_archive(path)]
+    if name.endswith(sigmf.META) or (
+        name.endswith(sigmf.DATA) and (not datatype or sigmf.sibling(path, sigmf.META).exists())
+    ):
+        return [sigmf.read_pair(path)]
+    with path.open("rb") as file:
+        head = file.read(12)
+    if head.startswith(wav.MAGICS) and head[8:12] == b"WAVE":
+        return [wav.read_layout(path)]
+    if head.startswith(npy.MAGIC):
+        return npy.read_layouts(path)
+    if layout := file_meta.find_layout(path):
+        return [layout]
+    return [_raw_layout(path, datatype)]
+
+
+def _raw_layout(path: Path, datatype: Datatype | None) -> Layout:
+    suffix = path.suffix.lower()
+    if suffix in _COMPRESSED:
+        raise InputError(f"{path} is compressed: unpack it, or pipe its raw samples to '-'")
+    if (datatype := datatype or read_name(path).datatype) is None:
+        cause = "lacks its header" if suffix[1:] in _CONTAINERS else "does not say what it holds"
+        raise UnknownFormat(f"{path} {cause}: {_GIVE_FORMAT}")
+    whole = [Segment(0, path.stat().st_size)]
+    return Layout(path=path, container="raw", datatype=datatype, segments=whole.copy)
+
+
+def _typed(layout: Layout, datatype: Datatype | None, channels: int | None) -> Layout:
+    """Apply --format and --channels. Two bare columns are I and Q unless those say otherwise."""
+    numbers = layout.channels * layout.datatype.parts
+    if datatype is None and layout.columns and numbers == 2 * _first(channels, 1):
+        datatype = replace(layout.datatype, is_complex=True)
+        if channels is None:
+            note = "with two columns as I and Q (or give --channels 2)"
+            layout = replace(layout, container=f"{layout.container} {note}")
+    datatype = datatype or layout.datatype
+    implied = max(numbers // datatype.parts, 1) if layout.columns else layout.channels
+    return replace(layout, datatype=datatype, channels=_first(channels, implied))
+
+
+def _tuned(layout: Layout, rate_hz: float | None, frequency_hz: float | None) -> Layout:
+    """Flags come first, for the whole file; then the header; then the name."""
+    named = read_name(layout.path)
+    flags = {"rate_hz": rate_hz, "frequency_hz": frequency_hz}
+    overridden: dict[str, Any] = {key: None for key, value in flags.items() if value is not None}
+    return replace(
+        layout,
+        rate_hz=_first(rate_hz, layout.rate_hz, named.rate_hz),
+        frequency_hz=_first(frequency_hz, layout.frequency_hz, named.frequency_hz),
+        time=layout.time or named.time,
+        segments=lambda: (segment._replace(**overridden) for segment in layout.segments()),
+    )
