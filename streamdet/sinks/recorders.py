@@ -1,0 +1,140 @@
+"""Samples as a raw file, .npy or WAV. Headers are kept current, so a killed recording reads."""
+
+import logging
+import struct
+import sys
+from pathlib import Path
+
+from streamdet.output import GrowingFile
+from streamdet.sinks.base import Feed, Sink
+from streamdet.sinks.records import FileSink
+from streamdet.sources.containers import npy
+from streamdet.sources.containers.names import read_name
+from streamdet.sources.formats import Datatype, encode
+from streamdet.stream import Chunk, Event, Gap, InputError, Retune, StreamInfo
+
+log = logging.getLogger("streamdet")
+
+
+def float_type(info: StreamInfo) -> Datatype:
+    """The datatype that holds a stream's samples exactly."""
+    return Datatype(info.is_complex, "f", 32)
+
+
+class StdoutRecorder(Sink):
+    """Raw float32 on standard output."""
+
+    wants = "samples"
+
+    def __init__(self) -> None:
+        if sys.stdout.isatty():
+            raise InputError("will not write samples to a terminal: pipe them, or give --to FILE")
+
+    def begin(self, feed: Feed) -> None:
+        self._datatype = float_type(feed.info)
+
+    def write_event(self, event: Event) -> None:
+        _warn_unmarked(event, "standard output")
+
+    def write_samples(self, chunk: Chunk) -> None:
+        sys.stdout.buffer.write(encode(chunk.samples, self._datatype)[0])
+        sys.stdout.buffer.flush()
+
+
+class Recorder(FileSink):
+    """Raw samples, of the datatype that the name gives, or else float32."""
+
+    wants = "samples"
+
+    def __init__(self, path: Path, overwrite: bool) -> None:
+        super().__init__(path, overwrite)
+        self.count = 0  # samples written
+        self._clipped = 0
+
+    def begin(self, feed: Feed) -> None:
+        if self.feed is not None and _shape(feed.info) != _shape(self.info):
+            raise InputError(
+                f"{feed.name} differs in type, channels or rate from what {self.path} holds: "
+                "record it apart"
+            )
+        super().begin(feed)
+
+    def create(self, feed: Feed) -> GrowingFile:
+        self.info = feed.info
+        self.datatype = read_name(self.path).datatype or float_type(feed.info)
+        if feed.info.is_complex and not self.datatype.is_complex:
+            raise InputError(f"{self.path} is for real samples, but these are IQ: use .cf32")
+        return GrowingFile(self.path, overwrite=self.overwrite, head=self.header())
+
+    def header(self) -> bytes:
+        """What precedes ``count`` samples. Its length never changes."""
+        return b""
+
+    def write_event(self, event: Event) -> None:
+        _warn_unmarked(event, self.path)
+
+    def write_samples(self, chunk: Chunk) -> None:
+        data, clipped = encode(chunk.samples, self.datatype)
+        self.file.append(data)
+        self.count += len(chunk.samples)
+        self._clipped += clipped
+        if header := self.header():
+            self.file.patch(0, header)
+
+    def close(self, complete: bool = True) -> None:
+        super().close()
+        if self._clipped:
+            log.warning(f"{self.path}: {self._clipped:,} values beyond ±1 were clipped; use floats")
+
+
+class NpyRecorder(Recorder):
+    def header(self) -> bytes:
+        shape = (self.count,) if self.info.channels == 1 else (self.count, self.info.channels)
+        descr = "<c8" if self.info.is_complex else "<f4"
+        text = repr({"descr": descr, "fortran_order": False, "shape": shape}).ljust(117) + "\n"
+        return npy.MAGIC + struct.pack("<BBH", 1, 0, len(text)) + text.encode()
+
+
+class WavRecorder(Recorder):
+    """Float WAV with I left and Q right, which becomes RF64 at 4 GB."""
+
+    def create(self, feed: Feed) -> GrowingFile:
+        rate_hz = feed.info.rate_hz
+        if rate_hz is None or not 1 <= rate_hz < 2**32 - 1:
+            raise InputError(f"{self.path} needs a sample rate of 1 Hz to 4 GHz: give --rate")
+        if rate_hz != round(rate_hz):
+            log.warning(f"{self.path}: WAV holds whole rates, so it says {round(rate_hz)} Hz")
+        return super().create(feed)
+
+    def header(self) -> bytes:
+        columns = self.info.channels * self.datatype.parts
+        rate_hz, frame_bytes, most = round(self.info.rate_hz or 0), 4 * columns, 0xFFFFFFFF
+        data_bytes = self.count * frame_bytes
+        riff_bytes = data_bytes + 72
+        is_long = riff_bytes >= most
+        bytes_per_s = min(rate_hz * frame_bytes, most)
+        return b"".join(
+            [
+                struct.pack(
+                    "<4sI4s", b"RF64" if is_long else b"RIFF", min(riff_bytes, most), b"WAVE"
+                ),
+                b"ds64" if is_long else b"JUNK",
+                struct.pack("<IQQQI", 28, riff_bytes, data_bytes, self.count, 0),
+                struct.pack(
+                    "<4sIHHIIHH", b"fmt ", 16, 3, columns, rate_hz, bytes_per_s, frame_bytes, 32
+                ),
+                struct.pack("<4sI", b"data", most if is_long else data_bytes),
+            ]
+        )
+
+
+def _shape(info: StreamInfo) -> tuple[bool, int, float | None]:
+    return info.is_complex, info.channels, info.rate_hz
+
+
+def _warn_unmarked(event: Event, name: object) -> None:
+    if isinstance(event, Gap):
+        lost = "an unknown number of" if event.lost is None else f"{event.lost:,}"
+        log.warning(f"{name} does not mark the loss of {lost} samples at {event.sample:,}")
+    elif isinstance(event, Retune):
+        log.warning(f"{name} does not mark the change of rate or frequency at {event.sample:,}")
