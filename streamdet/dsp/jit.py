@@ -13,6 +13,8 @@ from numba.core.caching import FunctionCache
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _PACKAGE = Path(__file__).parent.parent
+_OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": {"contract"}}
+_INNER = {**_OPTIONS, "_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 
 
 @cache
@@ -39,8 +41,18 @@ class _Cache(FunctionCache):
 
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls, and keep the machine code for the next run."""
-    compiled = numba.njit(function, nogil=True, error_model="numpy", fastmath={"contract"})
+    compiled = numba.njit(function, no_cfunc_wrapper=True, **_OPTIONS)
     # With nowhere to write, numba raises RuntimeError and each run compiles afresh.
     with suppress(RuntimeError):
         compiled._cache = _Cache(function)
     return compiled
+
+
+def step(function: Function) -> Function:
+    """Compile a function that only kernels call. It cannot allocate, so it counts no references."""
+    return numba.njit(function, **_INNER)
+
+
+def inline(function: Function) -> Function:
+    """A step of a few instructions, merged into the loop that calls it."""
+    return numba.njit(function, forceinline=True, **_INNER)

@@ -1,0 +1,189 @@
+"""A power-of-two FFT on planes, made for fast convolution.
+
+The forward transform decimates in frequency and the inverse in time, so nothing is ever reordered:
+spectra are in a scrambled order that only products and sums care nothing about. Bin 0 comes first.
+Radix-4 passes work on whole vectors down to groups of 64 points, which finish in registers.
+"""
+
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from streamdet.dsp.jit import inline, kernel, step
+from streamdet.dsp.vector import LANES, conj, exchange, imag, join, load, real, store, to_planes
+from streamdet.stream import Array
+
+SMALLEST = 64
+_IN_CACHE = 2048  # pieces of this many points finish all their passes in the first-level cache
+
+
+def fft_size(points: float) -> int:
+    """The smallest transform that holds this many points."""
+    return max(SMALLEST, 1 << (int(np.ceil(points)) - 1).bit_length())
+
+
+@cache
+def twiddles(size: int) -> Array:
+    """The factors for every transform up to this size.
+
+    The radix-4 pass over groups of m points reads from index m on, three vectors per step.
+    Index 16 serves the 16-point groups, four to a vector, and index 128 the one radix-2 pass.
+    """
+    table = np.zeros(2 * max(size, 128), np.complex64)
+    multiples = np.arange(1, 4)[:, None]
+    table[16:64] = np.exp(-2j * np.pi * multiples * (np.arange(LANES) % 4) / 16).ravel()
+    table[128:192] = np.exp(-2j * np.pi * np.arange(64) / 128)
+    for m in (64, *(1 << bits for bits in range(8, size.bit_length()))):
+        k = np.arange(m // 4).reshape(-1, 1, LANES)
+        table[m : m + 3 * m // 4] = np.exp(-2j * np.pi * multiples * k / m).ravel()
+    return to_planes(table)
+
+
+@inline
+def _butterfly(a: Any, b: Any, c: Any, d: Any) -> Any:
+    """The four-point DFT. Swapping ``b`` and ``d`` makes it the inverse."""
+    even, odd, p, q = a + c, b + d, a - c, b - d
+    minus_j = join(real(p) + imag(q), imag(p) - real(q))
+    plus_j = join(real(p) - imag(q), imag(p) + real(q))
+    return even + odd, minus_j, even - odd, plus_j
+
+
+@inline
+def _down(a: Any, b: Any, c: Any, d: Any, w: Any) -> Any:
+    a, b, c, d = _butterfly(a, b, c, d)
+    return a, b * w[0], c * w[1], d * w[2]
+
+
+@inline
+def _up(a: Any, b: Any, c: Any, d: Any, w: Any) -> Any:
+    return _butterfly(a, d * conj(w[2]), c * conj(w[1]), b * conj(w[0]))
+
+
+@inline
+def _factors(table: Array, at: int) -> Any:
+    return load(table, at), load(table, at + LANES), load(table, at + 2 * LANES)
+
+
+@inline
+def _load4(x: Array, at: int, gap: int) -> Any:
+    return load(x, at), load(x, at + gap), load(x, at + 2 * gap), load(x, at + 3 * gap)
+
+
+@inline
+def _store4(x: Array, at: int, gap: int, values: Any) -> None:
+    store(x, at, values[0])
+    store(x, at + gap, values[1])
+    store(x, at + 2 * gap, values[2])
+    store(x, at + 3 * gap, values[3])
+
+
+@inline
+def _swap_quarters(a: Any, b: Any, c: Any, d: Any) -> Any:
+    """Transpose four vectors, seen as a 4 × 4 matrix of four-lane groups."""
+    (a, c), (b, d) = exchange(a, c, 8), exchange(b, d, 8)
+    (a, b), (c, d) = exchange(a, b, 4), exchange(c, d, 4)
+    return a, b, c, d
+
+
+@inline
+def _swap_lanes(a: Any, b: Any, c: Any, d: Any) -> Any:
+    """Transpose the 4 × 4 matrix that each four-lane group forms across four vectors."""
+    (a, c), (b, d) = exchange(a, c, 2), exchange(b, d, 2)
+    (a, b), (c, d) = exchange(a, b, 1), exchange(c, d, 1)
+    return a, b, c, d
+
+
+@inline
+def _pass_down(x: Array, out: Array, begin: int, end: int, m: int, table: Array) -> None:
+    gap = m >> 2
+    for group in range(begin, end, m):
+        for k in range(0, gap, LANES):
+            a, b, c, d = _load4(x, group + k, gap)
+            _store4(out, group + k, gap, _down(a, b, c, d, _factors(table, m + 3 * k)))
+
+
+@inline
+def _pass_up(x: Array, begin: int, end: int, m: int, table: Array) -> None:
+    gap = m >> 2
+    for group in range(begin, end, m):
+        for k in range(0, gap, LANES):
+            a, b, c, d = _load4(x, group + k, gap)
+            _store4(x, group + k, gap, _up(a, b, c, d, _factors(table, m + 3 * k)))
+
+
+@inline
+def _piece(size: int) -> int:
+    while size > _IN_CACHE:
+        size >>= 2
+    return size
+
+
+@step
+def forward(x: Array, out: Array, size: int, table: Array) -> None:
+    """Transform the first ``size`` points of ``x`` into ``out``, which may be ``x``."""
+    piece = _piece(size)
+    for begin in range(0, size, piece):
+        end, m = begin + piece, size
+        # Depth first: a large group takes its pass when its first piece comes up.
+        while m > 128:
+            if begin & (m - 1) == 0:
+                _pass_down(x, out, begin, max(end, begin + m), m, table)
+                x = out
+            m >>= 2
+        if m == 128:
+            for group in range(begin, end, 128):
+                for k in range(0, 64, LANES):
+                    a, b = load(x, group + k), load(x, group + k + 64)
+                    store(out, group + k, a + b)
+                    store(out, group + k + 64, (a - b) * load(table, 128 + k))
+            x = out
+        outer, inner = _factors(table, 64), _factors(table, 16)
+        for group in range(begin, end, 64):
+            a, b, c, d = _load4(x, group, LANES)
+            a, b, c, d = _down(a, b, c, d, outer)
+            a, b, c, d = _swap_quarters(a, b, c, d)
+            a, b, c, d = _down(a, b, c, d, inner)
+            a, b, c, d = _swap_lanes(a, b, c, d)
+            _store4(out, group, LANES, _butterfly(a, b, c, d))
+
+
+@step
+def correlate(spectrum: Array, response: Array, out: Array, size: int, table: Array) -> None:
+    """Put the unscaled inverse transform of ``spectrum · conj(response)`` in ``out``."""
+    piece = _piece(size)
+    for begin in range(0, size, piece):
+        end = begin + piece
+        outer, inner = _factors(table, 64), _factors(table, 16)
+        for group in range(begin, end, 64):
+            a, b, c, d = _load4(spectrum, group, LANES)
+            p, q, r, s = _load4(response, group, LANES)
+            a, b, c, d = _butterfly(a * conj(p), d * conj(s), c * conj(r), b * conj(q))
+            a, b, c, d = _swap_lanes(a, b, c, d)
+            a, b, c, d = _up(a, b, c, d, inner)
+            a, b, c, d = _swap_quarters(a, b, c, d)
+            _store4(out, group, LANES, _up(a, b, c, d, outer))
+        m = 256
+        if size & 0x2AAAAAAA:  # an odd power of two
+            for group in range(begin, end, 128):
+                for k in range(0, 64, LANES):
+                    a = load(out, group + k)
+                    b = load(out, group + k + 64) * conj(load(table, 128 + k))
+                    store(out, group + k, a + b)
+                    store(out, group + k + 64, a - b)
+            m = 512
+        while m <= size and end & (m - 1) == 0:
+            _pass_up(out, min(begin, end - m), end, m, table)
+            m <<= 2
+
+
+@kernel
+def _transform(x: Array, size: int, table: Array) -> None:
+    forward(x, x, size, table)
+
+
+def response(taps: Array, size: int) -> Array:
+    """What ``correlate`` needs to give ``Σ conj(taps[k]) · x[n + k]`` at index n."""
+    planes = to_planes(taps / size, size)
+    _transform(planes, size, twiddles(size))
+    return planes

@@ -1,0 +1,134 @@
+"""Cuts a stream into overlapping blocks on a grid of absolute indices.
+
+Block b owns the indices from ``b · hop`` up to the next block's, and reads ``size`` samples from
+``lead`` before its first. Because the grid ignores how samples arrive, so do all results.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from streamdet.stream import Array, InputError
+
+MOST_CHANNELS = 64
+
+
+class Span(NamedTuple):
+    """A run of blocks, and samples that hold all that the stream has of them."""
+
+    floats: Array  # interleaved float32, read-only
+    start: int  # index of the first sample in ``floats``
+    end: int
+    first_block: int
+    end_block: int
+
+
+def layout_of(samples: Array) -> tuple[bool, int]:
+    """Whether an array of samples is complex, and how many channels it has."""
+    channels = samples.shape[1] if samples.ndim == 2 else 1
+    if samples.ndim not in (1, 2) or not 1 <= channels <= MOST_CHANNELS:
+        raise InputError(
+            f"samples have shape {samples.shape}: give (n,), or (n, channels) with 1 to "
+            f"{MOST_CHANNELS} channels"
+        )
+    if samples.dtype.kind not in "iufc":
+        raise InputError(f"samples have type {samples.dtype}: give real or complex numbers")
+    return samples.dtype.kind == "c", channels
+
+
+class Framer:
+    """Holds what the next block needs. Large chunks are used in place, without a copy."""
+
+    def __init__(
+        self, size: int, hop: int, lead: int, batch: int, is_complex: bool, channels: int
+    ) -> None:
+        """Small chunks are collected until they amount to ``batch`` samples."""
+        self._size, self._hop, self._lead, self._batch = size, hop, lead, batch
+        self._layout = (is_complex, channels)
+        self._dtype = np.dtype(np.complex64 if is_complex else np.float32)
+        self._shape = (channels,) if channels > 1 else ()
+        self._in_place = max(size, min(batch, 16384))
+        self._held = np.zeros((2 * size + batch + self._in_place, *self._shape), self._dtype)
+        self._floats = _as_floats(self._held)
+        self._stride = channels * (1 + is_complex)
+        self.reset(0)
+
+    def reset(self, start: int) -> None:
+        """Begin a stream at this index."""
+        self.start = self.end = self._held_start = start
+        self.next_block = start // self._hop
+        self._due = start + self._batch
+
+    def feed(self, samples: Array) -> Iterator[Span] | tuple[()]:
+        """Take samples. Each span that results is valid until the next is asked for."""
+        if samples.dtype != self._dtype or samples.shape[1:] != self._shape:
+            samples = self._convert(samples)
+        if len(samples) > self._in_place:
+            return self._feed_in_place(np.ascontiguousarray(samples))
+        self._hold(samples)
+        return self.drain() if self.end >= self._due else ()
+
+    def drain(self) -> Iterator[Span]:
+        """The blocks that are complete."""
+        yield from self._spans(self._held_floats(), self._held_start, self._complete())
+        self._keep_tail(self._held[: self.end - self._held_start])
+
+    def flush(self) -> Iterator[Span]:
+        """All blocks that own a sample. The last ones are short of samples."""
+        if self.end > self.start:
+            return self._spans(self._held_floats(), self._held_start, -(-self.end // self._hop))
+        return iter(())
+
+    def _feed_in_place(self, samples: Array) -> Iterator[Span]:
+        start = self.end
+        self._hold(samples[: self._size])
+        yield from self._spans(self._held_floats(), self._held_start, self._complete())
+        self.end = start + len(samples)
+        yield from self._spans(_as_floats(samples), start, self._complete())
+        self._keep_tail(samples)
+
+    def _convert(self, samples: Array) -> Array:
+        is_complex, channels = layout_of(samples)
+        if len(samples) and (is_complex > self._layout[0] or channels != self._layout[1]):
+            kind = "complex" if self._layout[0] else "real"
+            raise InputError(
+                f"the stream is {kind} with {self._layout[1]} channel(s), but these samples are "
+                f"{samples.dtype} with shape {samples.shape}: keep one layout throughout"
+            )
+        if not len(samples):
+            return self._held[:0]
+        with np.errstate(over="ignore"):
+            return samples.astype(self._dtype, copy=False).reshape(-1, *self._shape)
+
+    def _hold(self, samples: Array) -> None:
+        at = self.end - self._held_start
+        self._held[at : at + len(samples)] = samples
+        self.end += len(samples)
+
+    def _held_floats(self) -> Array:
+        return self._floats[: (self.end - self._held_start) * self._stride]
+
+    def _keep_tail(self, samples: Array) -> None:
+        tail = samples[-self._size :]
+        self._held[: len(tail)] = tail
+        self._held_start = self.end - len(tail)
+        self._due = self.end + self._batch
+
+    def _complete(self) -> int:
+        """The first block that still lacks samples."""
+        if self.end - self.start < self._size:
+            return self.next_block
+        return (self.end - self._size + self._lead) // self._hop + 1
+
+    def _spans(self, floats: Array, start: int, end_block: int) -> Iterator[Span]:
+        if end_block > self.next_block:
+            first_block, self.next_block = self.next_block, end_block
+            yield Span(floats, start, self.end, first_block, end_block)
+
+
+def _as_floats(samples: Array) -> Array:
+    # One array type, read-only, serves memory maps and buffers alike, so kernels compile once.
+    floats = samples.reshape(-1).view(np.float32)
+    floats.flags.writeable = False
+    return floats

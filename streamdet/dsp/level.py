@@ -1,0 +1,102 @@
+"""Robust estimates of a block's DC and noise level.
+
+Both are medians of medians of three, taken lane by lane over vectors spread across the block.
+That needs no sorting and no branches, and ignores impulses and bursts as a true median does.
+"""
+
+import math
+from typing import Any
+
+from streamdet.dsp.jit import inline, step
+from streamdet.dsp.planes import rescale
+from streamdet.dsp.vector import (
+    LANES,
+    count_less,
+    if_less,
+    imag,
+    largest,
+    load,
+    maximum,
+    minimum,
+    power,
+    real,
+    splat,
+    store,
+)
+from streamdet.stream import Array
+
+_VECTORS = 27
+SCRATCH = _VECTORS * LANES
+SHORTEST_BLOCK = 2048
+
+# The median of the smallest of four powers is their 16% quantile. For unit Gaussian noise it is:
+_COMPLEX_QUANTILE = math.log(2) / 4
+_REAL_QUANTILE = 0.04030
+
+_NONE = 1e38
+
+
+@inline
+def _middle(a: Any, b: Any, c: Any) -> Any:
+    return maximum(minimum(a, b), minimum(maximum(a, b), c))
+
+
+@step
+def _remedian(values: Array) -> float:
+    """A value near the median of the first ``SCRATCH``, which are overwritten."""
+    count = SCRATCH
+    while count > LANES:
+        count //= 3
+        for n in range(0, count, LANES):
+            third = load(values, n + 2 * count)
+            store(values, n, _middle(load(values, n), load(values, n + count), third))
+    lanes = load(values, 0)
+    median = values[0] - _NONE
+    for lane in range(LANES):
+        low = count_less(lanes, values[lane]) < LANES // 2
+        median = max(median, values[lane] if low else median)
+    return median
+
+
+@step
+def noise_power(x: Array, size: int, is_complex: bool, scratch: Array) -> float:
+    """The variance of the Gaussian noise whose 16% quantile of power is the block's.
+
+    Exact zeros are left out, so coarsely quantised noise counts as at least one step.
+    The result is 0 if the samples looked at are all zero.
+    """
+    quarter = size >> 2
+    spacing = quarter // SCRATCH * LANES
+    least = splat(_NONE)
+    for i in range(_VECTORS):
+        smallest = splat(_NONE)
+        for part in range(4):
+            q = power(load(x, i * spacing + part * quarter))
+            smallest = if_less(0.0, q, minimum(smallest, q), smallest)
+        store(scratch, i * LANES, smallest)
+        least = minimum(least, smallest)
+    quantile = _remedian(scratch)
+    if quantile > _NONE / 2:
+        quantile = -largest(0.0 - least)
+    if quantile > _NONE / 2:
+        return 0.0
+    return quantile / (_COMPLEX_QUANTILE if is_complex else _REAL_QUANTILE)
+
+
+@step
+def remove_dc(x: Array, size: int, is_complex: bool, scratch: Array) -> float:
+    """Subtract the block's median if it stands out of the noise. Returns the noise power."""
+    spacing = size // SCRATCH * LANES
+    for i in range(_VECTORS):
+        store(scratch, i * LANES, real(load(x, i * spacing)))
+    re = _remedian(scratch)
+    for i in range(_VECTORS):
+        store(scratch, i * LANES, imag(load(x, i * spacing)))
+    im = _remedian(scratch)
+    noise = noise_power(x, size, is_complex, scratch)
+    # Where DC dominates, it is itself the quantile, so half the quantile is always exceeded.
+    quantile = noise * (_COMPLEX_QUANTILE if is_complex else _REAL_QUANTILE)
+    if re * re + im * im <= quantile / 2:
+        return noise
+    rescale(x, x, size, 1.0, -complex(re, im))
+    return noise_power(x, size, is_complex, scratch)

@@ -1,0 +1,139 @@
+"""Rotate an array's channels onto the eigenvectors of their covariance.
+
+A jammer then lies in one channel and the rest are free of it. Each channel gets its own robust
+noise level afterwards, which completes the whitening without letting impulses bias it.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from streamdet.dsp.jit import step
+from streamdet.dsp.vector import (
+    LANES,
+    conj,
+    load,
+    minimum,
+    power,
+    rough_log2,
+    splat,
+    store,
+    total,
+    zeros,
+)
+from streamdet.stream import Array
+
+_RANK_CUT = 1e-7  # eigenvalues below this share of the largest are float32 rounding
+_SWEEPS = 12
+
+
+class Rotation(NamedTuple):
+    """The latest block's eigenvectors, and the room to find them."""
+
+    vectors: Array  # one eigenvector in each column
+    covariance: Array  # diagonal once the eigenvectors are found
+    means: Array
+    weights: Array
+
+
+def make_rotation(channels: int, size: int) -> Rotation:
+    """Room for blocks of this size. It starts as the identity."""
+    vectors = np.eye(channels, dtype=np.complex128)
+    return Rotation(vectors, vectors.copy(), np.zeros(channels, np.complex128), zeros(size))
+
+
+@step
+def _weigh(x: Array, size: int, weights: Array) -> float:
+    """Weights that keep any one snapshot from counting for more than an average one.
+
+    They also bring the snapshots to unit power. Returns their sum.
+    """
+    logs = splat(0.0)
+    for n in range(0, size, LANES):
+        q = splat(1e-37)
+        for c in range(len(x)):
+            q += power(load(x[c], n))
+        store(weights, n, q)
+        logs += rough_log2(q)
+    # A pulsed jammer belongs in the average, but a lone huge spike does not.
+    ceiling = 1e4 * 2 ** (total(logs) / size)
+    summed = splat(0.0)
+    for n in range(0, size, LANES):
+        summed += minimum(load(weights, n), ceiling)
+    average = max(total(summed) / size, 1e-30)
+    summed = splat(0.0)
+    for n in range(0, size, LANES):
+        weight = minimum(1.0 / load(weights, n), 1 / average)
+        store(weights, n, weight)
+        summed += weight
+    return total(summed)
+
+
+@step
+def _measure_covariance(x: Array, size: int, r: Rotation) -> None:
+    weight = _weigh(x, size, r.weights)
+    for i in range(len(x)):
+        a = x[i]
+        summed = splat(0j)
+        for n in range(0, size, LANES):
+            summed += load(a, n) * load(r.weights, n)
+        r.means[i] = total(summed) * (1 / weight)
+        for j in range(i + 1):
+            b = x[j]
+            summed = splat(0j)
+            for n in range(0, size, LANES):
+                summed += (load(a, n) * load(r.weights, n)) * conj(load(b, n))
+            value = total(summed) - weight * r.means[i] * r.means[j].conjugate()
+            r.covariance[i, j] = value
+            r.covariance[j, i] = value.conjugate()
+
+
+@step
+def _diagonalise(a: Array, vectors: Array) -> None:
+    """Jacobi's method for a Hermitian matrix."""
+    count = len(a)
+    for i in range(count):
+        for j in range(count):
+            vectors[i, j] = 1.0 if i == j else 0.0
+    for _ in range(_SWEEPS):
+        settled = True
+        for p in range(count):
+            for q in range(p):
+                off = a[p, q].real ** 2 + a[p, q].imag ** 2
+                if off <= 1e-6 * abs(a[p, p].real * a[q, q].real):
+                    continue
+                settled = False
+                half = (a[q, q].real - a[p, p].real) / 2
+                scale = 1 / (half + math.copysign(math.sqrt(half * half + off), half))
+                cos = 1 / math.sqrt(1 + off * scale * scale)
+                sin = a[p, q] * (scale * cos)
+                for m in (a, vectors):
+                    for k in range(count):
+                        left, right = m[k, p], m[k, q]
+                        m[k, p] = cos * left - sin.conjugate() * right
+                        m[k, q] = sin * left + cos * right
+                for k in range(count):
+                    upper, lower = a[p, k], a[q, k]
+                    a[p, k] = cos * upper - sin * lower
+                    a[q, k] = sin.conjugate() * upper + cos * lower
+        if settled:
+            break
+
+
+@step
+def decorrelate(x: Array, size: int, r: Rotation, out: Array) -> None:
+    """Rotate the planes ``x[c]`` into ``out[c]``. Channels beyond the numerical rank are zero."""
+    _measure_covariance(x, size, r)
+    _diagonalise(r.covariance, r.vectors)
+    strongest = 0.0
+    for c in range(len(x)):
+        strongest = max(strongest, r.covariance[c, c].real)
+    for c in range(len(x)):
+        alive = 1.0 if r.covariance[c, c].real > _RANK_CUT * strongest else 0.0
+        target = out[c]
+        for i in range(len(x)):
+            source, factor = x[i], alive * r.vectors[i, c].conjugate()
+            for n in range(0, size, LANES):
+                term = load(source, n) * factor
+                store(target, n, term + load(target, n) if i else term)

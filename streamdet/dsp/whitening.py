@@ -1,0 +1,190 @@
+"""A whitening filter fitted to a block of noise, and the test of whether it is worth using.
+
+The filter is the prediction-error filter of the noise's spectrum, floored near the lowest level
+that the template meets. So it cuts what stands above the floor, and never boosts a band that the
+receiver has emptied of signal and noise alike.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from streamdet.dsp import fft
+from streamdet.dsp.jit import step
+from streamdet.dsp.level import SCRATCH, noise_power
+from streamdet.dsp.planes import clear, rescale
+from streamdet.dsp.shaping import shape
+from streamdet.dsp.vector import (
+    LANES,
+    if_less,
+    join,
+    largest,
+    load,
+    maximum,
+    power,
+    splat,
+    store,
+    total,
+    zeros,
+)
+from streamdet.stream import Array
+
+TAPS = 64
+BINS = 256
+_SEGMENTS = 32
+_TRIAL = 8192  # at most this many samples decide whether the filter helps
+_FLOOR_SHARE = 0.15  # of the template's energy lies where the noise is below the floor
+_FLAT = 5.0  # the spectrum of white noise, estimated from one block, peaks below this many floors
+_WORTHWHILE = 10 ** (0.8 / 10)
+
+
+class Whitener(NamedTuple):
+    """The filter, and the room to fit it."""
+
+    taps: Array  # complex128
+    band: Array  # the templates' power spectrum, in the FFT's order
+    window: Array
+    spectrum: Array
+    bins: Array  # planes of BINS points
+    trial: Array  # two sets of planes
+    counts: Array
+    scratch: Array
+
+
+def make_whitener(band: Array) -> Whitener:
+    """A whitener for templates with this power spectrum of ``BINS`` points."""
+    window = np.hanning(BINS + 2)[1:-1].astype(np.float32)
+    return Whitener(
+        np.zeros(TAPS, np.complex128),
+        (band / band.sum()).astype(np.float32),
+        window / np.linalg.norm(window),
+        zeros(BINS),
+        zeros(2, BINS),
+        zeros(2, 2, _TRIAL),
+        np.zeros(_TRIAL // LANES + 1, np.int64),
+        zeros(SCRATCH),
+    )
+
+
+@step
+def respond(taps: Array, size: int, table: Array, out: Array) -> None:
+    """Put in ``out`` the response with which ``fft.correlate`` convolves by these taps."""
+    clear(out, 0 * size, size)
+    for k in range(TAPS):
+        out[0, -k & (size - 1)] = taps[k].real / size
+        out[1, -k & (size - 1)] = -taps[k].imag / size
+    fft.forward(out, out, size, table)
+
+
+@step
+def convolve(x: Array, response: Array, out: Array, size: int, table: Array) -> None:
+    """Filter circularly: the first ``TAPS`` outputs also see the end of ``x``."""
+    fft.forward(x, out, size, table)
+    fft.correlate(out, response, out, size, table)
+
+
+@step
+def _measure_spectrum(x: Array, size: int, gain: float, table: Array, w: Whitener) -> None:
+    """Average the periodograms of segments spread over the block, past its first ``TAPS``."""
+    spacing = max(BINS // 2, size // _SEGMENTS)
+    for k in range(0, BINS, LANES):
+        store(w.spectrum, k, 0.0)
+    for begin in range(TAPS, size - BINS, spacing):
+        for k in range(0, BINS, LANES):
+            store(w.bins, k, load(x, begin + k) * (load(w.window, k) * gain))
+        fft.forward(w.bins, w.bins, len(w.window), table)
+        for k in range(0, BINS, LANES):
+            store(w.spectrum, k, load(w.spectrum, k) + power(load(w.bins, k)))
+
+
+@step
+def _floor_and_peak(spectrum: Array, band: Array) -> tuple[float, float]:
+    peaks = splat(0.0)
+    for k in range(0, BINS, LANES):
+        peaks = maximum(peaks, load(spectrum, k))
+    peak = largest(peaks)
+    low, high = peak * 1e-7, peak
+    for _ in range(8):
+        middle = math.sqrt(low * high)
+        share = splat(0.0)
+        for k in range(0, BINS, LANES):
+            share += if_less(load(spectrum, k), middle, load(band, k), 0.0)
+        low, high = (middle, high) if total(share) < _FLOOR_SHARE else (low, middle)
+    return low, peak
+
+
+@step
+def _levinson(lags: Array, taps: Array) -> None:
+    """The prediction-error filter of the autocorrelation in these planes."""
+    taps[0] = 1.0
+    error = 1.0 * lags[0, 0]
+    for order in range(1, TAPS):
+        mismatch = 0j
+        for k in range(order):
+            mismatch += taps[k] * complex(lags[0, order - k], lags[1, order - k])
+        reflection = -mismatch * (1 / error)
+        shrink = 1 - reflection.real**2 - reflection.imag**2
+        if not shrink > 0:  # rounding has used up the spectrum's range
+            reflection, shrink = 0j, 1.0
+        error *= shrink
+        taps[order] = 0.0
+        for k in range(order // 2 + 1):
+            a, b = taps[k], taps[order - k]
+            taps[k] = a + reflection * b.conjugate()
+            taps[order - k] = b + reflection * a.conjugate()
+
+
+@step
+def _efficacy(size: int, is_complex: bool, curve: Array, table: Array, w: Whitener) -> float:
+    """Pass ``w.trial[0]`` through g. Returns g's squared slope and leaves its output spectrum."""
+    x, out = w.trial[0], w.trial[1]
+    noise = noise_power(x, size, is_complex, w.scratch)
+    nudge = 0.1 * math.sqrt(noise)
+    rescale(x, out, size, 1.0, nudge + 0j)
+    moved = shape(out, size, noise, curve, 1.0, out, w.counts)
+    slope = (moved - shape(x, size, noise, curve, 1.0, out, w.counts)).real / nudge
+    _measure_spectrum(out, size, 1.0, table, w)
+    return slope * slope
+
+
+@step
+def fit(
+    x: Array, size: int, energy: float, is_complex: bool, curve: Array, table: Array, w: Whitener
+) -> bool:
+    """Fit ``w.taps`` to a block of noise. Returns whether they make a weak template stand out more.
+
+    That is measured after the nonlinearity: whitening can uncover impulses, or smear them.
+    """
+    gain, bins = math.sqrt(size / energy), len(w.window)
+    _measure_spectrum(x, size, gain, table, w)
+    floor, peak = _floor_and_peak(w.spectrum, w.band)
+    if not peak > _FLAT * floor:
+        return False
+    for k in range(0, BINS, LANES):
+        store(w.bins, k, join(maximum(load(w.spectrum, k), floor / 2), 0.0))
+        store(w.trial[0], k, 1 + 0j)
+    fft.correlate(w.bins, w.trial[0], w.bins, bins, table)
+    if not is_complex:
+        for k in range(TAPS):
+            w.bins[1, k] = 0.0
+    _levinson(w.bins, w.taps)
+
+    size = min(size, _TRIAL)
+    rescale(x, w.trial[0], size, gain, 0j)
+    plain = _efficacy(size, is_complex, curve, table, w)
+    spread = splat(0.0)
+    for k in range(0, BINS, LANES):
+        spread += load(w.band, k) * load(w.spectrum, k)
+    plain /= total(spread)
+
+    respond(w.taps, size, table, w.trial[1])
+    convolve(w.trial[0], w.trial[1], w.trial[0], size, table)
+    whitened = _efficacy(size, is_complex, curve, table, w)
+    respond(w.taps, bins, table, w.bins)
+    passed = spread = splat(0.0)
+    for k in range(0, BINS, LANES):
+        band = load(w.band, k) * power(load(w.bins, k)) * BINS**2
+        passed += band
+        spread += band * load(w.spectrum, k)
+    return whitened * total(passed) ** 2 / total(spread) > _WORTHWHILE * plain
