@@ -70,7 +70,7 @@ def _with_paper_kernel(
     variance = PAPER_KERNEL_VARIANCE if kernel_variance is None else kernel_variance / peak**2
     if not 1e-6 <= variance <= 1e6:
         raise InputError("the kernel variance must be 1e-6 to 1e6 times the template's peak²")
-    default_noise = mixture([1], [unit @ unit / PAPER_ENERGY_OVER_NOISE])
+    default_noise = mixture([1], [float(unit @ unit) / PAPER_ENERGY_OVER_NOISE])
     noise = noise.scaled(1 / peak) if noise else default_noise
     with np.errstate(invalid="ignore", divide="ignore"):
         solution = paper.solve(unit, noise, variance, alternate=alternate)

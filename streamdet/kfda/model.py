@@ -1,5 +1,6 @@
 """A designed detector, and the .npz file that holds it."""
 
+import io
 import zipfile
 import zlib
 from collections.abc import Mapping
@@ -90,20 +91,30 @@ class Model:
         except OSError as error:
             raise InputError(f"cannot open the model {path}: {error.strerror}") from None
         try:
-            with file, np.lib.npyio.NpzFile(file, allow_pickle=False) as fields:
-                if sum(entry.file_size for entry in fields.zip.infolist()) > MAX_FILE_BYTES:
-                    raise InputError(f"it unpacks to over {MAX_FILE_BYTES >> 20} MB")
-                version = int(fields["streamdet_model"].item())
-                if version <= VERSION:
-                    return _model(fields)
+            with file, zipfile.ZipFile(file) as archive:
+                fields = _unpack(archive)
+            version = int(fields["streamdet_model"].item())
+            if version <= VERSION:
+                return _model(fields)
         except InputError as error:
             raise InputError(f"{path} is not a valid model ({error}): {remedy}") from None
-        except (*_DAMAGE, AttributeError):
+        except _DAMAGE:
             raise InputError(f"{path} is damaged or is not a streamdet model: {remedy}") from None
         raise InputError(
             f"{path} is a version {version} model and this release reads up to {VERSION}: "
             f"upgrade streamdet, or {remedy}"
         )
+
+
+def _unpack(archive: zipfile.ZipFile) -> dict[str, Array]:
+    if sum(entry.file_size for entry in archive.infolist()) > MAX_FILE_BYTES:
+        raise InputError(f"it unpacks to over {MAX_FILE_BYTES >> 20} MB")
+    # Reading a member whole verifies its checksum before any of it is parsed.
+    members = {name.removesuffix(".npy"): archive.read(name) for name in archive.namelist()}
+    return {
+        name: np.lib.format.read_array(io.BytesIO(data), allow_pickle=False)
+        for name, data in members.items()
+    }
 
 
 def _kernel_fields(prefix: str, kernel: Curve | PaperKernel, extra: str) -> dict[str, Any]:
