@@ -1,0 +1,144 @@
+"""What a streaming command shows: a table of records, a status line and a closing summary."""
+
+import logging
+import os
+import sys
+import time
+from collections.abc import Sequence
+from typing import Any
+
+import msgspec
+
+from streamdet.flow.meter import Meter
+from streamdet.flow.stages import Stage
+from streamdet.sinks.base import Product, Sink
+from streamdet.stream import Detection, Event, Gap
+from streamdet.units import format_number
+
+log = logging.getLogger("streamdet")
+
+ERASE_LINE = "\r\x1b[K"
+REFRESH_S = 0.25
+BAR_WIDTH = 20
+# Field, width and format of each numeric column.
+COLUMNS = (
+    ("sample", 12, "d"),
+    ("time_s", 12, ".6f"),
+    ("score", 7, ".1f"),
+    ("match", 6, ".2f"),
+    ("snr_db", 7, ".1f"),
+    ("phase_rad", 10, ".2f"),
+    ("offset_hz", 10, ".1f"),
+)
+
+
+class TableSink(Sink):
+    """Records as rows on a terminal."""
+
+    def __init__(self) -> None:
+        self._heading = " ".join(name.rjust(width) for name, width, _ in COLUMNS) + "  template\n"
+
+    def write_event(self, event: Event) -> None:
+        # Names come from files and from the network, and must not drive the terminal.
+        row = "".join(c if c.isprintable() else "?" for c in _row(event))
+        print(f"{ERASE_LINE}{self._heading}{row}", flush=True)
+        self._heading = ""
+
+
+def _row(event: Event) -> str:
+    if isinstance(event, Detection):
+        cells = [_cell(getattr(event, name), form).rjust(width) for name, width, form in COLUMNS]
+        words = [" ".join(cells), event.template, event.utc]
+    elif isinstance(event, Gap):
+        lost = "an unknown number of" if event.lost is None else f"{event.lost:,}"
+        words = [f"{event.sample:12d}", f"gap: {lost} samples lost"]
+    else:
+        tuning = ((event.frequency_hz, "Hz"), (event.rate_hz, "S/s"))
+        known = (format_number(value, unit) for value, unit in tuning if value is not None)
+        words = [f"{event.sample:12d}", "retuned: " + ", ".join(known)]
+    return "  ".join(filter(None, [*words, event.file]))
+
+
+def _cell(value: float | None, form: str) -> str:
+    return "-" if value is None else format(value, form)
+
+
+class Status:
+    """JSON every `interval_s` if that is given; otherwise one live line, on a terminal."""
+
+    def __init__(
+        self,
+        meter: Meter,
+        stage: Stage,
+        sinks: Sequence[Sink],
+        length: int | None,
+        interval_s: float | None,
+    ) -> None:
+        self._meter, self._stage, self._sinks, self._length = meter, stage, sinks, length
+        self._block = os.environ.get("STREAMDET_BLOCK")
+        self._as_json = interval_s is not None
+        # The blocks of a flowgraph share one terminal, so only its detectors draw on it.
+        self._as_line = sys.stderr.isatty() and (not self._block or bool(stage.readings()))
+        self._interval_s = interval_s or REFRESH_S
+        self._due = time.monotonic() + self._interval_s
+        self._before = meter.samples + meter.lost
+
+    def tick(self) -> None:
+        if (self._as_json or self._as_line) and time.monotonic() >= self._due:
+            self._due = time.monotonic() + self._interval_s
+            self._show()
+
+    def close(self) -> None:
+        if self._as_json:
+            self._show()
+        elif self._as_line:
+            print(ERASE_LINE, end="", file=sys.stderr, flush=True)
+
+    def _show(self) -> None:
+        figures = self._meter.report() | self._stage.readings()
+        figures["dropped"] = sum(sink.dropped for sink in self._sinks)
+        if self._as_json:
+            text = msgspec.json.encode({"type": "status", "block": self._block, **figures}).decode()
+            sys.stderr.write(text + "\n")
+        else:
+            columns = os.get_terminal_size(sys.stderr.fileno()).columns or 80
+            sys.stderr.write(ERASE_LINE + self._line(figures)[: columns - 1])
+        sys.stderr.flush()
+
+    def _line(self, figures: dict[str, Any]) -> str:
+        parts = [_rate(figures["rate_hz"]), f"load {figures['load']:.0%}"]
+        if self._length:
+            done = min((figures["samples"] + figures["lost"] - self._before) / self._length, 1)
+            parts[1:] = []
+            parts.insert(0, f"[{'#' * round(done * BAR_WIDTH):{BAR_WIDTH}}] {done:.0%}")
+        if figures.get("noise_dbfs") is not None:
+            parts.append(f"noise {figures['noise_dbfs']:.1f} dBFS")
+        if "noise_dbfs" in figures or figures["detections"]:
+            parts.append(f"found {figures['detections']:,}")
+        parts.append(f"lost {figures['lost']:,}")
+        if figures["dropped"]:
+            parts.append(f"dropped {figures['dropped']:,}")
+        if figures["clipping"] is not None:
+            parts.append(f"clipping {figures['clipping']:.1%}")
+        return "  ".join(parts)
+
+
+def _rate(rate_hz: float) -> str:
+    return format_number(float(f"{rate_hz:.3g}"), "S/s")
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def summarise(meter: Meter, product: Product) -> None:
+    """The closing line."""
+    parts = [counted(meter.detections, "detection")] if product == "events" else []
+    if meter.samples or product == "samples":
+        elapsed_s = time.perf_counter() - meter.began
+        parts.append(f"{counted(meter.samples, 'sample')} in {elapsed_s:.2f} s")
+    if meter.gaps:
+        parts.append(
+            f"{counted(meter.gaps, 'gap')} with {counted(meter.lost, 'sample')} known lost"
+        )
+    log.info("%s", ", ".join(parts))

@@ -1,0 +1,93 @@
+"""The entry point: it picks a command, and turns a failure into one line and an exit code."""
+
+import logging
+import os
+import signal
+import sys
+
+from cyclopts import App, CycloptsError, Parameter
+
+from streamdet.flow.stopping import Stopped, explain, stop
+from streamdet.stream import InputError
+
+log = logging.getLogger("streamdet")
+
+# Each is the function of that name in the module of that name, imported only when it is used.
+COMMANDS = {
+    "demo": "Run a whole chain on simulated samples.",
+    "template": "Cut a template from a capture, or build one.",
+    "design": "Precompute a model from a template.",
+    "detect": "Find templates in a stream or in files.",
+    "plot": "Draw a capture, its scores and its detections.",
+    "blue": "Denoise a vector stream.",
+    "play": "Publish or record any source.",
+    "sink": "Receive detections from a detector.",
+    "run": "Start and supervise the blocks of a flowgraph file.",
+    "evaluate": "Measure detection rates against other detectors.",
+    "bench": "Measure the sample rate that this machine sustains.",
+    "keygen": "Make a key that secures a link between hosts.",
+    "grc": "Install the blocks for GNU Radio Companion.",
+}
+
+
+def _version() -> str:
+    from importlib.metadata import version
+
+    return version("streamdet")
+
+
+def application() -> App:
+    """The parser of every command."""
+    app = App(
+        name="streamdet",
+        help="Find a known waveform in a live or recorded radio stream.",
+        version=_version,
+        default_parameter=Parameter(negative=()),
+    )
+    for order, (name, summary) in enumerate(COMMANDS.items()):
+        app.command(f"streamdet.cli.{name}:{name}", name=name, help=summary, sort_key=order)
+    return app
+
+
+def execute(arguments: list[str]) -> int:
+    """Run one command line and return its exit code. A command may return one of its own."""
+    handler = logging.StreamHandler()
+    # A terminal may be showing a status line, which a message first erases.
+    erase = "\r\x1b[K" if sys.stderr.isatty() else ""
+    name = os.environ.get("STREAMDET_BLOCK", "streamdet")
+    prefix = {"prefix": erase + name}
+    handler.setFormatter(logging.Formatter("%(prefix)s: %(message)s", defaults=prefix))
+    log.addHandler(handler)
+    log.setLevel(logging.INFO)
+    try:
+        with stop.on_signals():
+            code = _call(arguments)
+        return 128 + stop.signal if stop.signal else code
+    finally:
+        log.removeHandler(handler)
+
+
+def _call(arguments: list[str]) -> int:
+    try:
+        command, bound, _ = application().parse_args(
+            arguments, print_error=False, exit_on_error=False
+        )
+        code = command(*bound.args, **bound.kwargs)
+        sys.stdout.flush()
+        return code or 0
+    except CycloptsError as error:
+        log.error("%s", " ".join(str(error).split()))
+        return 2
+    except BrokenPipeError:
+        # The reader has all it wants. Python would complain again as it flushes on the way out.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 0
+    except (InputError, OSError, MemoryError) as error:
+        log.error("%s", explain(error))
+        return 1
+    except Stopped:
+        return 128 + signal.SIGINT
+
+
+def main() -> None:
+    sys.exit(execute(sys.argv[1:]))

@@ -1,0 +1,193 @@
+"""Groups of flags that several commands share. Field names are the library's keywords."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from cyclopts import Parameter, Token
+
+from streamdet.stream import InputError
+from streamdet.units import parse_number
+
+
+def _number(_type: Any, tokens: Sequence[Token]) -> float:
+    return parse_number(tokens[0].value)
+
+
+def _count(_type: Any, tokens: Sequence[Token]) -> int:
+    value = parse_number(tokens[0].value)
+    if value < 0 or value != int(value):
+        raise InputError(f"{tokens[0].value!r} is not a count: give a whole number, 0 or more")
+    return int(value)
+
+
+def _positive(_type: Any, value: float | None) -> None:
+    if value is not None and value <= 0:
+        raise InputError("it must be above 0")
+
+
+# For use in Annotated: these read 2.4M, 2.4e6, 250k and -300k.
+NUMBER = Parameter(converter=_number, allow_leading_hyphen=True)
+COUNT = Parameter(converter=_count, allow_leading_hyphen=True)
+POSITIVE = Parameter(validator=_positive)
+Spec = str  # a source or a destination
+
+
+@dataclass(frozen=True, kw_only=True)
+class Flags:
+    def keywords(self) -> dict[str, Any]:
+        """The flags as keyword arguments."""
+        return asdict(self)
+
+
+@Parameter(name="*", group="Source")
+@dataclass(frozen=True, kw_only=True)
+class FileFlags(Flags):
+    """What a file's samples are, and which of them to read.
+
+    Parameters
+    ----------
+    format
+        SigMF datatype of raw samples: cu8, ci8, ci16_le, cf32_le, rf32_le and so on.
+    rate_hz
+        Sample rate in Hz, such as 2.4M.
+    channels
+        Number of interleaved channels.
+    frequency_hz
+        Centre frequency in Hz.
+    start
+        Where to start: a sample, or a time such as 1.5s.
+    duration
+        How much to read: samples, or a time such as 20ms.
+    """
+
+    format: str | None = None
+    rate_hz: Annotated[float | None, NUMBER, POSITIVE, Parameter(name="--rate")] = None
+    channels: Annotated[int | None, COUNT, POSITIVE] = None
+    frequency_hz: Annotated[float | None, NUMBER, Parameter(name="--frequency")] = None
+    start: str | None = None
+    duration: str | None = None
+
+
+@Parameter(name="*", group="Source")
+@dataclass(frozen=True, kw_only=True)
+class SourceFlags(FileFlags):
+    """The same for any source.
+
+    Parameters
+    ----------
+    gain_db
+        A radio's gain in dB. The default is automatic.
+    ppm
+        A radio's frequency correction in parts per million.
+    loop
+        Repeat a file until stopped.
+    realtime
+        Deliver a file or a simulation at its sample rate, as a radio would.
+    """
+
+    gain_db: Annotated[float | None, NUMBER, Parameter(name="--gain")] = None
+    ppm: Annotated[float | None, NUMBER] = None
+    loop: bool = False
+    realtime: bool = False
+
+
+@Parameter(name="*", group="Channel")
+@dataclass(frozen=True, kw_only=True)
+class ChannelFlags(Flags):
+    """A narrow channel within the stream.
+
+    Parameters
+    ----------
+    offset_hz
+        The signal's distance from the centre frequency in Hz, such as -300k.
+    bandwidth_hz
+        Keep only this many Hz around the offset.
+    """
+
+    offset_hz: Annotated[float, NUMBER, Parameter(name="--offset")] = 0.0
+    bandwidth_hz: Annotated[float | None, NUMBER, POSITIVE, Parameter(name="--bandwidth")] = None
+
+
+@Parameter(name="*", group="Detector")
+@dataclass(frozen=True, kw_only=True)
+class DetectorFlags(ChannelFlags):
+    """Every detector option but the sample rate, which is the source's.
+
+    Parameters
+    ----------
+    false_alarms
+        False alarms to allow, such as 10/day. The default is 1/hour.
+    pfa
+        Chance of a false alarm per sample position. Without a sample rate the default is 1e-10.
+    max_offset_hz
+        Search carrier offsets up to this many Hz either side.
+    envelope
+        Ignore the carrier phase, for on-off signals.
+    min_match
+        Least normalised correlation to report, 0 to 1.
+    holdoff
+        Report only the best peak within this many samples. The default is 0.9 template lengths.
+    polarity
+        Sign of the bursts to report on a real stream.
+    threads
+        Cores to use. The default is all of them for a file and one for a stream.
+    """
+
+    false_alarms: str | None = None
+    pfa: Annotated[float | None, NUMBER] = None
+    max_offset_hz: Annotated[float, NUMBER, Parameter(name="--max-offset")] = 0.0
+    envelope: bool = False
+    min_match: Annotated[float, NUMBER] = 0.0
+    holdoff: Annotated[int | None, COUNT] = None
+    polarity: Literal["positive", "negative", "either"] = "either"
+    threads: Annotated[int | None, COUNT, POSITIVE] = None
+
+    def keywords(self, threads: int = 1) -> dict[str, Any]:
+        """The flags as keyword arguments, with this default for `threads`."""
+        return asdict(self) | {"threads": self.threads or threads}
+
+
+@Parameter(name="*", group="Detector")
+@dataclass(frozen=True, kw_only=True)
+class ModelFlags(Flags):
+    """What to look for.
+
+    Parameters
+    ----------
+    model
+        A model made by `streamdet design`. Repeat it for several.
+    template
+        A template file, from which a model is designed on the spot. Repeat it for several.
+    """
+
+    model: tuple[Path, ...] = ()
+    template: tuple[Path, ...] = ()
+
+    def load(self) -> list[Any]:
+        """One kfda.model.Model for each file."""
+        from streamdet.flow.models import load_models
+
+        return load_models(self.model, self.template)
+
+
+@Parameter(name="*", group="Output")
+@dataclass(frozen=True, kw_only=True)
+class OutputFlags(Flags):
+    """Where results go.
+
+    Parameters
+    ----------
+    to
+        A file (its extension gives the kind), - for standard output, or a tcp:// or ipc://
+        endpoint. Repeat it for several.
+    overwrite
+        Replace files that exist.
+    status
+        Write the status as a line of JSON to standard error, every this many seconds.
+    """
+
+    to: tuple[Spec, ...] = ()
+    overwrite: bool = False
+    status: Annotated[float | None, NUMBER, POSITIVE] = None

@@ -1,0 +1,19 @@
+"""``streamdet play``."""
+
+from streamdet.cli.options import OutputFlags, SourceFlags
+from streamdet.cli.streaming import stream
+from streamdet.flow.stages import Stage
+
+
+def play(
+    source: str, /, *, reading: SourceFlags = SourceFlags(), output: OutputFlags = OutputFlags()
+) -> None:
+    """Publish or record any source. A file waits for its subscriber and loses nothing.
+
+    Parameters
+    ----------
+    source
+        A file, - for standard input, tcp:// or ipc:// (ZeroMQ), rtl_tcp://, kraken://, soapy: or
+        sim:.
+    """
+    stream(source, reading, output, Stage)

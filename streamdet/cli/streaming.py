@@ -1,0 +1,90 @@
+"""What the streaming commands share: open the sinks, run the pump, show how it goes."""
+
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from streamdet.cli.display import Status, TableSink, summarise
+from streamdet.cli.options import OutputFlags, SourceFlags
+from streamdet.flow.inputs import Input, open_input
+from streamdet.flow.meter import Meter
+from streamdet.flow.pump import pump
+from streamdet.flow.stages import Stage
+from streamdet.flow.stopping import stop
+from streamdet.output import check_destination
+from streamdet.sinks.base import Product, Sink
+from streamdet.sinks.open import open_sink
+from streamdet.stream import InputError, StreamInfo
+
+
+@dataclass
+class Session:
+    """One command's sinks and totals."""
+
+    sinks: Sequence[Sink]
+    meter: Meter
+    output: OutputFlags
+    complete: bool = True  # what the sinks are told at the end
+
+    def run(self, source: Input, stage: Stage) -> None:
+        """Pump one source to its end."""
+        _protect(source.paths, self.output)
+        feed = replace(source.feed, info=stage.info)
+        for sink in self.sinks:
+            sink.begin(feed)
+        self.meter.full_scale = source.feed.info.full_scale
+        status = Status(self.meter, stage, self.sinks, source.length, self.output.status)
+        with closing(status):
+            pump(source.items, stage, self.sinks, self.meter, live=feed.live, tick=status.tick)
+        # A signal is how a live stream ends, whereas it cuts a replay short.
+        if stop.signal and not feed.live:
+            self.complete = False
+
+
+@contextmanager
+def open_session(
+    output: OutputFlags, product: Product, inputs: Sequence[str | Path] = ()
+) -> Iterator[Session]:
+    """Open the sinks, ahead of the source so that subscribers can join, and close them all."""
+    if not output.to and product == "samples":
+        raise InputError("nowhere to send the samples: give --to FILE or --to tcp://127.0.0.1:5555")
+    specs = output.to or ("-",)
+    if len({Path(spec).resolve() for spec in specs}) < len(specs):
+        raise InputError("a destination is given twice: give each --to once")
+    _protect(inputs, output)
+    sinks: list[Sink] = []
+    session = Session(sinks, Meter(), output)
+    with ExitStack() as stack:
+        for spec in specs:
+            if spec == "-" and product == "events" and sys.stdout.isatty():
+                sinks.append(TableSink())
+            else:
+                sinks.append(open_sink(spec, product, overwrite=output.overwrite))
+            stack.push(partial(_close, sinks[-1], session))
+        yield session
+    summarise(session.meter, product)
+
+
+def _protect(inputs: Sequence[str | Path], output: OutputFlags) -> None:
+    for path in filter(Path.is_file, map(Path, output.to)):
+        check_destination(path, overwrite=True, inputs=inputs)
+
+
+def _close(sink: Sink, session: Session, error: object, *_: object) -> None:
+    sink.close(session.complete and error is None)
+
+
+def stream(
+    spec: str, reading: SourceFlags, output: OutputFlags, make_stage: Callable[[StreamInfo], Stage]
+) -> None:
+    """Run a command that turns one source into samples."""
+    with (
+        open_session(output, "samples", [spec]) as session,
+        open_input(spec, **reading.keywords()) as source,
+    ):
+        session.run(source, make_stage(source.feed.info))

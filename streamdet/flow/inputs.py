@@ -1,0 +1,73 @@
+"""A source as a command was asked to read it: cut, repeated or paced."""
+
+import logging
+import secrets
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from streamdet.flow.stopping import explain
+from streamdet.sinks.base import Feed
+from streamdet.sources.open import is_file, open_source
+from streamdet.sources.replay import Looped, Paced
+from streamdet.stream import Chunk, Event, InputError, Item
+from streamdet.units import parse_samples
+
+log = logging.getLogger("streamdet")
+
+
+@dataclass(frozen=True)
+class Input:
+    """An open source."""
+
+    items: Iterable[Chunk | Event]
+    feed: Feed
+    length: int | None = None  # in samples, where the end is known
+    paths: Sequence[Path] = ()  # the files that it reads
+
+
+@contextmanager
+def open_input(
+    spec: str, *, loop: bool = False, realtime: bool = False, **settings: Any
+) -> Iterator[Input]:
+    """Open any source, and say what was understood of it. `settings` go to `open_source`."""
+    # A file finds its own end; any other source is simply left.
+    duration = None if is_file(spec) else settings.pop("duration", None)
+    try:
+        source = open_source(spec, **settings)
+    except OSError as error:
+        raise InputError(explain(error)) from error
+    with closing(source):
+        if description := getattr(source, "description", None):
+            log.info("%s", description)
+        length = getattr(source, "length", None)
+        if loop and not (is_file(spec) and length):
+            raise InputError(f"--loop needs a file with samples in it, which {spec} is not")
+        feed = Feed(
+            info=source.info,
+            name=spec,
+            live=source.live or realtime,
+            replay=getattr(source, "replay", not source.live),
+            origin=getattr(source, "origin", None) or secrets.randbits(31),
+            layout=None if loop else getattr(source, "layout", None),
+        )
+        played = Looped(partial(open_source, spec, **settings)) if loop else source
+        items: Iterable[Item] = Paced(played) if realtime and not source.live else played
+        if duration is not None:
+            length = parse_samples(duration, source.info.rate_hz)
+            items = _first(length, items)
+        yield Input(items, feed, None if loop else length, getattr(source, "paths", ()))
+
+
+def _first(count: int, items: Iterable[Item]) -> Iterator[Item]:
+    for item in items:
+        if isinstance(item, Chunk):
+            if len(item.samples) >= count:
+                tags = [tag for tag in item.tags if tag.sample < item.start + count]
+                yield Chunk(item.start, item.samples[:count], tags)
+                return
+            count -= len(item.samples)
+        yield item

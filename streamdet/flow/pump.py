@@ -1,0 +1,93 @@
+"""The one loop that moves a stream from its source, through a stage, to its sinks."""
+
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+
+from streamdet.flow.meter import Meter
+from streamdet.flow.stages import Burst, Output, Stage
+from streamdet.flow.stopping import Stopped, explain, stop
+from streamdet.sinks.base import Sink
+from streamdet.stream import Chunk, Event, InputError
+
+DRAIN_INTERVAL_S = 0.002
+DRAIN_SHARE = 0.2  # of the time, at most: a long template makes a partly filled batch costly
+SLOW_SOURCE_S = 0.001  # a source that takes this long to deliver leaves time to spare
+
+
+def pump(
+    items: Iterable[Chunk | Event],
+    stage: Stage,
+    sinks: Sequence[Sink],
+    meter: Meter,
+    *,
+    live: bool = False,
+    tick: Callable[[], None] = lambda: None,
+) -> None:
+    """Run until the source ends or a signal arrives. `tick` is called after every item.
+
+    The stage is flushed even if the source fails, so that no result in hand is lost.
+    """
+
+    def deliver(outputs: Iterable[Output]) -> None:
+        for output in outputs:
+            _deliver(output, sinks, meter)
+
+    failures: list[Exception] = []
+    next_drain = 0.0
+    asked = time.perf_counter()
+    for item in _until_stopped(iter(items), failures):
+        arrived = time.perf_counter()
+        if isinstance(item, Chunk):
+            waiting = not len(item.samples)
+            if not waiting:
+                meter.count_samples(item)
+                deliver(stage.process(item))
+            if waiting or (arrived >= next_drain and (live or arrived - asked > SLOW_SOURCE_S)):
+                began = time.perf_counter()
+                deliver(stage.drain())
+                cost_s = time.perf_counter() - began
+                next_drain = began + max(DRAIN_INTERVAL_S, cost_s / DRAIN_SHARE)
+        else:
+            deliver(stage.flush())
+            deliver([stage.mark(item)])
+        asked = time.perf_counter()
+        meter.busy_s += asked - arrived
+        tick()
+    deliver(stage.flush())
+    if failures:
+        raise failures[0]
+
+
+def _until_stopped(
+    items: Iterator[Chunk | Event], failures: list[Exception]
+) -> Iterator[Chunk | Event]:
+    """A signal may break into the wait for an item, but not into the work on one."""
+    try:
+        while True:
+            stop.deferred = False
+            item = None if stop.signal else next(items, None)
+            stop.deferred = True
+            if item is None:
+                return
+            yield item
+    except Stopped:
+        pass
+    except (InputError, OSError) as error:
+        failures.append(InputError(explain(error)))
+    finally:
+        stop.deferred = True
+
+
+def _deliver(output: Output, sinks: Sequence[Sink], meter: Meter) -> None:
+    if isinstance(output, Chunk):
+        for sink in sinks:
+            if sink.wants == "samples":
+                sink.write_samples(output)
+    elif isinstance(output, Burst):
+        for sink in sinks:
+            if sink.wants == "bursts":
+                sink.write_burst(output.detection, output.chunk)
+    else:
+        meter.count_event(output)
+        for sink in sinks:
+            sink.write_event(output)

@@ -1,0 +1,46 @@
+"""The one interface of every sink."""
+
+from typing import Any, Literal, TypeAlias
+
+import msgspec
+
+from streamdet.stream import Chunk, Detection, Event, StreamInfo
+
+# What a command makes: `detect` and `sink` make events, `play` and `blue` samples.
+Product: TypeAlias = Literal["events", "samples"]
+
+
+class Feed(msgspec.Struct, frozen=True, kw_only=True):
+    """The stream that a sink is about to be given."""
+
+    info: StreamInfo
+    name: str = ""  # the source, as the user gave it
+    live: bool = False  # the source cannot wait for a slow sink
+    replay: bool = True  # the source can wait for a sink to be ready before it starts
+    origin: int = 0  # streams with the same origin share their indices
+    layout: Any = None  # of a file: where its samples lie
+
+
+class Sink:
+    """Takes events, and samples or bursts if it `wants` them. Override what is needed.
+
+    A constructor checks its destination but creates no file: the source may yet fail to open.
+    """
+
+    wants: Literal["events", "samples", "bursts"] = "events"
+    dropped = 0  # samples or records that a live stream could not wait to deliver
+
+    def begin(self, feed: Feed) -> None:
+        """A stream starts. A command that reads many files calls this for each."""
+
+    def write_event(self, event: Event) -> None:
+        """Take a record. A Detection precedes its samples; a Gap or Retune stands in its place."""
+
+    def write_samples(self, chunk: Chunk) -> None:
+        """Take the next samples, which are valid only during the call."""
+
+    def write_burst(self, detection: Detection, chunk: Chunk) -> None:
+        """Take a detection's samples, with as much of the margin as the stream holds."""
+
+    def close(self, complete: bool = True) -> None:
+        """Finish the output, with or without a `begin`. `complete` is False after a failure."""
