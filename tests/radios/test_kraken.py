@@ -1,0 +1,132 @@
+"""Against a mock of Heimdall's two servers, whose header is packed as the C compiler does it."""
+
+import socket
+import struct
+
+import numpy as np
+import pytest
+from support.radios import Heard, serving, wait_for_hangup
+
+from streamdet.sources.kraken import open_kraken
+from streamdet.stream import Gap, InputError, Retune
+
+DATA, DUMMY, CALIBRATION = 0, 1, 3
+LENGTH, RATE_HZ, FREQUENCY_HZ = 1200, 2400, 433_000_000
+START_MS = 1_700_000_000_000
+
+
+def antennas(index, length=LENGTH, channels=5):
+    noise = np.random.default_rng(index).standard_normal((channels, length, 2), np.float32)
+    return noise.view(np.complex64)[..., 0]
+
+
+def frame(index, kind=DATA, *, length=LENGTH, channels=5, late_ms=0, aligned=1, **tuning):
+    length = 0 if kind == DUMMY else length
+    rate_hz = tuning.get("rate_hz", RATE_HZ)
+    header = struct.pack(
+        "@II16sIIIQQQIQIIQIII32I4I192II",
+        *(0x2BF7B95A, kind, b"kraken5", 0, channels, 0),
+        *(tuning.get("frequency_hz", FREQUENCY_HZ), rate_hz, rate_hz, length),
+        *(START_MS + 500 * (index + 1) + late_ms, 4 * index % 2**32, index, 0, 3, 32, 0),
+        *[496] * 32,
+        *(aligned, aligned, 6, kind == CALIBRATION),
+        *[0] * 192,
+        7,
+    )
+    return header + antennas(index, length, channels).tobytes()
+
+
+def iq_server(*frames, then=wait_for_hangup):
+    def script(connection):
+        for number, data in enumerate(frames):
+            if connection.recv(1024) != (b"IQDownload" if number else b"streaming"):
+                return
+            connection.sendall(data)
+        then(connection)
+
+    return script
+
+
+def hear(end, *scripts, **settings):
+    with serving(*scripts) as port:
+        heard = Heard(open_kraken(f"kraken://127.0.0.1:{port}", rate_hz=RATE_HZ, **settings), end)
+    assert heard.records.pop(0) == Retune(sample=0, rate_hz=RATE_HZ, frequency_hz=FREQUENCY_HZ)
+    return heard
+
+
+def assert_frames(heard, *indices):
+    np.testing.assert_array_equal(heard.samples, np.hstack([antennas(i) for i in indices]).T)
+
+
+def test_frames_become_interleaved_channels_with_the_servers_time():
+    heard = hear(2 * LENGTH, iq_server(frame(0), frame(1)))
+    assert heard.records == []
+    assert_frames(heard, 0, 1)
+    assert heard.chunks[0].tags[0].value == (START_MS // 1000, 0.0)
+
+
+def test_calibration_is_one_gap_and_none_of_its_samples_pass():
+    calibration = [frame(2, DUMMY), frame(3, CALIBRATION), frame(4, DUMMY), frame(5, aligned=0)]
+    heard = hear(2 * LENGTH, iq_server(frame(0, CALIBRATION), frame(1), *calibration, frame(6)))
+    assert heard.records == [Gap(sample=LENGTH, lost=None)]
+    assert_frames(heard, 1, 6)
+
+
+def test_undecimated_calibration_frames_are_counted_at_the_data_rate():
+    calibration = frame(1, CALIBRATION, length=400, rate_hz=4 * RATE_HZ)
+    heard = hear(2 * LENGTH + 100, iq_server(frame(0), calibration, frame(2)))
+    assert heard.records == [Gap(sample=LENGTH, lost=100)]
+
+
+@pytest.mark.parametrize(("late_ms", "lost"), [(3, 2 * LENGTH), (-400, None)])
+def test_dropped_frames_are_counted_when_the_clock_agrees(late_ms, lost):
+    heard = hear(2 * LENGTH + (lost or 0), iq_server(frame(7), frame(10, late_ms=late_ms)))
+    assert heard.records == [Gap(sample=LENGTH, lost=lost)]
+    assert heard.chunks[1].start == LENGTH + (lost or 0)
+    assert_frames(heard, 7, 10)
+
+
+def test_a_retune_by_another_program_is_recorded():
+    heard = hear(2 * LENGTH, iq_server(frame(0), frame(1, frequency_hz=868_000_000)))
+    assert heard.records == [Retune(sample=LENGTH, rate_hz=RATE_HZ, frequency_hz=868e6)]
+
+
+@pytest.mark.parametrize(
+    "broken", [frame(1)[:5003], frame(1)[:100], bytes(range(256)) * 8], ids=len
+)
+def test_a_cut_or_garbled_frame_leads_to_a_reconnection(broken):
+    first = iq_server(frame(0), broken, then=lambda _: None)
+    heard = hear(2 * LENGTH, first, iq_server(frame(2)))
+    assert heard.records == [Gap(sample=LENGTH, lost=None)]
+    assert_frames(heard, 0, 2)
+
+
+def test_frequency_and_the_nearest_gain_go_to_the_control_port():
+    messages = []
+
+    def control(connection):
+        while not (message := connection.recv(128, socket.MSG_WAITALL)).startswith(b"EXIT"):
+            messages.append(message)
+            connection.sendall(b"FNSD" + bytes(124))
+
+    with serving(iq_server(frame(0))) as port, serving(control) as control_port:
+        spec = f"kraken://127.0.0.1:{port}?control={control_port}"
+        heard = Heard(open_kraken(spec, frequency_hz=FREQUENCY_HZ, gain_db=30), LENGTH)
+    assert messages == [
+        b"INIT" + bytes(124),
+        b"FREQ" + struct.pack("<Q", FREQUENCY_HZ) + bytes(116),
+        b"GAIN" + struct.pack("<5I", *[297] * 5) + bytes(104),
+    ]
+    assert heard.records == [Retune(sample=0, rate_hz=RATE_HZ, frequency_hz=FREQUENCY_HZ)]
+
+
+def test_another_channel_count_names_the_flag():
+    with pytest.raises(InputError, match=r"4 channels.*--channels"):
+        hear(LENGTH, iq_server(frame(0, channels=4)))
+
+
+def test_an_oversized_frame_is_refused_unread():
+    header = bytearray(frame(0, length=0))
+    struct.pack_into("<I", header, 64, 2**31)
+    with pytest.raises(InputError, match="cpi_size"):
+        hear(LENGTH, iq_server(header))

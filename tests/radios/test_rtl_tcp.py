@@ -1,0 +1,186 @@
+import socket
+import struct
+import subprocess
+import threading
+import time
+
+import numpy as np
+import pytest
+from support.peers import peer_program
+from support.radios import Heard, serving, wait_for_hangup
+
+from streamdet.sources import backlog, radio
+from streamdet.sources.rtl_tcp import open_rtl_tcp
+from streamdet.stream import Gap, InputError, Retune
+
+GREETING = b"RTL0" + struct.pack(">II", 5, 29)
+
+
+def random_bytes(count, seed=0):
+    return np.random.default_rng(seed).bytes(count)
+
+
+def as_samples(data):
+    return ((np.frombuffer(data, np.uint8).astype(np.float32) - 128) / 128).view(np.complex64)
+
+
+def sends(data, then=wait_for_hangup, commands=None, count=1):
+    def script(connection):
+        connection.sendall(GREETING)
+        received = connection.recv(5 * count, socket.MSG_WAITALL)
+        if commands is not None:
+            commands.extend(struct.iter_unpack(">Bi", received))
+        connection.sendall(data)
+        then(connection)
+
+    return script
+
+
+def test_settings_reach_the_server_and_nothing_opens_before_the_first_read():
+    commands = []
+    with serving(sends(bytes(20), commands=commands, count=5)) as port:
+        source = open_rtl_tcp(
+            f"rtl_tcp://127.0.0.1:{port}", rate_hz=2.4e6, frequency_hz=433.92e6, gain_db=28, ppm=-3
+        )
+        assert (source.info.rate_hz, source.info.frequency_hz) == (2.4e6, 433.92e6)
+        time.sleep(0.1)
+        assert commands == []
+        heard = Heard(source, 10)
+    assert commands == [(2, 2_400_000), (5, -3), (1, 433_920_000), (3, 1), (4, 280)]
+    assert heard.records == []
+    (stamp,) = heard.chunks[0].tags
+    assert (stamp.sample, stamp.key) == (0, "rx_time")
+    assert sum(stamp.value) == pytest.approx(time.time(), abs=600)
+
+
+def test_reads_that_split_a_pair_keep_i_and_q_in_order():
+    data = random_bytes(210)
+
+    def dribble(connection):
+        connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        for start in range(0, len(data), 7):
+            connection.sendall(data[start : start + 7])
+            time.sleep(0.002)
+        wait_for_hangup(connection)
+
+    with serving(sends(b"", dribble)) as port:
+        heard = Heard(open_rtl_tcp(f"rtl_tcp://127.0.0.1:{port}"), 105)
+    np.testing.assert_array_equal(heard.samples, as_samples(data))
+
+
+@pytest.mark.parametrize("ending", [wait_for_hangup, lambda _: time.sleep(0.2)])
+def test_silence_or_a_close_mid_sample_gives_one_gap_and_aligned_samples(ending, monkeypatch):
+    monkeypatch.setattr(radio, "STALL_S", 1.0)
+    before, after = random_bytes(2001, 1), random_bytes(3000, 2)
+    with serving(sends(before, ending), lambda _: None, sends(after)) as port:
+        heard = Heard(open_rtl_tcp(f"rtl_tcp://127.0.0.1:{port}"), 2500)
+    assert heard.records == [Gap(sample=1000, lost=None)]
+    np.testing.assert_array_equal(heard.samples, as_samples(before[:-1] + after))
+    assert [tag.sample for chunk in heard.chunks for tag in chunk.tags] == [0, 1000]
+
+
+def test_a_slow_reader_loses_counted_samples_and_never_holds_up_the_server(monkeypatch):
+    monkeypatch.setattr(backlog, "LIMIT_BYTES", 1 << 20)
+    data = random_bytes(32 << 20)  # more than the sockets' buffers hold
+    sent, caught_up = threading.Event(), threading.Event()
+
+    def finish(connection):
+        sent.set()
+        caught_up.wait(30)
+        connection.sendall(data[-2:])
+        wait_for_hangup(connection)
+
+    def dawdle(item):
+        assert sent.wait(30)
+        if not isinstance(item, Gap) and not len(item.samples):
+            caught_up.set()
+
+    with serving(sends(data[:-2], finish)) as port:
+        heard = Heard(open_rtl_tcp(f"rtl_tcp://127.0.0.1:{port}"), len(data) // 2, dawdle)
+    lost = sum(gap.lost for gap in heard.records)
+    assert lost > 0
+    assert lost + len(heard.samples) == len(data) // 2
+    np.testing.assert_array_equal(heard.samples, as_samples(data)[heard.indices])
+
+
+def test_a_retune_is_recorded_between_the_old_samples_and_the_new():
+    def endless(connection):
+        while True:
+            connection.sendall(bytes(200))
+            time.sleep(0.01)
+
+    commands = []
+    with serving(sends(b"", endless), sends(b"\xc0" * 20_000, commands=commands, count=2)) as port:
+        source = open_rtl_tcp(f"rtl_tcp://127.0.0.1:{port}")
+        asked = []
+
+        def retune_once(item):
+            if not asked and item.end:
+                asked.append(source.retune(frequency_hz=868e6, rate_hz=1e6))
+
+        heard = Heard(source, 10_000, retune_once)
+    gap, retune = heard.records
+    assert retune == Retune(sample=gap.sample, rate_hz=1e6, frequency_hz=868e6)
+    assert commands == [(2, 1_000_000), (1, 868_000_000)]
+    assert source.info.rate_hz == 1e6
+    np.testing.assert_array_equal(heard.samples.real > 0, heard.indices >= retune.sample)
+
+
+@pytest.mark.parametrize(
+    ("spec", "settings", "message"),
+    [
+        ("rtl_tcp://127.0.0.1:port", {}, "HOST:PORT"),
+        ("rtl_tcp://127.0.0.1:1", {"rate_hz": 500e3}, "cannot sample"),
+        ("rtl_tcp://127.0.0.1:1", {"rate_hz": float("nan")}, "positive"),
+        ("rtl_tcp://127.0.0.1:1", {"frequency_hz": 5e9}, "32 bits"),
+        ("rtl_tcp://127.0.0.1:1", {"channels": 2}, "one channel"),
+    ],
+)
+def test_impossible_settings_are_refused_before_connecting(spec, settings, message):
+    with pytest.raises(InputError, match=message):
+        open_rtl_tcp(spec, **settings)
+
+
+def test_a_wrong_server_or_none_is_named():
+    web_server = serving(lambda connection: connection.sendall(b"HTTP/1.1 400 Bad Request\r\n"))
+    with web_server as port, pytest.raises(InputError, match="not rtl_tcp"):
+        Heard(open_rtl_tcp(f"rtl_tcp://127.0.0.1:{port}"), 1)
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        with pytest.raises(InputError, match="cannot open"):
+            Heard(open_rtl_tcp(f"rtl_tcp://127.0.0.1:{deaf.getsockname()[1]}"), 1)
+
+
+def test_rtl_433s_server_delivers_every_sample_and_understands_the_commands():
+    block = 262_144
+    data = random_bytes(4 * block)
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    command = f"-c 0 -R 0 -r cu8:- -F rtl_tcp:127.0.0.1:{port}".split()
+    with subprocess.Popen(
+        [peer_program("rtl_433"), *command], stdin=subprocess.PIPE, stderr=subprocess.PIPE
+    ) as server:
+        try:
+            heard = hear_rtl_433(server, port, data, block)
+        finally:
+            server.kill()
+        assert b"SET_FREQ with 433920000" in server.stderr.read()
+    assert heard.records == []
+    np.testing.assert_array_equal(heard.samples, as_samples(data))
+
+
+def hear_rtl_433(server, port, data, block):
+    """The server keeps only its latest block, so each is fed once the one before has arrived."""
+    assert any(b"Reading samples" in line for line in server.stderr)
+    fed = 0
+
+    def feed(item):
+        nonlocal fed
+        assert fed or any(b"client connected" in line for line in server.stderr)
+        if 2 * item.end == fed < len(data):
+            server.stdin.write(data[fed : fed + block])
+            server.stdin.flush()
+            fed += block
+
+    source = open_rtl_tcp(f"rtl_tcp://127.0.0.1:{port}", frequency_hz=433.92e6)
+    return Heard(source, len(data) // 2, feed)
