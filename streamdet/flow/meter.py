@@ -7,7 +7,7 @@ import numpy as np
 from streamdet.stream import Chunk, Detection, Event, Gap
 
 CLIPPING_PROBE = 512  # samples examined per chunk, which keeps the cost negligible
-CLIPPING_LEVEL = 0.99  # of full scale: the largest positive 8-bit code is 127/128
+CLIPPING_LEVEL = 0.999  # of full scale, which allows for rounding
 
 
 class Meter:

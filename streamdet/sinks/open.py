@@ -2,11 +2,12 @@
 
 from streamdet.sinks.base import Product, Sink
 from streamdet.stream import InputError
+from streamdet.wire.endpoint import SCHEMES
 
 
 def open_sink(spec: str, product: Product, *, overwrite: bool = False) -> Sink:
     """The sink for a file, for "-" (standard output), or for a ZeroMQ endpoint."""
-    if spec.startswith(("tcp://", "ipc://")):
+    if spec.startswith(SCHEMES):
         from streamdet.sinks.zeromq import open_zeromq_sink
 
         return open_zeromq_sink(spec, product)

@@ -1,0 +1,124 @@
+"""The detector as a stage: it adds time and file to each event, and keeps samples if asked."""
+
+import math
+from collections import deque
+from collections.abc import Callable, Collection, Sequence
+from typing import Any
+
+from msgspec.structs import replace
+
+from streamdet.flow.history import History
+from streamdet.flow.stages import Burst, Output, Stage
+from streamdet.stream import Chunk, Detection, Event, Gap, Retune, StreamInfo
+from streamdet.units import format_time
+from streamdet.wire.clock import Clock
+
+
+class Detecting(Stage):
+    """`make_detector` takes a sample rate; `wanted` holds each sink's `wants`."""
+
+    def __init__(
+        self,
+        make_detector: Callable[[float | None], Any],
+        info: StreamInfo,
+        wanted: Collection[str] = (),
+        *,
+        margin: int = 0,
+        file: str | None = None,
+    ) -> None:
+        super().__init__(info)
+        self._make_detector, self._file = make_detector, file
+        self._passes_samples, self._cuts_bursts = "samples" in wanted, "bursts" in wanted
+        self._margin = margin
+        self._history = History() if self._passes_samples or self._cuts_bursts else None
+        self._uncut: deque[Detection] = deque()  # detections whose margin has yet to arrive
+        self._clock = Clock(info.rate_hz)
+        self._time_shift_s = 0.0  # what changes of rate add to index / rate
+        self._running = False
+        self._passed = self._end = 0  # the indices after the last sample out, and the last in
+        self._nonfinite_before = 0
+        self.detector = self._prepared()
+
+    @property
+    def nonfinite(self) -> int:
+        """How many samples were NaN or infinite."""
+        return self._nonfinite_before + (self.detector.nonfinite if self._running else 0)
+
+    def process(self, chunk: Chunk) -> Sequence[Output]:
+        if not self._running:
+            self.detector.reset(chunk.start)
+            self._running, self._passed = True, chunk.start
+        self._end = chunk.end
+        self._clock.observe(chunk.tags)
+        if self._history:
+            self._history.append(chunk)
+        return self._outputs(self.detector.process(chunk.samples))
+
+    def drain(self) -> Sequence[Output]:
+        return self._outputs(self.detector.drain()) if self._running else []
+
+    def flush(self) -> Sequence[Output]:
+        if not self._running:
+            return []
+        outputs = self._outputs(self.detector.flush(), final=True)
+        self._nonfinite_before, self._running = self.nonfinite, False
+        return outputs
+
+    def mark(self, event: Event) -> Event:
+        if isinstance(event, Gap) and event.lost is None:
+            self._clock.forget()
+        elif isinstance(event, Retune) and event.rate_hz != self.info.rate_hz:
+            if self.info.rate_hz and event.rate_hz:
+                self._time_shift_s += event.sample * (1 / self.info.rate_hz - 1 / event.rate_hz)
+            self._clock.change_rate(event.sample, event.rate_hz)
+            self.info = replace(self.info, rate_hz=event.rate_hz)
+            self.detector = self._prepared()
+        return replace(event, file=self._file)
+
+    def readings(self) -> dict[str, float | None]:
+        level = self.detector.noise_level
+        return {
+            "noise_dbfs": 20 * math.log10(level) if level else None,
+            "nonfinite": self.nonfinite,
+        }
+
+    def _prepared(self) -> Any:
+        detector = self._make_detector(self.info.rate_hz)
+        detector.prepare(self.info.is_complex, self.info.channels)
+        return detector
+
+    def _outputs(self, found: list[Detection], final: bool = False) -> list[Output]:
+        detections = list(map(self._labelled, found))
+        outputs: list[Output] = [*detections]
+        settled = self.detector.settled
+        self._clock.forget_before(settled)
+        if not self._history:
+            return outputs
+        # A detection's first tag stands one sample before it.
+        keep = self._end if final else settled - 1
+        if self._passes_samples and keep > self._passed:
+            outputs += self._history.pieces(self._passed, keep)
+            self._passed = keep
+        if self._cuts_bursts:
+            self._uncut += detections
+            outputs += self._bursts(self._history, final)
+            if not final:
+                keep = min(keep, self._uncut[0].sample if self._uncut else keep) - self._margin
+        self._history.keep_from(keep)
+        return outputs
+
+    def _bursts(self, history: History, final: bool) -> list[Burst]:
+        bursts = []
+        while self._uncut:
+            hit = self._uncut[0]
+            stop = hit.sample + hit.length + self._margin
+            if stop > self._end and not final:
+                break
+            bursts.append(Burst(hit, history.joined(hit.sample - self._margin, stop)))
+            self._uncut.popleft()
+        return bursts
+
+    def _labelled(self, hit: Detection) -> Detection:
+        time = self._clock.at(hit.sample, hit.fraction)
+        time_s = None if hit.time_s is None else hit.time_s + self._time_shift_s
+        return replace(hit, file=self._file, time_s=time_s, utc=time and format_time(time))

@@ -1,0 +1,90 @@
+"""ZeroMQ endpoints as users write them: ``tcp://HOST:PORT?pattern=push&key=iq``."""
+
+import difflib
+import re
+from collections.abc import Iterable
+from typing import Annotated, Literal, TypeVar
+from urllib.parse import parse_qsl
+
+import msgspec
+
+from streamdet.stream import InputError
+
+SCHEMES = ("tcp://", "ipc://")
+_TCP = re.compile(r"tcp://(?P<host>[^/]*):(?P<port>\d{1,5})/?")
+_TRUTH = {"on": "true", "yes": "true", "": "true", "off": "false", "no": "false"}
+_SWITCHES = ("bind", "tags", "lossless")
+
+Positive = Annotated[int, msgspec.Meta(ge=1, le=1_000_000)]
+
+
+class Endpoint(msgspec.Struct, frozen=True, kw_only=True):
+    """The options of either end."""
+
+    address: str
+    bind: bool
+    pattern: Literal["pub", "sub", "push", "pull"] = "pub"  # either name of a pair will do
+    key: str = ""
+    curve: str | None = None  # the file of a shared secret key
+    queue: Positive = 128  # frames
+
+    @property
+    def is_pipeline(self) -> bool:
+        return self.pattern in ("push", "pull")
+
+
+class Inlet(Endpoint, frozen=True, kw_only=True):
+    """Where a stream comes from."""
+
+    bind: bool = False
+    queue: Positive = 256
+    timeout: Annotated[float, msgspec.Meta(ge=0)] | None = None  # seconds for a sender to return
+
+
+class Outlet(Endpoint, frozen=True, kw_only=True):
+    """Where a stream goes."""
+
+    bind: bool = True
+    tags: bool = True
+    send: Literal["records", "samples", "bursts"] | None = None
+    mark_delay: Annotated[int, msgspec.Meta(ge=0)] = 0
+    subscribers: Annotated[int, msgspec.Meta(ge=0)] | None = None  # to wait for
+    lossless: bool | None = None
+
+
+E = TypeVar("E", bound=Endpoint)
+
+
+def parse_endpoint(spec: str, kind: type[E]) -> E:
+    """Read an endpoint and its options."""
+    address, _, query = spec.partition("?")
+    options = dict(parse_qsl(query.replace("+", "%2B"), keep_blank_values=True))
+    known = [name for name in kind.__struct_fields__ if name != "address"]
+    for name, value in options.items():
+        if name not in known:
+            raise InputError(f"{spec}: unknown option {name!r}; {suggest(name, known)}")
+        if name in _SWITCHES:
+            options[name] = _TRUTH.get(value.lower(), value)
+    try:
+        endpoint = msgspec.convert(options | {"address": _normal(address)}, kind, strict=False)
+    except msgspec.ValidationError as error:
+        raise InputError(f"{spec}: {error}".replace("$.", "")) from error
+    if endpoint.key and endpoint.is_pipeline:
+        raise InputError(f"{spec}: only PUB/SUB has a key; leave out the key or the pattern")
+    return endpoint
+
+
+def _normal(address: str) -> str:
+    if address.startswith("ipc://") and address != "ipc://":
+        return address
+    match = _TCP.fullmatch(address)
+    if not match or not 0 < int(match["port"]) < 65536:
+        raise InputError(f"{address} is not an endpoint: write tcp://127.0.0.1:5555 or ipc://PATH")
+    # ZeroMQ binds to addresses and interfaces, not to host names.
+    host = "127.0.0.1" if match["host"] in ("", "localhost") else match["host"]
+    return f"tcp://{host}:{match['port']}"
+
+
+def suggest(word: str, known: Iterable[str]) -> str:
+    """The remedy for a misspelt name."""
+    return f"did you mean {difflib.get_close_matches(word.lower(), known, 1, 0)[0]!r}?"

@@ -1,0 +1,43 @@
+"""Records as PMT messages: a dict of the record's fields, or a PDU of that dict and samples."""
+
+from typing import Any, NamedTuple
+
+import msgspec
+
+from streamdet.stream import Array, Event
+from streamdet.wire import pmt
+from streamdet.wire.description import KEY, Description, decode_description, encode_description
+
+
+class Message(NamedTuple):
+    event: Event | None  # None marks the end
+    sequence: int  # counts from 0, so that a receiver sees what is missing
+    description: Description
+
+
+def encode_message(message: Message, burst: Array | None = None, start: int = 0) -> bytes:
+    """A dict, or with `burst` a PDU whose field "start" is the index of its first sample."""
+    fields = msgspec.to_builtins(message.event) if message.event else {"type": "end"}
+    if message.event:
+        fields["sample"] = pmt.UInt64(max(message.event.sample, 0))
+    fields |= {"sequence": message.sequence, KEY: encode_description(message.description)}
+    if burst is None:
+        return pmt.encode(fields)
+    return pmt.encode(pmt.Pair(fields | {"start": pmt.UInt64(start)}, burst))
+
+
+def decode_message(data: Any) -> Message:
+    """Read either form, without its samples. Raises pmt.Malformed."""
+    value = pmt.decode(data)
+    fields = value.car if isinstance(value, pmt.Pair) else value
+    if not isinstance(fields, dict) or not isinstance(fields.get("sequence"), int):
+        raise pmt.Malformed("it is not a streamdet record")
+    description = decode_description(fields.get(KEY))
+    if description.end:
+        return Message(None, fields["sequence"], description)
+    try:
+        event = msgspec.convert(fields, Event)
+        msgspec.json.encode(event)  # refuses text that no sink could write
+    except (msgspec.ValidationError, UnicodeError) as error:
+        raise pmt.Malformed(f"its record is damaged ({error})") from error
+    return Message(event, fields["sequence"], description)

@@ -1,0 +1,116 @@
+"""The receiving end of a link: it skips what is malformed, and tells an end from a death."""
+
+import logging
+import math
+import time
+from collections.abc import Iterator
+
+import zmq
+
+from streamdet.stream import InputError
+from streamdet.wire.description import Description
+from streamdet.wire.endpoint import Inlet
+from streamdet.wire.sender import POLL_MS, WILL_HANG_UP
+from streamdet.wire.sockets import Link
+
+log = logging.getLogger("streamdet")
+
+MAX_MESSAGE_BYTES = 1 << 26
+FIRST_POLL_MS = 2  # a pause this short already lets the reader finish what it holds
+REPLAY_TIMEOUT_S = 10.0  # for a replay's sender to return; a live stream's may take any time
+PATIENCE_S = 2.0  # before saying that nothing has come
+_NOBLOCK = int(zmq.NOBLOCK)
+
+
+class Receiver:
+    """SUB or PULL, with a bounded queue."""
+
+    def __init__(self, inlet: Inlet) -> None:
+        self._inlet = inlet
+        self.address = inlet.address
+        kind = zmq.PULL if inlet.is_pipeline else zmq.SUB
+        self._link = Link(inlet, kind, zmq.EVENT_HANDSHAKE_SUCCEEDED | zmq.EVENT_DISCONNECTED)
+        self._key = inlet.key.encode() or None
+        if not inlet.is_pipeline:
+            self._link.socket.subscribe(inlet.key)
+            self._link.socket.subscribe(WILL_HANG_UP)
+        self.expects_end = False  # the sender is a replay, which says when it is over
+        self.hangups = self.skipped = 0
+        self._senders = 0
+        self._alone_since: float | None = None
+        self._opened = time.monotonic()
+        self._said: set[str] = set()
+
+    def __iter__(self) -> Iterator[memoryview | None]:
+        """Each message without its key, and None whenever there is a pause."""
+        socket = self._link.socket
+        timeout_ms = FIRST_POLL_MS
+        while True:
+            try:
+                frame = socket.recv(_NOBLOCK, copy=False)
+            except zmq.Again:
+                if not socket.poll(timeout_ms):
+                    timeout_ms = POLL_MS
+                    self._check_senders()
+                    yield None
+                continue
+            timeout_ms, self._opened = FIRST_POLL_MS, math.inf
+            parts = [frame, *socket.recv_multipart(copy=False)] if frame.more else [frame]
+            if len(parts[-1]) > MAX_MESSAGE_BYTES:
+                self.skip(f"it is larger than {MAX_MESSAGE_BYTES >> 20} MiB")
+            elif len(parts) > 2:
+                self.skip("it has more parts than a key and a frame")
+            elif len(parts) == 1 or self._is_our_key(parts[0].bytes):
+                yield parts[-1].buffer
+
+    def skip(self, cause: object) -> None:
+        """Count a malformed message. Only the first is explained."""
+        self.skipped += 1
+        self.say_once("skip", f"skipped a message because {cause}; more like it are only counted")
+
+    def say_once(self, topic: str, text: str) -> None:
+        if topic not in self._said:
+            self._said.add(topic)
+            log.warning("%s: %s", self.address, text)
+
+    def is_last(self, description: Description) -> bool:
+        """Whether a message ends the stream. Raises if it says that a replay was cut short."""
+        self.expects_end = not description.live
+        if description.end == "failed":
+            if self.expects_end:
+                raise InputError(f"{self.address}: the sender stopped before the stream's end")
+            log.warning("%s: the sender failed", self.address)
+        return description.end == "complete"
+
+    def close(self) -> None:
+        if self.skipped:
+            log.warning("%s: malformed messages skipped: %d", self.address, self.skipped)
+        self._link.close()
+
+    def _is_our_key(self, key: bytes) -> bool:
+        """ZeroMQ matches by prefix, and two streams must not be mixed."""
+        if self._key is None:
+            self._key = key
+        if key != self._key and not self._inlet.key:
+            self.say_once("key", f"reading key {self._key!r}, not {key!r}; choose with ?key=")
+        return key == self._key
+
+    def _check_senders(self) -> None:
+        now = time.monotonic()
+        for event in self._link.events():
+            if event == zmq.EVENT_HANDSHAKE_SUCCEEDED:
+                self._senders, self._alone_since = self._senders + 1, None
+            elif self._senders:
+                self._senders -= 1
+                self.hangups += 1
+                self._alone_since = None if self._senders else now
+                log.warning("%s: the sender is gone; waiting for it to return", self.address)
+            else:
+                self.say_once("refused", "no handshake; check that pattern= and curve= match")
+        if now - self._opened > PATIENCE_S and not self._senders:
+            self.say_once("waiting", "waiting for a sender")
+        limit_s = self._inlet.timeout
+        if limit_s is None:
+            limit_s = REPLAY_TIMEOUT_S if self.expects_end else math.inf
+        if self._alone_since is not None and now - self._alone_since >= limit_s:
+            raise InputError(f"{self.address}: the sender died before the stream's end")

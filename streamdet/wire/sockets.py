@@ -1,0 +1,106 @@
+"""One ZeroMQ socket, bound or connected, with CURVE if a key is given."""
+
+import socket
+from pathlib import Path
+from typing import Any
+
+import zmq
+from zmq.utils.monitor import recv_monitor_message
+
+from streamdet.stream import InputError
+from streamdet.wire.endpoint import Endpoint
+
+RECONNECT_MS = 20
+KEEPALIVE_S = 5  # so that a host which vanishes is noticed
+
+
+class Link:
+    """A socket with its own context, so that closing it can wait for its queue alone."""
+
+    def __init__(self, endpoint: Endpoint, kind: int, watch: int = 0) -> None:
+        self.address = endpoint.address
+        self._context = zmq.Context()
+        self._gate: Any = None
+        self.socket = self._context.socket(kind)
+        self.socket.linger = 0
+        self.socket.hwm = endpoint.queue
+        self.socket.reconnect_ivl = RECONNECT_MS
+        self.socket.ipv6 = "[" in endpoint.address
+        self.socket.tcp_keepalive = 1
+        self.socket.tcp_keepalive_idle = self.socket.tcp_keepalive_intvl = KEEPALIVE_S
+        self.socket.tcp_keepalive_cnt = 3
+        if kind == zmq.XPUB:
+            # Report every subscriber's coming and going, and a full queue.
+            self.socket.setsockopt(zmq.XPUB_VERBOSER, 1)
+            self.socket.setsockopt(zmq.XPUB_NODROP, 1)
+        self.monitor = self.socket.get_monitor_socket(watch)
+        try:
+            if endpoint.curve:
+                self._secure(Path(endpoint.curve), endpoint.bind)
+            self._attach(endpoint.bind)
+        except BaseException:
+            self.close()
+            raise
+
+    def events(self) -> list[int]:
+        """The watched events since the last call."""
+        found = []
+        while self.monitor.poll(0):
+            found.append(int(recv_monitor_message(self.monitor)["event"]))
+        return found
+
+    def close(self, linger_ms: int = 0) -> None:
+        """Wait this long for the queue to be sent; -1 is for as long as it takes."""
+        if self._gate:
+            self._gate.stop()
+        self.socket.disable_monitor()
+        self.monitor.close(0)
+        self.socket.close(linger_ms)
+        self._context.term()
+
+    def _attach(self, bind: bool) -> None:
+        if bind and self.address.startswith("ipc://"):
+            _check_vacant(Path(self.address.removeprefix("ipc://")))
+        try:
+            (self.socket.bind if bind else self.socket.connect)(self.address)
+        except zmq.ZMQError as error:
+            action = "listen on" if bind else "connect to"
+            cause = zmq.strerror(error.errno or 0).lower()
+            raise InputError(f"cannot {action} {self.address} ({cause}): use another") from error
+
+    def _secure(self, path: Path, is_server: bool) -> None:
+        secret = path.read_bytes().strip()
+        try:
+            public = zmq.curve_public(secret)
+        except (ValueError, zmq.ZMQError) as error:
+            raise InputError(f"{path} is not a key: make one with `streamdet keygen`") from error
+        self.socket.curve_secretkey, self.socket.curve_publickey = secret, public
+        if not is_server:
+            self.socket.curve_serverkey = public
+            return
+        from zmq.auth.thread import ThreadAuthenticator
+
+        # CURVE alone would admit any client that knows the public key.
+        self._gate = ThreadAuthenticator(self._context)
+        self._gate.start()
+        self._gate.configure_curve_callback(credentials_provider=_OnlyKey(public))
+        self.socket.curve_server = True
+
+
+class _OnlyKey:
+    def __init__(self, public: bytes) -> None:
+        self._public = public
+
+    def callback(self, _domain: str, key: bytes) -> bool:
+        return key == self._public
+
+
+def _check_vacant(path: Path) -> None:
+    """ZeroMQ deletes whatever is at the path that it binds."""
+    if not path.exists():
+        return
+    if not path.is_socket():
+        raise InputError(f"{path} exists and is not a socket: use another ipc:// path")
+    with socket.socket(socket.AF_UNIX) as probe:
+        if probe.connect_ex(str(path)) == 0:
+            raise InputError(f"cannot listen on ipc://{path} (address already in use): use another")
