@@ -3,6 +3,11 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from streamdet.stream import InputError
+
+MOST_HOLDOFF = 1e10
+MOST_THREADS = 1024
+
 
 @dataclass(frozen=True, kw_only=True)
 class Options:
@@ -19,3 +24,22 @@ class Options:
     holdoff: int | None = None  # samples; the default is 0.9 template lengths
     polarity: Literal["positive", "negative", "either"] = "either"
     threads: int = 1
+
+    def __post_init__(self) -> None:
+        ranges = {
+            "--rate": (self.rate_hz, 1e-6, 1e13),
+            "--max-offset": (self.max_offset_hz, 0, self.rate_hz / 2 if self.rate_hz else 1e13),
+            "--min-match": (self.min_match, 0, 1),
+            "--holdoff": (self.holdoff, 0, MOST_HOLDOFF),
+            "--threads": (self.threads, 1, MOST_THREADS),
+        }
+        for flag, (value, low, high) in ranges.items():
+            if value is not None and not low <= value <= high:
+                raise InputError(f"{flag} is {value:g}: give {low:g} to {high:g}")
+        if self.polarity not in ("positive", "negative", "either"):
+            raise InputError(f"--polarity is {self.polarity!r}: give positive, negative or either")
+        tuned = self.max_offset_hz or self.offset_hz or self.bandwidth_hz is not None
+        if tuned and not self.rate_hz:
+            raise InputError("--offset, --bandwidth and --max-offset are in hertz: give --rate too")
+        if self.envelope and self.offset_hz and self.bandwidth_hz is None:
+            raise InputError("an envelope has no frequency: give --bandwidth with --offset")

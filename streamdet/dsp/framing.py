@@ -80,6 +80,10 @@ class Framer:
             return self._spans(self._held_floats(), self._held_start, -(-self.end // self._hop))
         return iter(())
 
+    def idle(self) -> Span:
+        """A span of no blocks: running it only compiles."""
+        return Span(self._floats[:0], self.start, self.start, self.next_block, self.next_block)
+
     def _feed_in_place(self, samples: Array) -> Iterator[Span]:
         start = self.end
         self._hold(samples[: self._size])

@@ -13,7 +13,7 @@ import numpy as np
 from streamdet.dsp import fft
 from streamdet.dsp.jit import step
 from streamdet.dsp.level import SCRATCH, noise_power
-from streamdet.dsp.planes import clear, rescale
+from streamdet.dsp.planes import clear, moments, rescale
 from streamdet.dsp.shaping import shape
 from streamdet.dsp.vector import (
     LANES,
@@ -149,14 +149,12 @@ def _efficacy(size: int, is_complex: bool, curve: Array, table: Array, w: Whiten
 
 
 @step
-def fit(
-    x: Array, size: int, energy: float, is_complex: bool, curve: Array, table: Array, w: Whitener
-) -> bool:
+def fit(x: Array, size: int, is_complex: bool, curve: Array, table: Array, w: Whitener) -> bool:
     """Fit ``w.taps`` to a block of noise. Returns whether they make a weak template stand out more.
 
     That is measured after the nonlinearity: whitening can uncover impulses, or smear them.
     """
-    gain, bins = math.sqrt(size / energy), len(w.window)
+    gain, bins = math.sqrt(size / moments(x, 0 * size, size)[0]), len(w.window)
     _measure_spectrum(x, size, gain, table, w)
     floor, peak = _floor_and_peak(w.spectrum, w.band)
     if not peak > _FLAT * floor:

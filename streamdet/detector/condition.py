@@ -1,0 +1,101 @@
+"""Turns a block of the stream into channels of white, zero-mean noise of a known level."""
+
+import math
+
+from streamdet.detector.bank import retune
+from streamdet.detector.state import Bank, Plan, Shared, Work
+from streamdet.dsp import whitening
+from streamdet.dsp.framing import Span
+from streamdet.dsp.jit import step
+from streamdet.dsp.level import noise_power, remove_dc
+from streamdet.dsp.planes import gather, moments, rescale, scrub
+from streamdet.dsp.vector import LANES, if_less, join, load, power, root, splat, store
+from streamdet.stream import Array
+
+_RANGE = 1e12  # float32 transforms keep the noise intact beside a power this many times larger
+
+
+@step
+def read_block(plan: Plan, work: Work, span: Span, origin: int, begin: int, end: int) -> float:
+    """Fill ``work.raw`` from ``origin`` on, counting the non-finite samples in a range of it.
+
+    A stream shorter than a block is repeated, which keeps its statistics. Returns the energy.
+    """
+    width, available = 1 + plan.complex_input, span.end - origin
+    summed = 0.0
+    for c in range(plan.channels):
+        x, at = work.raw[c], ((origin - span.start) * plan.channels + c) * width
+        energy = 0.0
+        for n in range(0, plan.size, available):
+            stop = min(n + available, plan.size)
+            energy += gather(span.floats, at, plan.channels * width, plan.complex_input, x, n, stop)
+        work.memory[0].nonfinite += scrub(x, plan.size, energy, begin, end)
+        summed += energy if energy < 1e30 else moments(x, 0 * n, plan.size)[0]
+    return summed
+
+
+@step
+def take_envelope(plan: Plan, work: Work) -> None:
+    """Replace channel 0 by the magnitude over all channels."""
+    for c in range(plan.channels):
+        remove_dc(work.raw[c], plan.size, plan.complex_input, work.scratch)
+    for n in range(0, plan.size, LANES):
+        summed = splat(0.0)
+        for c in range(plan.channels):
+            summed += power(load(work.raw[c], n))
+        store(work.raw[0], n, join(root(summed), 0.0))
+
+
+@step
+def centre(x: Array, size: int, energy: float, is_complex: bool, scratch: Array) -> float:
+    """Remove DC and cut what is too large to compute with. Returns the noise power."""
+    noise = remove_dc(x, size, is_complex, scratch)
+    if noise == 0:
+        # A few samples in a block of silence: they are all there is to measure.
+        noise = moments(x, 0 * size, size)[0] / size
+    if noise < 1e-34:
+        return 0.0
+    if energy > _RANGE * noise:
+        for n in range(0, size, LANES):
+            value = load(x, n)
+            cut = value * (math.sqrt(_RANGE * noise) / root(power(value)))
+            store(x, n, if_less(_RANGE * noise, power(value), cut, value))
+    return noise
+
+
+@step
+def whiten(
+    plan: Plan,
+    bank: Bank,
+    work: Work,
+    shared: Shared,
+    whitener: whitening.Whitener,
+    block: int,
+    energy: float,
+) -> None:
+    """Apply the whitener, if one helps, and keep it up to date.
+
+    It is fitted to noise alone: at the start of each epoch, to the quietest block of the one
+    before. A block far quieter than that shows that it was not noise, and takes its place.
+    """
+    memory, x, size = work.memory[0], work.clean[0], plan.size
+    refit, source, source_energy = block % plan.epoch == 0, work.quietest, memory.quietest_energy
+    if refit:
+        memory.trained_energy, memory.quietest_energy = source_energy, math.inf
+    if work.noise[0] > 0 and 2 * energy < memory.trained_energy:
+        refit, source, source_energy = True, x, energy
+    if refit:
+        was_whitening, memory.trained_energy = memory.whitening, source_energy
+        memory.whitening = source_energy < math.inf and whitening.fit(
+            source, size, plan.is_complex, shared.curve, shared.twiddles, whitener
+        )
+        if memory.whitening or was_whitening:
+            retune(plan, bank, work, whitener.taps, shared.twiddles)
+    if work.noise[0] > 0 and energy < memory.quietest_energy:
+        memory.quietest_energy = energy
+        rescale(x, work.quietest, size, 1.0, 0j)
+    if memory.whitening and work.noise[0] > 0:
+        whitening.convolve(x, work.whitening, x, size, shared.twiddles)
+        work.noise[0] = max(
+            noise_power(x, size, plan.is_complex, work.scratch), 1e-9 * work.noise[0]
+        )

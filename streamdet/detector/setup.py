@@ -1,0 +1,167 @@
+"""Works out the plan, the bank and the tables for some waveforms and a kind of stream."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from streamdet.detector import threshold
+from streamdet.detector.options import Options
+from streamdet.detector.state import ROW, Bank, Plan, Shared
+from streamdet.detector.waveforms import Waveform, with_derivatives
+from streamdet.dsp import fft, whitening
+from streamdet.dsp.level import SHORTEST_BLOCK
+from streamdet.dsp.shaping import fit_curve, outlier_power
+from streamdet.dsp.vector import LANES, to_planes, zeros
+from streamdet.kfda.model import Model
+from streamdet.stream import Array, InputError
+
+MOST_BANK_BYTES = 1 << 30
+_EPOCH_SAMPLES = 65_536
+_POLARITIES = {"either": 0, "positive": 1, "negative": -1}
+# The paper's g has no natural scale. This one keeps it well above the screen's rounding guard.
+TABLE_PEAK = 100.0
+
+
+class Setup(NamedTuple):
+    """What every thread of a detector starts from."""
+
+    plan: Plan
+    bank: Bank
+    shared: Shared
+    band: Array  # the templates' power spectrum, for the whitener
+    table_scale: float  # the paper's g over its table
+
+
+class Grid(NamedTuple):
+    """How the stream is cut into blocks, whatever its kind."""
+
+    size: int
+    hop: int
+    epoch: int
+
+
+def grid_for(waveforms: Sequence[Waveform]) -> Grid:
+    """Blocks several templates long, so that little of each is overlap and most of it is noise."""
+    longest = max(len(waveform.template) for waveform in waveforms)
+    size = max(SHORTEST_BLOCK, fft.fft_size(4 * longest))
+    hop = (size - whitening.TAPS - longest + 1) // LANES * LANES
+    return Grid(size, hop, max(2, _EPOCH_SAMPLES // hop))
+
+
+def peak_radius(length: int) -> int:
+    """Sidelobes lie within this distance of a peak, and a burst that follows at once does not."""
+    return int(0.9 * length)
+
+
+def make_setup(
+    model: Model,
+    waveforms: Sequence[Waveform],
+    omegas: Sequence[Array],
+    options: Options,
+    *,
+    pfa: float,
+    decimation: int,
+    holdoff: int | None,
+    complex_input: bool,
+    channels: int,
+) -> Setup:
+    """``model`` gives the nonlinearity. ``pfa`` is per source sample, ``holdoff`` in decimated ones."""
+    is_complex = complex_input and not options.envelope
+    live = 1 if options.envelope else channels
+    polarity = 1 if options.envelope else _POLARITIES[options.polarity]
+    longest = max(len(waveform.template) for waveform in waveforms)
+    size, hop, epoch = grid_for(waveforms)
+    check_size = fft.fft_size(longest + max(whitening.TAPS, longest // 8))
+    count = sum(map(len, omegas))
+    if count * 8 * (size + 9 * check_size) > MOST_BANK_BYTES:
+        raise InputError(
+            f"{count:,} frequency hypotheses of {longest:,} samples need over "
+            f"{MOST_BANK_BYTES >> 30} GiB: lower --max-offset, select a channel with --bandwidth, "
+            "or use --envelope"
+        )
+    trials = sum(threshold.trials(w.alpha, o, pfa) for w, o in zip(waveforms, omegas, strict=True))
+    trials /= decimation * (2 if polarity else 1)
+    bank = _make_bank(waveforms, omegas, check_size, holdoff)
+    bank.rows["log_trials"] = math.log(trials)
+    radial = model.radial(is_complex)
+    table, table_low, table_spacing, table_scale = _tabulate(model)
+    plan = Plan(
+        size=size,
+        hop=hop,
+        lead=whitening.TAPS,
+        check_size=check_size,
+        epoch=epoch if live == 1 and not model.paper else 0,
+        channels=channels,
+        complex_input=complex_input,
+        envelope=options.envelope,
+        is_complex=is_complex,
+        polarity=polarity,
+        searching=options.max_offset_hz > 0,
+        threshold=-math.log10(pfa),
+        min_match=float(options.min_match),
+        outlier=outlier_power(radial),
+        table_low=table_low,
+        table_spacing=table_spacing,
+    )
+    screens = threshold.screen_levels(min(pfa / trials, 0.5), is_complex, live)
+    shared = Shared(fft.twiddles(size), fit_curve(radial), table, screens)
+    return Setup(plan, bank, shared, _band(bank), table_scale)
+
+
+def _make_bank(
+    waveforms: Sequence[Waveform],
+    omegas: Sequence[Array],
+    check_size: int,
+    holdoff: int | None,
+) -> Bank:
+    """The parts that never change. Each thread adds its own taps, responses and weights."""
+    rows = np.zeros(sum(map(len, omegas)), ROW)
+    rows["template"] = np.repeat(np.arange(len(omegas)), [len(o) for o in omegas])
+    rows["omega"] = np.concatenate(omegas)
+    given, tapers = zeros(len(rows), 4, 2, check_size), zeros(len(waveforms), check_size)
+    for number, waveform in enumerate(waveforms):
+        length, mine = len(waveform.template), np.flatnonzero(rows["template"] == number)
+        powers, width = np.abs(waveform.alpha) ** 2, waveform.width
+        radius = min(peak_radius(length), length if holdoff is None else holdoff)
+        rows["length"][mine], rows["radius"][mine] = length, radius
+        rows["cell"][mine] = max(1, min(length // 2, radius))
+        rows["strong"][mine] = math.ceil(0.6 * powers.sum() ** 2 / (powers**2).sum())
+        rows["slack"][mine] = waveform.slack
+        tapers[number, :check_size] = _taper(min(max(length / 8, 4 * width), length), check_size)
+        kinds = with_derivatives(waveform)
+        for index in mine:
+            carrier = np.exp(1j * rows["omega"][index] * np.arange(length))
+            given[index] = to_planes(kinds * carrier, check_size)
+    return Bank(rows, given, given[:0], given[:0, 0], tapers, tapers[:0])
+
+
+def _taper(reach: float, size: int) -> Array:
+    """A lag window, flat for half its reach."""
+    lag = np.abs(np.fft.fftfreq(size, 1 / size))
+    return (1 + np.cos(np.pi * np.clip(2 * lag / reach - 1, 0, 1))) / 2
+
+
+def _band(bank: Bank) -> Array:
+    """The rows' mean power spectrum, smoothed to the whitener's resolution and in its order."""
+    bins = whitening.BINS
+    size = fft.fft_size(bank.rows["length"].max() + bins)
+    powers = sum(np.abs(np.fft.fft(row[0, 0] + 1j * row[0, 1], size)) ** 2 for row in bank.given)
+    lags = np.fft.ifft(powers)[np.fft.fftfreq(bins, 1 / bins).astype(int)]
+    smooth = lags * np.fft.ifftshift(np.hanning(bins + 1)[:-1])
+    return np.maximum(fft.response(smooth, bins)[0, :bins], 0)
+
+
+def _tabulate(model: Model) -> tuple[Array, float, float, float]:
+    """The paper's g less its mean under noise: the table, its start, its spacing and its scale."""
+    if not model.paper:
+        return np.zeros(0, np.float32), 0.0, 1.0, 1.0
+    width = math.sqrt(model.paper.kernel_variance)
+    low, high = model.paper.centres.min() - 8 * width, model.paper.centres.max() + 8 * width
+    points, spacing = np.linspace(
+        low, high, min(int(400 * (high - low) / width), 1 << 18), retstep=True
+    )
+    values = model.paper.g(points) - model.paper.null_mean
+    scale = float(np.abs(values).max()) / TABLE_PEAK
+    return (values / scale).astype(np.float32), float(low), float(spacing), scale

@@ -1,0 +1,146 @@
+"""What the detector's kernels read and write. Everything is allocated once, before the stream."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from streamdet.dsp.level import SCRATCH
+from streamdet.dsp.vector import LANES, zeros
+from streamdet.stream import Array
+
+
+class Plan(NamedTuple):
+    """The settings, fixed for a stream."""
+
+    size: int  # of a block, and of its FFT
+    hop: int
+    lead: int  # samples before a block's first position, for the whitener to settle
+    check_size: int  # of the FFT that holds one template
+    epoch: int  # blocks between fits of the whitener; 0 for no whitening
+    channels: int
+    complex_input: bool
+    envelope: bool
+    is_complex: bool  # of the samples that are correlated
+    polarity: int  # +1, −1, or 0 for either
+    searching: bool  # over several frequencies
+    threshold: float
+    min_match: float
+    outlier: float  # the power, over the noise's, at which g stops being linear
+    table_low: float
+    table_spacing: float
+
+
+ROW = np.dtype(
+    [
+        ("template", np.int64),
+        ("length", np.int64),
+        ("radius", np.int64),  # one peak is kept within this distance
+        ("cell", np.int64),  # and one is examined within this one
+        ("strong", np.int64),  # a window with this many outliers may hold a strong burst
+        ("omega", np.float64),  # the frequency hypothesis, radians per sample
+        ("log_trials", np.float64),  # ln of the independent tests per position, over all rows
+        ("slack", np.float64),  # how far the timing estimate may leave the peak
+        # The rest follows the whitener.
+        ("energy", np.float64),
+        ("sum", np.complex128),
+        ("level", np.complex128),  # the mean that the centred template lacks
+        ("centred_energy", np.float64),
+        ("freedom", np.float64),  # independent samples in a window
+        ("fitted", np.float64),  # how many of them fitting the template uses up
+        ("skew", np.float64),  # Σs³ / energy^1.5
+        ("peakiness", np.float64),  # Σ|s|⁴ / energy²
+    ],
+    align=True,
+)
+
+ALPHA, TEMPLATE, SLOPE, CURVATURE = range(4)
+
+
+class Bank(NamedTuple):
+    """One row for each template at each frequency."""
+
+    rows: Array  # of ROW
+    given: Array  # [row, ALPHA ... CURVATURE] planes; the last two are derivatives by delay
+    taps: Array  # the same, after the whitener
+    responses: Array  # [row] planes: alpha's spectrum
+    tapers: Array  # [template]: the lag window that smooths its power spectrum
+    weights: Array  # [row]: that spectrum, which weighs a residual's
+
+
+class Shared(NamedTuple):
+    """Tables that no kernel changes."""
+
+    twiddles: Array
+    curve: Array
+    table: Array  # the paper's g; empty for every other design
+    screens: Array  # [live channels]: the summed |correlation|² / variance worth examining
+
+
+MEMORY = np.dtype(
+    [
+        ("whitening", np.bool_),
+        ("trained_energy", np.float64),  # of the block that the whitener was fitted to
+        ("quietest_energy", np.float64),  # of the epoch so far
+        ("nonfinite", np.int64),
+        ("noise", np.float64),
+        ("best_screen", np.float64),
+        ("best_score", np.float64),
+    ],
+    align=True,
+)
+
+
+class Work(NamedTuple):
+    """One block on its way through. The first axis of most arrays is the channel."""
+
+    memory: Array  # one MEMORY: all that passes from block to block, with ``quietest``
+    quietest: Array
+    whitening: Array  # the whitener's response
+    raw: Array
+    clean: Array  # rotated, freed of DC and whitened
+    noise: Array  # power; 0 for a dead channel
+    shaped: Array  # the view: after a nonlinearity
+    means: Array  # what the view has lost before correlation
+    counts: Array  # cumulative outliers, by vector
+    ceilings: Array
+    energy: Array  # cumulative, of the view
+    spectrum: Array
+    output: Array  # of the correlator, for one row
+    screen: Array
+    cells: Array  # [template, cell]: score, position and row of the best verified peak
+    window: Array  # planes of one template's length
+    weights: Array
+    fits: Array  # per channel: gain and residual variance
+    scratch: Array
+
+
+HIT = ("sample", "template", "score", "match", "snr", "omega", "fraction")
+"""The first columns of the scan's results. Each channel's complex gain follows."""
+
+
+def make_work(plan: Plan, rows: Array) -> Work:
+    """Room for one thread."""
+    size, live = plan.size, 1 if plan.envelope else plan.channels
+    raw, spectrum = zeros(plan.channels, 2, size), zeros(live, 2, size)
+    return Work(
+        memory=np.zeros(1, MEMORY),
+        quietest=zeros(2, size),
+        whitening=zeros(2, size),
+        raw=raw,
+        clean=raw[:1] if live == 1 else zeros(live, 2, size),
+        noise=np.zeros(live),
+        shaped=zeros(live, 2, size),
+        means=np.zeros(live, np.complex128),
+        counts=np.zeros((live, size // LANES + 1), np.int64),
+        ceilings=zeros(size // LANES),
+        energy=zeros(live, size + LANES),
+        spectrum=spectrum,
+        # With one row the spectrum is used once, and sharing its memory spares the cache.
+        output=spectrum if len(rows) == 1 else zeros(live, 2, size),
+        screen=zeros(live, size),
+        cells=np.zeros((rows["template"].max() + 1, size // rows["cell"].min() + 1, 3)),
+        window=zeros(2, 2, plan.check_size),
+        weights=zeros(live, plan.check_size),
+        fits=np.zeros((live, 2), np.complex128),
+        scratch=zeros(SCRATCH),
+    )

@@ -1,0 +1,39 @@
+"""The detector's inner quantities along a whole array, for tests and pictures."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from streamdet.detector.detector import Detector, as_models, detect
+from streamdet.dsp.fir import Fir
+from streamdet.dsp.framing import layout_of
+from streamdet.kfda.model import Model
+from streamdet.stream import Array
+
+Correlation = Fir  # output n is the plain correlation with the window that starts at n
+
+
+def statistic(model: Model, samples: Array) -> Array:
+    """``Σ conj(α_k) g(r[n + k])`` for each window, as the detector computes it before normalising.
+
+    For the paper's preset this is β'Kα. Otherwise g acts on the cleaned samples, in units of the
+    noise level.
+    """
+    is_complex, channels = layout_of(samples)
+    detector = Detector(model)
+    detector.prepare(is_complex, channels)
+    trace = np.zeros(max(len(samples) - len(model.alpha) + 1, 0), np.complex64)
+    scale = detector.record_statistic(trace).table_scale * math.sqrt(np.mean(abs(model.alpha) ** 2))
+    detector.process(samples)
+    detector.flush()
+    offset = model.paper.null_mean * model.alpha.sum() if model.paper else 0.0
+    return (trace if is_complex else trace.real) * scale + offset
+
+
+def scores(templates: Any, samples: Array, **options: Any) -> tuple[Array, Array]:
+    """The positions and scores of the peaks, down to those that noise gives every few windows."""
+    models = as_models(templates)
+    pfa = min(1e-2, 1 / max(len(model.template) for model in models))
+    peaks = detect(samples, models, **options | {"pfa": pfa, "false_alarms": None})
+    return np.array([p.sample for p in peaks], int), np.array([p.score for p in peaks])

@@ -1,0 +1,156 @@
+"""Judges a position that passed the screen. Under H0 it holds noise, or some other signal.
+
+There are two tests of the correlation, and they share the false-alarm rate.
+
+*Steady*: against the correlator's output in the rest of the block. This is as sensitive as a
+matched filter that knows the noise, but holds only if the window is like the rest of the block.
+
+*Local*: against what remains in the window once the template and a mean are fitted, with the
+residual's spectrum weighted by the template's. This costs degrees of freedom, but holds inside a
+payload, under a tone and across a step in gain.
+"""
+
+import math
+
+from streamdet.detector.state import ALPHA, Bank, Plan, Work
+from streamdet.detector.tails import against_reference, against_residual, compiled_log_tail
+from streamdet.dsp import fft
+from streamdet.dsp.jit import inline, step
+from streamdet.dsp.planes import clear, first, moments
+from streamdet.dsp.vector import LANES, conj, load, power, splat, store, total
+from streamdet.stream import Array
+
+# Shares of the false-alarm rate. They add up to over 1 because the tests mostly agree.
+_STEADY, _LOCAL = 0.8, 0.25
+_LIMITER = 0.1  # of those, for the second view
+_DOUBT = 2.5  # standard deviations by which a window may be louder than the block
+_LEAD_IN = 256
+
+
+@inline
+def _squared(value: complex) -> float:
+    return value.real**2 + value.imag**2
+
+
+@step
+def _fit_window(
+    plan: Plan, bank: Bank, index: int, x: Array, n: int, table: Array, residual: Array
+) -> tuple[complex, complex, float, float]:
+    """Returns the correlation, the centred correlation, its variance and its terms' kurtosis."""
+    row, alpha, weights = bank.rows[index], bank.taps[index, ALPHA], bank.weights[index]
+    products = samples = splat(0j)
+    second = fourth = energy = splat(0.0)
+    for k in range(0, row.length, LANES):
+        value = first(row.length - k, load(x, n + k))
+        product = value * conj(load(alpha, k))
+        products += product
+        samples += value
+        energy += power(value)
+        second += power(product)
+        fourth += power(product) * power(product)
+    correlation = total(products)
+    centred = correlation - row.level.conjugate() * total(samples)
+    gain = centred * (1 / row.centred_energy)
+    mean = total(samples) * ((row.centred_energy < row.energy) / row.length) - gain * row.level
+
+    left = underneath = splat(0.0)
+    for k in range(0, row.length, LANES):
+        error = first(row.length - k, load(x, n + k) - load(alpha, k) * gain - mean)
+        store(residual, k, error)
+        left += power(error)
+        underneath += power(error) * power(load(alpha, k))
+    clear(residual, row.length, plan.check_size)
+    fft.forward(residual, residual, plan.check_size, table)
+    weighted = splat(0.0)
+    for k in range(0, plan.check_size, LANES):
+        weighted += power(load(residual, k)) * load(weights, k)
+    # Impulses that land on a pulsed template's pulses count for more than their share.
+    crowding = total(underneath) * row.length / (row.energy * total(left) + 1e-30)
+    rounding = 1e-7 * (total(energy) + 1e-3) * row.energy / row.length
+    variance = total(weighted) * max(crowding, 1.0) + rounding
+    kurtosis = total(fourth) * row.length / (total(second) ** 2 + 1e-30)
+    return correlation, centred, variance, kurtosis
+
+
+@step
+def _moments_around(x: Array, begin: int, end: int, low: int, high: int) -> tuple[float, ...]:
+    """The count, and the means of ``moments``, over a range less its part from low to high."""
+    left, right = moments(x, begin, low), moments(x, high, end)
+    count = max(low - begin, 0) + max(end - high, 0) + 1e-9
+    second = (left[0] + right[0]) / count + 1e-20
+    return count, second, (left[1] + right[1]) / count, (left[2] + right[2]) / count
+
+
+@step
+def _weigh_channel(
+    plan: Plan, bank: Bank, work: Work, table: Array, index: int, c: int, n: int, valid: range
+) -> tuple[float, float]:
+    """One channel's evidence by the steady test and by the local test."""
+    row, view, energy = bank.rows[index], work.shaped[c], work.energy[c]
+    length, shape = row.length, 1.0 if plan.is_complex else 0.5
+    gaussian_kurtosis = 1 + 1 / shape
+    correlation, centred, variance, kurtosis = _fit_window(
+        plan, bank, index, view, n, table, work.window[0]
+    )
+    _, level, third, fourth = _moments_around(
+        view, valid.start, valid.stop + length - 1, n, n + length
+    )
+    # Skewed noise, such as an envelope's, has one long tail.
+    skew = 0.0 if plan.is_complex else row.skew * third / level**1.5
+    skew = max(math.copysign(1.0, centred.real) * skew, 0.0) / 3
+
+    freedom = max(row.freedom - row.fitted, 1.0)
+    variance *= row.freedom / freedom
+    ratio = _squared(centred) / variance
+    ratio /= 1 + skew * math.sqrt(min(ratio, 50.0))
+    roundness = min(kurtosis / gaussian_kurtosis, 1.0)
+    local = shape * against_residual(ratio, freedom, roundness) * (1 - (1 - shape) / freedom)
+
+    count, reference, _, _ = _moments_around(
+        work.output[c], valid.start, valid.stop, n - length + 1, n + length
+    )
+    reference_freedom = count * row.freedom / length
+    correlation -= work.means[c] * row.sum.conjugate()
+    kept = row.centred_energy / row.energy
+    louder = variance > reference * kept * (1 + _DOUBT / (2 * math.sqrt(shape * freedom))) ** 2
+    # An on-off payload matches the template's mean, but not the rest of it.
+    lopsided = shape * _squared(centred - kept * correlation) > 7 * reference * kept * (1 - kept)
+    if reference_freedom < freedom or louder or (lopsided and kept < 0.99):
+        return local, local
+    # After a step up in level, the block's average is too low.
+    at = n - _LEAD_IN if n - _LEAD_IN >= valid.start else n + length
+    nearby = (energy[min(at + _LEAD_IN, plan.size)] - energy[at]) / (_LEAD_IN * level)
+    if nearby > 1 + _DOUBT / math.sqrt(shape * _LEAD_IN):
+        reference *= nearby
+    excess = (fourth / level**2 - gaussian_kurtosis) * row.peakiness
+    excess *= length / row.freedom if excess > 0 else 1.0
+    ratio = _squared(correlation) / reference
+    ratio /= 1 + skew * math.sqrt(min(ratio, 50.0))
+    heaviness = 1 / reference_freedom + excess / (2 if plan.is_complex else 6)
+    return shape * against_reference(ratio, heaviness), local
+
+
+@step
+def score(
+    plan: Plan,
+    bank: Bank,
+    work: Work,
+    table: Array,
+    index: int,
+    n: int,
+    valid: range,
+    limited: bool,
+) -> float:
+    """−log10 of the chance that noise does as well at one position, by any row, view or test."""
+    steady = local = shape = 0.0
+    for c in range(len(work.noise)):
+        if work.noise[c] > 0:
+            evidence = _weigh_channel(plan, bank, work, table, index, c, n, valid)
+            steady, local = steady + evidence[0], local + evidence[1]
+            shape += 1.0 if plan.is_complex else 0.5
+    log_chance = min(
+        compiled_log_tail(steady, shape) - math.log(_STEADY),
+        compiled_log_tail(local, shape) - math.log(_LOCAL),
+    )
+    log_chance += bank.rows[index].log_trials - limited * math.log(_LIMITER)
+    return -log_chance / math.log(10)
