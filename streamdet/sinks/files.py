@@ -1,9 +1,13 @@
 """Choose a file sink by its name."""
 
+from collections.abc import Iterable
 from pathlib import Path
 
+from streamdet.output import check_destination
 from streamdet.sinks import recorders, records, sigmf
 from streamdet.sinks.base import Product, Sink
+from streamdet.sources.containers.sigmf import pair
+from streamdet.sources.files import antenna_paths
 from streamdet.stream import InputError
 
 _RECORD_SINKS = {
@@ -24,12 +28,15 @@ _RECORDERS = {
 }
 
 
-def open_file_sink(spec: str, product: Product, *, overwrite: bool = False) -> Sink:
+def open_file_sink(
+    spec: str, product: Product, *, overwrite: bool = False, inputs: Iterable[str | Path] = ()
+) -> Sink:
     """The sink for a file, for a folder of bursts, or for "-" (standard output)."""
     if spec == "-":
         return records.StdoutSink() if product == "events" else recorders.StdoutRecorder()
     path = Path(spec)
     suffix = path.suffix.lower()
+    _spare_inputs(path, product, inputs)
     if product == "samples":
         if spec.endswith("/") or (suffix and suffix in _RECORD_SINKS.keys() - _RECORDERS.keys()):
             raise InputError(f"cannot record samples to {spec}: use .cf32, .npy, .wav or .sigmf")
@@ -42,3 +49,13 @@ def open_file_sink(spec: str, product: Product, *, overwrite: bool = False) -> S
             "or FOLDER/ for each burst's samples"
         )
     return _RECORD_SINKS[suffix](path, overwrite)
+
+
+def _spare_inputs(path: Path, product: Product, inputs: Iterable[str | Path]) -> None:
+    """Either name of a SigMF pair stands for both files."""
+    read = [file for spec in inputs for named in antenna_paths(spec) for file in pair(named)]
+    written = pair(path) if product == "samples" else [path]
+    if path.is_dir() and product == "events":
+        written = list(path.glob(sigmf.BURSTS))
+    for target in written:
+        check_destination(target, overwrite=True, inputs=read)

@@ -17,6 +17,8 @@ from streamdet.sources.layout import Layout
 from streamdet.stream import Chunk, Detection, Event, Gap, InputError, Retune, StreamInfo
 from streamdet.units import Time, format_time, parse_time, time_at
 
+BURSTS = "burst-*.sigmf-*"
+
 _EXTENSION = {"name": "streamdet", "version": "1.0.0", "optional": True}
 _LAST_TIME_S = 253402300799  # the end of the year 9999
 
@@ -138,11 +140,12 @@ class AnnotationSink(FileSink):
         captures = [_core(sample_start=0, global_index=0, frequency=feed.info.frequency_hz)]
         data: dict[str, Any] = {"metadata_only": True}
         if layout:
-            captures, trailing_bytes = _captures(layout)
+            captures = _captures(layout)
             if layout.datatype.name[1:4] not in ("i24", "i64", "u64", "f16"):
                 datatype = layout.datatype
-                if not layout.unpack and layout.path.parent.samefile(self.path.parent):
-                    data = {"dataset": layout.path.name, "trailing_bytes": trailing_bytes or None}
+                if span := _span(layout, self.path.parent):
+                    captures[0] |= _core(header_bytes=span[0] or None)
+                    data = {"dataset": layout.path.name, "trailing_bytes": span[1] or None}
         # Annotations count the samples in the file; detections count the lost ones too.
         self._indices = [capture["core:global_index"] for capture in captures]
         self._starts = [capture["core:sample_start"] for capture in captures]
@@ -160,26 +163,40 @@ class AnnotationSink(FileSink):
             self.file.add(_annotation(event, start, event.length))
 
 
-def _captures(layout: Layout) -> tuple[list[dict[str, Any]], int]:
-    """A capture segment for each of a file's own, and the number of bytes after the last."""
+def _captures(layout: Layout) -> list[dict[str, Any]]:
+    """A capture segment for the start of a file, and for each gap and retune in it."""
     captures: list[dict[str, Any]] = []
-    frame_bytes = layout.datatype.sample_bytes * layout.channels
-    frequency_hz, start, lost, end = layout.frequency_hz, 0, 0, 0
+    frequency_hz, start, lost = layout.frequency_hz, 0, 0
     for segment in layout.segments():
+        retuned = segment.frequency_hz not in (None, frequency_hz)
+        frequency_hz = segment.frequency_hz if retuned else frequency_hz
         lost += segment.lost or 0
-        frequency_hz = frequency_hz if segment.frequency_hz is None else segment.frequency_hz
-        captures.append(
-            _core(
-                sample_start=start,
-                global_index=start + lost,
-                header_bytes=segment.offset - end or None,
-                frequency=frequency_hz,
-                datetime=_datetime(segment.time or (None if captures else layout.time)),
+        if not captures or segment.lost != 0 or retuned:
+            captures.append(
+                _core(
+                    sample_start=start,
+                    global_index=start + lost,
+                    frequency=frequency_hz,
+                    datetime=_datetime(segment.time or (None if captures else layout.time)),
+                )
             )
-        )
-        count = segment.size // frame_bytes
-        start, end = start + count, segment.offset + count * frame_bytes
-    return captures, max(layout.path.stat().st_size - end, 0)
+        start += segment.size // (layout.datatype.sample_bytes * layout.channels)
+    return captures
+
+
+def _span(layout: Layout, folder: Path) -> tuple[int, int] | None:
+    """The bytes before and after the samples, if metadata in this folder can name their file.
+
+    Headers between the samples rule that out, since the sigmf package reads them as samples.
+    """
+    if layout.unpack or not layout.path.parent.samefile(folder):
+        return None
+    first = end = next(iter(layout.segments())).offset
+    for segment in layout.segments():
+        if segment.offset != end:
+            return None
+        end += segment.size
+    return first, max(layout.path.stat().st_size - end, 0)
 
 
 class BurstSink(Sink):
@@ -190,7 +207,7 @@ class BurstSink(Sink):
     def __init__(self, folder: Path, overwrite: bool) -> None:
         if folder.exists() and not folder.is_dir():
             raise InputError(f"{folder} is a file: name a folder for the bursts")
-        if not overwrite and any(folder.glob(f"burst-*{META}")):
+        if not overwrite and any(folder.glob(BURSTS)):
             raise InputError(f"{folder} holds bursts: choose another folder, or give --overwrite")
         self._folder = folder
         self._overwrite = overwrite

@@ -43,7 +43,7 @@ def open_file(
     read), ``start`` and ``length`` (None for a pipe).
     """
     datatype = None if format is None or format.lower() in _CONTAINERS else parse_datatype(format)
-    paths = _antenna_paths(path)
+    paths = antenna_paths(path)
     if len(paths) == 1 and (path == "-" or paths[0].is_fifo() or paths[0].is_char_device()):
         named = read_name(paths[0])
         if (datatype := datatype or named.datatype) is None:
@@ -108,7 +108,8 @@ def _first(*values: Any) -> Any:
     return next((value for value in values if value is not None), None)
 
 
-def _antenna_paths(spec: str | Path | Sequence[str | Path]) -> list[Path]:
+def antenna_paths(spec: str | Path | Sequence[str | Path]) -> list[Path]:
+    """The files that a source names: one, or several joined by commas."""
     if not isinstance(spec, str | Path):
         return [Path(name) for name in spec]
     if "," in str(spec) and not Path(spec).exists():

@@ -5,7 +5,6 @@ import mmap
 import os
 import sys
 from collections.abc import Iterator
-from contextlib import suppress
 from functools import cached_property
 from typing import IO
 
@@ -18,8 +17,7 @@ from streamdet.units import parse_samples, time_at
 
 _WINDOW_BYTES = 1 << 24  # mapped at a time
 _SMALLEST_MAP_BYTES = 1 << 16  # below this, a copy is quicker
-_CONVERTED_BYTES = 1 << 20  # of float32 at a time, so that its reader finds it in the cache
-_MADV_POPULATE_READ = 22  # Linux 5.14: enter a window's pages in one call, not fault by fault
+_CONVERTED_BYTES = 1 << 22  # of float32 at a time, so that its reader finds it in the cache
 
 log = logging.getLogger("streamdet")
 
@@ -140,12 +138,10 @@ class FileSource:
         elif os.fstat(file.fileno()).st_size >= offset + size:
             skip = offset % mmap.ALLOCATIONGRANULARITY
             # A private map is writable, so kernels need no second build for read-only arrays.
+            # Populating it ahead is slower than the system's own faults, which map in bulk.
             pages = mmap.mmap(
                 file.fileno(), skip + size, access=mmap.ACCESS_COPY, offset=offset - skip
             )
-            if sys.platform == "linux":
-                with suppress(OSError):
-                    pages.madvise(_MADV_POPULATE_READ)
             return np.frombuffer(pages, np.uint8, size, skip)
         raise InputError(f"{self.layout.path} shrank while it was read: let its writer finish")
 

@@ -26,7 +26,7 @@ def read_template(
     if format is None and suffix in TEXT_SUFFIXES and path.is_file():
         samples, stated_hz = read_text(path)
     elif suffix == ".npy" and path.is_file():
-        samples, stated_hz = _read_array(path), read_name(path).rate_hz
+        samples, stated_hz = from_columns(read_array(path), path), read_name(path).rate_hz
     else:
         samples, stated_hz = _read_capture(path, format)
     _check_length(len(samples), path)
@@ -45,7 +45,7 @@ def _check_length(length: int, path: Path) -> None:
         )
 
 
-def _read_array(path: Path) -> Array:
+def read_array(path: Path) -> Array:
     """Unlike a capture's, a template's integers are taken as they stand: 0 and 1 mean 0 and 1."""
     shape, fortran, dtype, offset = npy.read_header(path)
     count = math.prod(shape)
@@ -53,7 +53,7 @@ def _read_array(path: Path) -> Array:
     if path.stat().st_size < offset + count * dtype.itemsize:
         raise InputError(f"{path} is cut short: save it again")
     values = np.fromfile(path, dtype, count, offset=offset)
-    return from_columns(values.reshape(shape, order="F" if fortran else "C"), path)
+    return values.reshape(shape, order="F" if fortran else "C")
 
 
 def _read_capture(path: Path, format: str | None) -> tuple[Array, float | None]:

@@ -12,6 +12,7 @@ from streamdet.sources.formats import Datatype
 from streamdet.sources.layout import Layout, Segment
 from streamdet.stream import InputError
 from streamdet.units import Time, advance
+from streamdet.wire import pmt
 
 _HEADER_BYTES = 149
 
@@ -100,8 +101,6 @@ def _headers(path: Path, header_path: Path) -> Iterator[tuple[_Header, int, int]
 
 def _read_header(descriptor: int, position: int, end: int, path: Path) -> _Header | None:
     """The header at a position, or None if the file ends within it."""
-    from streamdet.wire import pmt
-
     if position + _HEADER_BYTES > end:
         return None
     try:

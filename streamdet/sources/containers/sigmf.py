@@ -57,6 +57,12 @@ def sibling(path: Path, suffix: str) -> Path:
     return path.with_suffix(suffix.upper() if path.suffix.isupper() else suffix)
 
 
+def pair(path: Path) -> list[Path]:
+    """Both files of the pair that this name belongs to, or just the name if it is no such name."""
+    is_paired = path.suffix.lower() in (META, DATA)
+    return [sibling(path, META), sibling(path, DATA)] if is_paired else [path]
+
+
 def read_pair(path: Path) -> Layout:
     """Parse a recording, given either of its files."""
     meta_path = sibling(path, META) if path.suffix.lower() != META else path

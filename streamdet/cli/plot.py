@@ -1,0 +1,62 @@
+"""streamdet plot"""
+
+import logging
+from contextlib import closing
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from streamdet.cli.options import DetectorFlags, FileFlags, ModelFlags, Spec
+from streamdet.evaluation import capture_plot
+from streamdet.evaluation.diagnosis import likely_cause
+from streamdet.evaluation.overview import survey
+from streamdet.evaluation.picture import check_picture, picture
+from streamdet.flow.inputs import open_input
+from streamdet.sources.open import is_file, open_source
+from streamdet.stream import InputError
+
+log = logging.getLogger("streamdet")
+
+
+def plot(
+    source: Spec,
+    /,
+    *,
+    output: Annotated[Path | None, Parameter(name=["--output", "-o"])] = None,
+    overwrite: bool = False,
+    wanted: ModelFlags = ModelFlags(),
+    reading: FileFlags = FileFlags(),
+    detector: DetectorFlags = DetectorFlags(),
+) -> None:
+    """Draw a capture's spectrogram and, with a template or a model, its scores and detections.
+
+    Parameters
+    ----------
+    source
+        A capture of any length. A source without an end needs --duration.
+    output
+        The picture: .png, .svg or .pdf. The default is the capture's name with .png, here.
+    overwrite
+        Replace the picture if it exists.
+    """
+    name = Path(source).name if is_file(source) else source
+    output = output or Path(f"{Path(name).stem if is_file(source) else 'plot'}.png")
+    check_picture(output, overwrite=overwrite, inputs=[source, *wanted.model, *wanted.template])
+    models = wanted.load() if wanted != ModelFlags() else []
+    options = detector.keywords()
+    with open_input(source, **reading.keywords()) as opened:
+        if opened.feed.live and not reading.duration:
+            raise InputError(f"{source} has no end: give --duration")
+        overview = survey(opened.items, opened.feed.info, opened.length, models, **options)
+    result, note = f"{overview.end - overview.start:,} samples", ""
+    if models:
+        result = f"{overview.count:,} detection{'' if overview.count == 1 else 's'}"
+    if models and not overview.count:
+        note = f"Best score {overview.best_score:.1f}, threshold {overview.threshold:.1f}."
+        if is_file(source) and opened.length:
+            with closing(open_source(source, **reading.keywords())) as again:
+                note += f" Likely cause: {likely_cause(again, models, **options)}"
+    with picture(output, capture_plot.INCHES, overwrite=overwrite) as figure:
+        capture_plot.draw(figure, overview, f"{name}: {result}", note)
+    log.info("%s", f"{output}: {result}. {note}".strip())

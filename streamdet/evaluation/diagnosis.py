@@ -1,0 +1,147 @@
+"""Why nothing was found. Each suspicion is tried on an excerpt, and the detector judges it."""
+
+import heapq
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from typing import Any
+
+import numpy as np
+
+from streamdet.detector.detector import Detector
+from streamdet.dsp.resample import resample
+from streamdet.kfda.model import Model
+from streamdet.sources.blocks import blocks
+from streamdet.stream import Array, InputError, Source
+from streamdet.templates.carrier import carrier_offset
+
+_SCANNED_SAMPLES = 1 << 25
+_BLOCK = 1 << 15
+_KEPT_BLOCKS = 4
+_CANDIDATES = 32
+_SWAPPED = "I and Q are swapped: mirror the template with 'streamdet template --conjugate'"
+
+
+def likely_cause(source: Source, models: Sequence[Model], **options: Any) -> str:
+    """One line with the cause and its remedy. ``options`` are those the detector was given."""
+    options = options | {"rate_hz": options.get("rate_hz") or source.info.rate_hz, "threads": 1}
+    templates = [_at_rate(model, options["rate_hz"]) for model in models]
+    samples = _loudest(source, max(_BLOCK, 8 * max(map(len, templates))))
+    if len(samples) < min(map(len, templates)):
+        return "the capture is shorter than the template"
+    if not samples.any():
+        return "the samples are all zero"
+    if np.mean(~(abs(samples) < 1e12)) > 0.01:
+        return "many samples are huge or not finite, so they may not be floats: check --format"
+    samples = np.nan_to_num(samples, posinf=0, neginf=0)
+    for cause, trial, changes in _suspicions(samples, templates, options):
+        if _finds(trial, models, options | changes):
+            return cause
+    return (
+        "no trace of the template at any frequency offset, with I and Q either way round: "
+        "the signal is absent or too weak, or --format, --rate or the template is wrong"
+    )
+
+
+def _at_rate(model: Model, rate_hz: float | None) -> Array:
+    if rate_hz and model.rate_hz and rate_hz != model.rate_hz:
+        return resample(model.template, rate_hz / model.rate_hz)
+    return model.template
+
+
+def _loudest(source: Source, size: int) -> Array:
+    """The few blocks with the most signal, joined in order."""
+    kept: list[tuple[float, int, Array]] = []
+    for number, block in enumerate(islice(blocks(source, size), _SCANNED_SAMPLES // size)):
+        with np.errstate(all="ignore"):
+            level = float(np.nan_to_num(abs(block.samples[::31]).sum(), nan=np.inf))
+        if len(kept) < _KEPT_BLOCKS or level > kept[0][0]:
+            keep = heapq.heappush if len(kept) < _KEPT_BLOCKS else heapq.heapreplace
+            keep(kept, (level, number, block.samples.copy()))
+    kept.sort(key=lambda entry: entry[1])
+    return np.concatenate([samples for _, _, samples in kept] or [np.empty(0)])
+
+
+def _finds(samples: Array, models: Sequence[Model], options: dict[str, Any]) -> bool:
+    try:
+        detector = Detector(models, **options)
+        return bool(detector.process(samples) + detector.flush())
+    except InputError:  # these options do not suit this stream
+        return False
+
+
+def _suspicions(
+    samples: Array, templates: list[Array], options: dict[str, Any]
+) -> Iterator[tuple[str, Array, dict[str, Any]]]:
+    """Causes, each with the samples and the options that would undo it."""
+    if options.get("min_match"):
+        yield "--min-match rejects every candidate: lower it", samples, {"min_match": 0.0}
+    if options.get("polarity", "either") != "either":
+        yield "the bursts have the other sign: change --polarity", samples, {"polarity": "either"}
+    if np.iscomplexobj(samples):
+        centred = {"offset_hz": 0.0, "max_offset_hz": 0.0}
+        for swapped, offset in _carriers(samples, templates):
+            turn = np.exp(-2j * np.pi * offset * np.arange(len(samples))).astype(np.complex64)
+            trial = ((samples.conj() if swapped else samples).T * turn).T
+            # A mirrored template meets the capture as it is, at the mirrored offset.
+            offset = -offset if swapped else offset
+            causes = [_SWAPPED] if swapped else []
+            if abs(offset) * max(map(len, templates)) > 0.25 or options.get("offset_hz"):
+                causes.append(_off_centre(offset, options["rate_hz"]))
+            if causes:
+                yield "; and ".join(causes), trial, centred
+        if not options.get("envelope") and all(
+            abs(t).std() > 0.3 * abs(t).mean() for t in templates
+        ):
+            yield "only the envelope matches: add --envelope", samples, {"envelope": True}
+    for factor in (2.0, 0.5):
+        cause = f"the capture has {factor:g} times the template's sample rate: check --rate"
+        if samples.ndim == 1:
+            yield cause, resample(samples, 1 / factor), {}
+
+
+def _off_centre(offset: float, rate_hz: float | None) -> str:
+    if rate_hz is None:
+        return (
+            f"a frequency offset of {offset:+.3g} of the sample rate: give --rate and --max-offset"
+        )
+    hz = offset * rate_hz
+    return (
+        f"a frequency offset of {hz:+,.0f} Hz: "
+        f"try --max-offset {float(f'{1.5 * abs(hz):.2g}'):g}, or --offset {hz:.0f}"
+    )
+
+
+def _carriers(samples: Array, templates: list[Array]) -> list[tuple[bool, float]]:
+    """The best carrier offset with I and Q as they are and swapped, the likelier first."""
+    antenna = samples if samples.ndim == 1 else samples[:, 0]
+    antenna = antenna - antenna.mean()
+    best = {
+        swapped: max(
+            (fit for template in templates for fit in _fits(trial, template)),
+            key=lambda fit: fit[1],
+            default=(0.0, 0.0),
+        )
+        for swapped, trial in ((False, antenna), (True, antenna.conj()))
+    }
+    order = (True, False) if best[True][1] > 1.05 * best[False][1] else (False, True)
+    return [(swapped, best[swapped][0]) for swapped in order]
+
+
+def _fits(samples: Array, template: Array) -> Iterator[tuple[float, float]]:
+    """Offset and match at the likeliest places, which a lag product finds whatever the offset."""
+    length = len(template)
+    if len(samples) < length:
+        return
+    echo = abs(np.fft.ifft(abs(np.fft.fft(template, 2 * length)) ** 2))[: length // 4 + 1]
+    lag = max(int(np.argmax(echo < 0.5 * echo[0])), 1) if echo.min() < 0.5 * echo[0] else len(echo)
+    # The root of each product keeps an impulse from outweighing a burst.
+    products = samples[lag:] * samples[:-lag].conj()
+    products /= np.sqrt(abs(products)) + 1e-30
+    pattern = template[lag:] * template[:-lag].conj()
+    size = 1 << (len(products) - 1).bit_length()
+    spectrum = np.fft.fft(products, size) * np.fft.fft(pattern - pattern.mean(), size).conj()
+    strength = abs(np.fft.ifft(spectrum))[: len(samples) - length + 1]
+    for _ in range(_CANDIDATES):
+        at = int(strength.argmax())
+        strength[max(at - lag, 0) : at + lag + 1] = 0
+        yield carrier_offset(samples[at : at + length], template)
