@@ -93,7 +93,7 @@ class SourceFlags(FileFlags):
     realtime: bool = False
 
 
-@Parameter(name="*", group="Channel")
+@Parameter(name="*", group="Detector")
 @dataclass(frozen=True, kw_only=True)
 class ChannelFlags(Flags):
     """A narrow channel within the stream.

@@ -1,5 +1,6 @@
 """What the streaming commands share: open the sinks, run the pump, show how it goes."""
 
+import logging
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
@@ -16,7 +17,6 @@ from streamdet.flow.meter import Meter
 from streamdet.flow.pump import pump
 from streamdet.flow.stages import Stage
 from streamdet.flow.stopping import stop
-from streamdet.output import check_destination
 from streamdet.sinks.base import Product, Sink
 from streamdet.sinks.open import open_sink
 from streamdet.stream import InputError, StreamInfo
@@ -28,17 +28,16 @@ class Session:
 
     sinks: Sequence[Sink]
     meter: Meter
-    output: OutputFlags
+    status_interval_s: float | None
     complete: bool = True  # what the sinks are told at the end
 
     def run(self, source: Input, stage: Stage) -> None:
         """Pump one source to its end."""
-        _protect(source.paths, self.output)
         feed = replace(source.feed, info=stage.info)
         for sink in self.sinks:
             sink.begin(feed)
         self.meter.full_scale = source.feed.info.full_scale
-        status = Status(self.meter, stage, self.sinks, source.length, self.output.status)
+        status = Status(self.meter, stage, self.sinks, source.length, self.status_interval_s)
         with closing(status):
             pump(source.items, stage, self.sinks, self.meter, live=feed.live, tick=status.tick)
         # A signal is how a live stream ends, whereas it cuts a replay short.
@@ -56,23 +55,23 @@ def open_session(
     specs = output.to or ("-",)
     if len({Path(spec).resolve() for spec in specs}) < len(specs):
         raise InputError("a destination is given twice: give each --to once")
-    _protect(inputs, output)
     sinks: list[Sink] = []
-    session = Session(sinks, Meter(), output)
+    session = Session(sinks, Meter(), output.status)
     with ExitStack() as stack:
         for spec in specs:
             if spec == "-" and product == "events" and sys.stdout.isatty():
                 sinks.append(TableSink())
             else:
-                sinks.append(open_sink(spec, product, overwrite=output.overwrite))
+                sinks.append(open_sink(spec, product, overwrite=output.overwrite, inputs=inputs))
             stack.push(partial(_close, sinks[-1], session))
         yield session
     summarise(session.meter, product)
 
 
-def _protect(inputs: Sequence[str | Path], output: OutputFlags) -> None:
-    for path in filter(Path.is_file, map(Path, output.to)):
-        check_destination(path, overwrite=True, inputs=inputs)
+def introduce(source: Input) -> None:
+    """Say what was understood of a source."""
+    if source.description:
+        logging.getLogger("streamdet").info("%s", source.description)
 
 
 def _close(sink: Sink, session: Session, error: object, *_: object) -> None:
@@ -87,4 +86,5 @@ def stream(
         open_session(output, "samples", [spec]) as session,
         open_input(spec, **reading.keywords()) as source,
     ):
+        introduce(source)
         session.run(source, make_stage(source.feed.info))

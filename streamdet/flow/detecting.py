@@ -1,25 +1,49 @@
 """The detector as a stage: it adds time and file to each event, and keeps samples if asked."""
 
 import math
+import os
+import sys
 from collections import deque
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from msgspec.structs import replace
 
+from streamdet.detector.detector import Detector
 from streamdet.flow.history import History
 from streamdet.flow.stages import Burst, Output, Stage
+from streamdet.kfda.model import Model
 from streamdet.stream import Chunk, Detection, Event, Gap, Retune, StreamInfo
 from streamdet.units import format_time
 from streamdet.wire.clock import Clock
 
 
+def cores() -> int:
+    """How many this process may use."""
+    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+
+
+@dataclass(frozen=True)
+class Search:
+    """What to look for, and every detector option but the sample rate."""
+
+    models: Sequence[Model]
+    options: dict[str, Any]
+
+    def detector(self, info: StreamInfo) -> Detector:
+        """A detector for this stream, compiled and ready."""
+        detector = Detector(self.models, rate_hz=info.rate_hz, **self.options)
+        detector.prepare(info.is_complex, info.channels)
+        return detector
+
+
 class Detecting(Stage):
-    """`make_detector` takes a sample rate; `wanted` holds each sink's `wants`."""
+    """`wanted` holds each sink's `wants`. Events name `file`; bursts have `margin` either side."""
 
     def __init__(
         self,
-        make_detector: Callable[[float | None], Any],
+        search: Search,
         info: StreamInfo,
         wanted: Collection[str] = (),
         *,
@@ -27,7 +51,7 @@ class Detecting(Stage):
         file: str | None = None,
     ) -> None:
         super().__init__(info)
-        self._make_detector, self._file = make_detector, file
+        self._search, self._file = search, file
         self._passes_samples, self._cuts_bursts = "samples" in wanted, "bursts" in wanted
         self._margin = margin
         self._history = History() if self._passes_samples or self._cuts_bursts else None
@@ -37,12 +61,12 @@ class Detecting(Stage):
         self._running = False
         self._passed = self._end = 0  # the indices after the last sample out, and the last in
         self._nonfinite_before = 0
-        self.detector = self._prepared()
+        self.detector = self._search.detector(self.info)
 
     @property
     def nonfinite(self) -> int:
         """How many samples were NaN or infinite."""
-        return self._nonfinite_before + (self.detector.nonfinite if self._running else 0)
+        return self._nonfinite_before + self.detector.nonfinite
 
     def process(self, chunk: Chunk) -> Sequence[Output]:
         if not self._running:
@@ -61,7 +85,7 @@ class Detecting(Stage):
         if not self._running:
             return []
         outputs = self._outputs(self.detector.flush(), final=True)
-        self._nonfinite_before, self._running = self.nonfinite, False
+        self._running = False
         return outputs
 
     def mark(self, event: Event) -> Event:
@@ -72,7 +96,8 @@ class Detecting(Stage):
                 self._time_shift_s += event.sample * (1 / self.info.rate_hz - 1 / event.rate_hz)
             self._clock.change_rate(event.sample, event.rate_hz)
             self.info = replace(self.info, rate_hz=event.rate_hz)
-            self.detector = self._prepared()
+            self._nonfinite_before = self.nonfinite
+            self.detector = self._search.detector(self.info)
         return replace(event, file=self._file)
 
     def readings(self) -> dict[str, float | None]:
@@ -81,11 +106,6 @@ class Detecting(Stage):
             "noise_dbfs": 20 * math.log10(level) if level else None,
             "nonfinite": self.nonfinite,
         }
-
-    def _prepared(self) -> Any:
-        detector = self._make_detector(self.info.rate_hz)
-        detector.prepare(self.info.is_complex, self.info.channels)
-        return detector
 
     def _outputs(self, found: list[Detection], final: bool = False) -> list[Output]:
         detections = list(map(self._labelled, found))

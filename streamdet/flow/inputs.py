@@ -1,12 +1,10 @@
 """A source as a command was asked to read it: cut, repeated or paced."""
 
-import logging
 import secrets
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 from streamdet.flow.stopping import explain
@@ -16,8 +14,6 @@ from streamdet.sources.replay import Looped, Paced
 from streamdet.stream import Chunk, Event, InputError, Item
 from streamdet.units import parse_samples
 
-log = logging.getLogger("streamdet")
-
 
 @dataclass(frozen=True)
 class Input:
@@ -26,14 +22,15 @@ class Input:
     items: Iterable[Chunk | Event]
     feed: Feed
     length: int | None = None  # in samples, where the end is known
-    paths: Sequence[Path] = ()  # the files that it reads
+    description: str | None = None  # what was understood of it, in one line
+    start: int = 0  # of a file: the first index that is read
 
 
 @contextmanager
 def open_input(
     spec: str, *, loop: bool = False, realtime: bool = False, **settings: Any
 ) -> Iterator[Input]:
-    """Open any source, and say what was understood of it. `settings` go to `open_source`."""
+    """Open any source. `settings` go to `open_source`."""
     # A file finds its own end; any other source is simply left.
     duration = None if is_file(spec) else settings.pop("duration", None)
     try:
@@ -41,9 +38,7 @@ def open_input(
     except OSError as error:
         raise InputError(explain(error)) from error
     with closing(source):
-        if description := getattr(source, "description", None):
-            log.info("%s", description)
-        length = getattr(source, "length", None)
+        length, description = getattr(source, "length", None), getattr(source, "description", None)
         if loop and not (is_file(spec) and length):
             raise InputError(f"--loop needs a file with samples in it, which {spec} is not")
         feed = Feed(
@@ -59,7 +54,7 @@ def open_input(
         if duration is not None:
             length = parse_samples(duration, source.info.rate_hz)
             items = _first(length, items)
-        yield Input(items, feed, None if loop else length, getattr(source, "paths", ()))
+        yield Input(items, feed, None if loop else length, description, getattr(source, "start", 0))
 
 
 def _first(count: int, items: Iterable[Item]) -> Iterator[Item]:

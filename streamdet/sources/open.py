@@ -16,7 +16,7 @@ _KINDS = {
     "soapy:": ("soapy", "open_soapy", _RADIO),
     "sim:": ("simulator", "open_simulator", ()),
 }
-_FILE = ("files", "open_file", (*_RAW, "start", "duration"))
+_FILE = ("files", "open_file", (*_RAW, "start", "duration", "chunk_samples"))
 
 
 def is_file(spec: str) -> bool:

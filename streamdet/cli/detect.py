@@ -1,0 +1,176 @@
+"""``streamdet detect``."""
+
+import logging
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Annotated, Any
+
+from cyclopts import Parameter
+
+from streamdet.cli.display import counted
+from streamdet.cli.options import (
+    COUNT,
+    POSITIVE,
+    DetectorFlags,
+    ModelFlags,
+    OutputFlags,
+    SourceFlags,
+)
+from streamdet.cli.streaming import Session, introduce, open_session
+from streamdet.detector.detector import Detector
+from streamdet.flow.detecting import Detecting, Search, cores
+from streamdet.flow.inputs import open_input
+from streamdet.flow.stages import Stage
+from streamdet.flow.stopping import stop
+from streamdet.sources.files import expand
+from streamdet.sources.open import is_file, open_source
+from streamdet.stream import InputError, StreamInfo
+from streamdet.wire.endpoint import SCHEMES
+
+log = logging.getLogger("streamdet")
+
+THREADED_CHUNK_SAMPLES = 1 << 22  # enough that handing it out to threads pays
+
+
+def detect(
+    source: list[str],
+    /,
+    *,
+    looking: ModelFlags = ModelFlags(),
+    options: DetectorFlags = DetectorFlags(),
+    reading: SourceFlags = SourceFlags(),
+    output: OutputFlags = OutputFlags(),
+    margin: Annotated[int, COUNT, Parameter(group="Output")] = 256,
+    cluster: Annotated[str | None, Parameter(group="Cluster")] = None,
+    share: Annotated[int | None, COUNT, POSITIVE, Parameter(group="Cluster")] = None,
+) -> int:
+    """Find templates in a stream or in files.
+
+    Parameters
+    ----------
+    source
+        Files or folders; A,B,C for one file per antenna; - for standard input; tcp:// or ipc://
+        (ZeroMQ); rtl_tcp://, kraken://, soapy: or sim:.
+    margin
+        Samples to keep on either side of a burst that is saved or sent.
+    cluster
+        Spread files over Dask: a scheduler's address, local, or a number of local workers.
+    share
+        Samples in each piece of work.
+    """
+    specs = expand(source)
+    if len(specs) > 1 and (reading.loop or not all(map(is_file, specs))):
+        raise InputError("only files can be read in turn, and only once: give one source")
+    from_files = is_file(specs[0]) and specs != ["-"] and not (cluster or reading.realtime)
+    keywords = options.keywords(threads=cores() if from_files else 1)
+    search = Search(looking.load(), keywords)
+    settings = reading.keywords()
+    if from_files and keywords["threads"] > 1:
+        settings["chunk_samples"] = THREADED_CHUNK_SAMPLES
+    with open_session(output, "events", [*specs, *looking.model, *looking.template]) as session:
+        run = _Run(session, search, settings, names_files=len(specs) > 1 or specs != source)
+        if cluster:
+            run.on_cluster(specs, cluster, share)
+        else:
+            run.in_turn(specs, margin)
+    if run.failures:
+        log.error("%s of %d could not be read", counted(run.failures, "file"), len(specs))
+    elif run.advice and not session.meter.detections:
+        log.info("%s", run.advice())
+    return int(run.failures > 0)
+
+
+@dataclass
+class _Run:
+    session: Session
+    search: Search
+    settings: dict[str, Any]
+    names_files: bool
+    failures: int = 0
+    advice: Callable[[], str] | None = None  # for when nothing is found
+    _best_score: float = 0.0
+    _thresholds: set[str] = field(default_factory=set)
+
+    def in_turn(self, specs: Sequence[str], margin: int) -> None:
+        wanted = [sink.wants for sink in self.session.sinks]
+        if specs[0].startswith(SCHEMES):
+            # A live sender would fill the queue while the kernels compile.
+            with suppress(InputError):
+                Search(self.search.models[:1], {"pfa": 1e-3}).detector(StreamInfo())
+        for spec in specs:
+            with self._survived(), open_input(spec, **self.settings) as source:
+                introduce(source)
+                file = spec if self.names_files else None
+                stage = Detecting(self.search, source.feed.info, wanted, margin=margin, file=file)
+                self._state_threshold(stage.detector)
+                self.session.run(source, stage)
+                _report_nonfinite(spec, stage.nonfinite)
+                if stage.detector.best_score >= self._best_score:
+                    again = spec if is_file(spec) and source.length and not stop.signal else None
+                    self._best_score = stage.detector.best_score
+                    self.advice = partial(self._explain_silence, stage.detector, again)
+            if stop.signal:
+                break
+
+    def on_cluster(self, specs: Sequence[str], cluster: str, share: int | None) -> None:
+        from streamdet.flow.cluster import Job, connect
+
+        if any(sink.wants != "events" for sink in self.session.sinks):
+            raise InputError(
+                "workers return records, not samples: leave out that --to or --cluster"
+            )
+        with connect(cluster) as client:
+            jobs = {}
+            for spec in specs:
+                with self._survived(), open_input(spec, **self.settings) as source:
+                    introduce(source)
+                    detector = self.search.detector(source.feed.info)
+                    self._state_threshold(detector)
+                    jobs[spec] = Job(client, self.search, detector, source, self.settings, share)
+            for spec, job in jobs.items():
+                with self._survived():
+                    results = job.results(self.session.meter, spec if self.names_files else None)
+                    self.session.run(results, Stage(results.feed.info))
+                    _report_nonfinite(spec, job.nonfinite)
+                if stop.signal:
+                    break
+
+    @contextmanager
+    def _survived(self) -> Iterator[None]:
+        """Among many files, a bad one is reported and left."""
+        try:
+            yield
+        except InputError as error:
+            if not self.names_files:
+                raise
+            log.error("%s", error)
+            self.failures += 1
+            self.session.complete = False
+
+    def _state_threshold(self, detector: Detector) -> None:
+        hourly = detector.false_alarms_per_hour
+        text = f"threshold: score {detector.threshold:.1f}; expected false alarms: " + (
+            f"{detector.pfa:.3g} per sample (give --rate for a figure per hour)"
+            if hourly is None
+            else f"{hourly:.3g} per hour"
+        )
+        if text not in self._thresholds:
+            self._thresholds.add(text)
+            log.info("%s", text)
+
+    def _explain_silence(self, detector: Detector, spec: str | None) -> str:
+        text = f"the best score was {detector.best_score:.1f} against {detector.threshold:.1f}"
+        if spec is None:
+            return text
+        from streamdet.evaluation.diagnosis import likely_cause
+
+        settings = self.settings | dict.fromkeys(("loop", "realtime"))
+        with closing(open_source(spec, **settings)) as source:
+            return f"{text}; {likely_cause(source, self.search.models, **self.search.options)}"
+
+
+def _report_nonfinite(spec: str, count: int) -> None:
+    if count:
+        log.warning("%s: %s, taken as zero", spec, counted(count, "non-finite sample"))
