@@ -10,11 +10,31 @@ MAX_SAMPLES = 1 << 22
 _DC_BLOCK = 1024
 _LEVEL_BLOCK = 64
 # A block whose median |r| is this far over that of the quieter blocks holds a burst.
-_BURST_RATIO = 2.0
+_BURST_RATIOS = (2.0, 10.0)
+_BINS = 256
+_COLOUR_RATIO = 3.0  # in amplitude
 
 
-def quiet_samples(capture: Array) -> Array:
-    """The noise in the first ``MAX_SAMPLES`` of a one-channel capture, with its impulses."""
+def quiet_samples(capture: Array, *, whiten: bool = True) -> Array:
+    """The noise in the first ``MAX_SAMPLES`` of a one-channel capture, with its impulses.
+
+    ``whiten`` also cuts tones and strong colour, as the detector does ahead of g.
+    """
+    centred = _centred(capture)
+    flat = _flattened(centred)
+    levels = np.median(np.abs(_blocks(flat, _LEVEL_BLOCK)), axis=1)
+    quietest, quiet = np.quantile(levels, [0.05, 0.25])
+    # Noise whose own level wanders shows that among its quiet blocks too, and gets more room.
+    loud = levels > quiet * np.clip((quiet / quietest) ** 5, *_BURST_RATIOS)
+    # A burst's ends fill too little of the neighbouring blocks to move their medians.
+    keep = np.convolve(loud, np.ones(3), "same") == 0
+    if keep.sum() * _LEVEL_BLOCK < MIN_SAMPLES:
+        keep = ~loud
+    return _blocks(flat if whiten else centred, _LEVEL_BLOCK)[keep].ravel()
+
+
+def _centred(capture: Array) -> Array:
+    """The capture without DC, non-finite samples and stretches of one value."""
     capture = np.asarray(capture)
     if capture.ndim != 1 or capture.dtype.kind not in "iufc":
         raise InputError("the noise capture must be one channel of real or complex samples")
@@ -25,29 +45,39 @@ def quiet_samples(capture: Array) -> Array:
         raise InputError(
             f"the noise capture has under {MIN_SAMPLES} finite, varying samples: record more noise"
         )
-    blocks -= np.median(blocks.real, axis=1, keepdims=True)
-    if np.iscomplexobj(blocks):
-        blocks -= 1j * np.median(blocks.imag, axis=1, keepdims=True)
-    short = _blocks(blocks.ravel(), _LEVEL_BLOCK)
-    levels = np.median(np.abs(short), axis=1)
-    if np.quantile(levels, 0.25) == 0:
-        raise InputError("the noise is smaller than one quantiser step: record it with more gain")
-    loud = levels > _BURST_RATIO * np.quantile(levels, 0.25)
-    # A burst's ends fill too little of the neighbouring blocks to move their medians.
-    keep = np.convolve(loud, np.ones(3), "same") == 0
-    return short[keep if keep.sum() * _LEVEL_BLOCK >= MIN_SAMPLES else ~loud].ravel()
+    for part in (blocks.real, blocks.imag) if np.iscomplexobj(blocks) else (blocks,):
+        part -= np.median(part, axis=1, keepdims=True)
+        # Noise of a few quantiser steps has no density and a scale of zero, until it is dithered.
+        if 0.02 < np.mean(part == 0) < 1:
+            step = np.quantile(np.abs(part[part != 0]), 0.05)
+            part += step * np.random.default_rng(0).uniform(-0.5, 0.5, part.shape)
+    return blocks.ravel()
+
+
+def _flattened(samples: Array) -> Array:
+    """Cut down the bands that stand far over the rest. Nothing is boosted."""
+    segments = _blocks(samples, _BINS)
+    segments = segments[:: max(len(segments) // 1024, 1)]
+    spectrum = np.median(np.abs(np.fft.fft(segments * np.hanning(_BINS))), axis=0)
+    floor = np.quantile(spectrum, 0.75)
+    if not spectrum.max() > _COLOUR_RATIO * floor > 0:
+        return samples
+    cut = np.maximum(spectrum / floor, 1)
+    cuts = np.interp(np.fft.fftfreq(len(samples)), np.fft.fftfreq(_BINS), cut, period=1)
+    flat = np.fft.ifft(np.fft.fft(samples) / cuts)
+    return flat if np.iscomplexobj(samples) else flat.real
 
 
 def fit_noise(samples: Array) -> Noise:
     """The likeliest weights for a fixed ladder of variances, by expectation-maximisation."""
     is_complex = np.iscomplexobj(samples)
-    scale = noise_scale(samples) or float(np.median(np.abs(samples)))
+    scale = noise_scale(samples)
     radii = np.minimum(np.abs(samples) / scale, 1e6)
     bins = (40 * np.log1p(radii)).astype(int)
     counts = np.bincount(bins)
     radii = np.sqrt(np.bincount(bins, radii**2)[counts > 0] / counts[counts > 0])
     counts = counts[counts > 0]
-    variances = 2.0 ** np.arange(-3, 2 * np.log2(max(radii[-1], 2)), 0.5)
+    variances = 2.0 ** np.arange(-2, 2 * np.log2(max(radii[-1], 2)), 0.5)
     likelihoods = Noise(np.ones_like(variances), variances).components(radii, is_complex)
     weights = np.ones_like(variances)
     for _ in range(1000):

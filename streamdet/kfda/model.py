@@ -1,8 +1,5 @@
 """A designed detector, and the .npz file that holds it."""
 
-import io
-import zipfile
-import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from streamdet.kfda.archive import read_archive
 from streamdet.kfda.curve import Curve
 from streamdet.kfda.paper import MAX_CENTRES, PaperKernel
 from streamdet.output import atomic_write
@@ -19,14 +17,8 @@ VERSION = 1
 MIN_LENGTH = 8
 MAX_LENGTH = 100_000
 MAX_NAME_LENGTH = 256
-MAX_FILE_BYTES = 8 << 20
 
 _STREAMS = {"real": False, "complex": True}
-# What zipfile and numpy raise for a cut, altered, encrypted or foreign file.
-_DAMAGE = (
-    *(zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError),
-    *(KeyError, ValueError, TypeError, MemoryError, OverflowError),
-)
 
 
 def checked_template(template: Any) -> Array:
@@ -86,35 +78,7 @@ class Model:
     def load(path: str | Path) -> "Model":
         """Read a model written by this or any earlier release. Nothing is unpickled."""
         remedy = "make it again with `streamdet design`"
-        try:
-            file = Path(path).open("rb")  # noqa: SIM115
-        except OSError as error:
-            raise InputError(f"cannot open the model {path}: {error.strerror}") from None
-        try:
-            with file, zipfile.ZipFile(file) as archive:
-                fields = _unpack(archive)
-            version = int(fields["streamdet_model"].item())
-            if version <= VERSION:
-                return _model(fields)
-        except InputError as error:
-            raise InputError(f"{path} is not a valid model ({error}): {remedy}") from None
-        except _DAMAGE:
-            raise InputError(f"{path} is damaged or is not a streamdet model: {remedy}") from None
-        raise InputError(
-            f"{path} is a version {version} model and this release reads up to {VERSION}: "
-            f"upgrade streamdet, or {remedy}"
-        )
-
-
-def _unpack(archive: zipfile.ZipFile) -> dict[str, Array]:
-    if sum(entry.file_size for entry in archive.infolist()) > MAX_FILE_BYTES:
-        raise InputError(f"it unpacks to over {MAX_FILE_BYTES >> 20} MB")
-    # Reading a member whole verifies its checksum before any of it is parsed.
-    members = {name.removesuffix(".npy"): archive.read(name) for name in archive.namelist()}
-    return {
-        name: np.lib.format.read_array(io.BytesIO(data), allow_pickle=False)
-        for name, data in members.items()
-    }
+        return read_archive(path, "model", VERSION, remedy, _model)
 
 
 def _kernel_fields(prefix: str, kernel: Curve | PaperKernel, extra: str) -> dict[str, Any]:

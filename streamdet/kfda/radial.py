@@ -24,7 +24,7 @@ H1_WEIGHT = 0.2
 _EDGES = np.concatenate([np.arange(0, 14, 0.1), np.geomspace(14, 1e7, 90)])
 _RADII = (_EDGES[1:] + _EDGES[:-1]) / 2
 _LEVELS = 8
-_POOL = {"gaussian": 0.7, "dense-class-a": 0.25, "alpha-stable": 0.05}
+_POOL = {"gaussian": 0.66, "dense-class-a": 0.29, "alpha-stable": 0.05}
 # Impulses of every strength, of which a quiet capture may hold none.
 _UNSEEN = (1e-3, mixture([1, 1, 1], [10, 100, 1000]))
 
