@@ -1,0 +1,134 @@
+"""The streaming BLUE block."""
+
+from typing import Any
+
+import numpy as np
+
+from streamdet.dsp.framing import layout_of
+from streamdet.stream import Array, InputError
+from streamdet.subspace.assembly import make_projector
+from streamdet.subspace.options import Options
+from streamdet.subspace.projection import Projection
+from streamdet.subspace.projector import FixedProjector
+
+
+class Blue:
+    """Denoises a stream of vectors by the best linear unbiased projection onto their signal.
+
+    The keywords are the fields of ``subspace.options.Options``. Each vector that goes in comes out,
+    in order, at most ``delay`` samples later. The stream's type and channel count come from the
+    first samples, or from ``prepare``. NaN and infinity count as zero.
+    """
+
+    def __init__(self, *, start: int = 0, **options: Any) -> None:
+        self.options = Options(**options)
+        self._frame = self.options.frame or 1
+        self._projector: FixedProjector | None = None
+        self.reset(start)
+
+    def prepare(self, is_complex: bool, channels: int) -> None:
+        """Check the options against the stream, and compile. It sets ``output_channels``."""
+        self._projector = make_projector(self.options, is_complex, channels)
+        self._layout = (is_complex, channels)
+        self._dtype = np.complex64 if is_complex else np.float32
+        rank = self.options.fixed_rank if self.options.coordinates else None
+        self.output_channels = rank or channels
+        self.reset(self._start)
+
+    @property
+    def decimation(self) -> int:
+        """Input samples per output sample: 1, unless frames are reduced to coordinates."""
+        return self._frame if self.options.coordinates else 1
+
+    @property
+    def delay(self) -> int:
+        """The most samples by which the output trails the input."""
+        return (self._prepared().delay + 1) * self._frame - 1
+
+    @property
+    def memory(self) -> int:
+        """A block started this many samples before an index gives the same output from there."""
+        return (self._prepared().memory + 1) * self._frame - 1
+
+    @property
+    def settled(self) -> int:
+        """The index of the first input sample whose output is still to come."""
+        done = self._projector.settled * self._frame if self._projector else 0
+        return min(max(done, self._start), self._end)
+
+    @property
+    def projection(self) -> Projection | None:
+        """The latest fit that found a signal, to save and to use again."""
+        return self._projector.projection if self._projector else None
+
+    @property
+    def nonfinite(self) -> int:
+        """How many vectors held NaN or infinity."""
+        return self._projector.nonfinite if self._projector else 0
+
+    def reset(self, start: int = 0) -> None:
+        """Forget the past; the next sample has index ``start``."""
+        self._start = self._end = start
+        # Frames lie on a grid of absolute indices, and zeros fill up the first and the last.
+        self._unframed: Array = np.zeros(start % self._frame, np.float32)
+        if self._projector:
+            self._projector.reset(start // self._frame)
+
+    def process(self, samples: Array) -> Array:
+        """Take (n, channels) samples, or (n,) with ``frame``, and return what they complete."""
+        samples = np.asarray(samples)
+        if not self._projector and len(samples):
+            self.prepare(*layout_of(samples))
+        return self._run(self._checked(samples), final=False) if len(samples) else self.drain()
+
+    def drain(self) -> Array:
+        """Nothing: ``process`` returns every vector as soon as it can."""
+        if not self._projector:
+            return np.zeros(0, np.float32)
+        return self._shaped(np.zeros((0, self.output_channels), self._dtype))
+
+    def flush(self) -> Array:
+        """End the stream and return the rest. A stream too short to fit raises InputError."""
+        if self._end == self._start:
+            return self.drain()
+        rest = self._run(np.zeros((0, self._layout[1]), self._dtype), final=True)
+        self.reset(self._end)
+        return rest
+
+    def _prepared(self) -> FixedProjector:
+        if not self._projector:
+            raise InputError("the stream's layout is not known yet: call prepare() or process()")
+        return self._projector
+
+    def _checked(self, samples: Array) -> Array:
+        is_complex, channels = layout_of(samples)
+        if is_complex > self._layout[0] or channels != self._layout[1]:
+            raise InputError(
+                f"these samples are {samples.dtype} with shape {samples.shape}, unlike the "
+                "stream's: keep one layout throughout"
+            )
+        with np.errstate(over="ignore"):
+            return np.ascontiguousarray(samples, self._dtype).reshape(-1, channels)
+
+    def _run(self, samples: Array, final: bool) -> Array:
+        projector = self._prepared()
+        self._end += len(samples)
+        if self._frame == 1:
+            return self._shaped(projector.process(samples, final))
+        first = projector.settled * self._frame
+        out = projector.process(self._framed(samples[:, 0], final), final)
+        if self.options.coordinates:
+            return self._shaped(out[first < self._start :])
+        return out.ravel()[max(self._start - first, 0) : self._end - first]
+
+    def _framed(self, samples: Array, final: bool) -> Array:
+        if final:
+            samples = np.zeros(-len(self._unframed) % self._frame, self._dtype)
+        if len(self._unframed):
+            samples = np.concatenate([self._unframed, samples])
+        whole = len(samples) // self._frame * self._frame
+        self._unframed = samples[whole:].copy()
+        return samples[:whole].reshape(-1, self._frame)
+
+    def _shaped(self, vectors: Array) -> Array:
+        return vectors[:, 0] if self.output_channels == 1 else vectors

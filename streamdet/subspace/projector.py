@@ -1,0 +1,120 @@
+"""Projects a stream of vectors, each with the fit of its period and the weights of its hop."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from streamdet.dsp.vector import LANES
+from streamdet.stream import Array
+from streamdet.subspace.moments import finite
+from streamdet.subspace.multiply import output_rows, transform
+from streamdet.subspace.projection import Projection
+from streamdet.subspace.queue import Queue
+from streamdet.subspace.tracking import Fit
+from streamdet.subspace.training import Learner, TooShort
+
+# Floats per pass, so that the vectors that tracking has touched are still in the cache.
+_PASS_FLOATS = 1 << 21
+
+
+class FixedProjector:
+    """Applies one projection, with no delay and no memory."""
+
+    delay = memory = 0
+
+    def __init__(self, projection: Projection | None, dtype: type, width: int, coordinates: bool):
+        self.projection = projection
+        self.nonfinite = self.settled = 0
+        self._dtype, self._width, self._coordinates = dtype, width, coordinates
+
+    def reset(self, start: int) -> None:
+        self.settled = start
+
+    def process(self, vectors: Array, final: bool = False) -> Array:
+        assert self.projection
+        out = output_rows(len(vectors), self._width, self._dtype)
+        if len(vectors):
+            self._project(vectors, self.projection.basis, self.projection.weights, 0, out)
+        self.settled += len(vectors)
+        return out
+
+    def _project(self, vectors: Array, basis: Array, weights: Array, hop: int, out: Array) -> None:
+        dimension, rank = basis.shape[-2:]
+        if self._coordinates:
+            stages = [weights]
+        elif vectors.itemsize // 4 * dimension > LANES and 2 * rank < dimension:
+            stages = [weights, basis]
+        else:
+            stages = [basis @ weights]
+        if not _chain(vectors, stages, hop, out):
+            self.nonfinite += int(np.sum(~np.isfinite(vectors).all(axis=1)))
+            _chain(finite(vectors), stages, hop, out)
+
+
+def _chain(vectors: Array, stages: list[Array], hop: int, out: Array) -> bool:
+    for matrices in stages[:-1]:
+        vectors = transform(vectors, matrices, hop)[0]
+    return transform(vectors, stages[-1], hop, out)[1]
+
+
+class Projector(FixedProjector):
+    """Holds vectors back until their fit is made and their hop is complete."""
+
+    def __init__(
+        self, learner: Learner, hop: int, dimension: int, dtype: type, width: int, coordinates: bool
+    ) -> None:
+        super().__init__(None, dtype, width, coordinates)
+        self._learner, self._hop, self._dimension = learner, hop, dimension
+        self._pass = max(1, _PASS_FLOATS // (2 * dimension * hop)) * hop
+        self.delay, self.memory = max(learner.delay, hop), learner.memory
+        self._fit: Fit | None = None
+        self.reset(0)
+
+    def reset(self, start: int) -> None:
+        self._learner.reset(start)
+        self._queue = Queue(self._dimension, self._dtype, start)
+        self.settled = self._fit_start = self._fit_end = start
+
+    def process(self, vectors: Array, final: bool = False) -> Array:
+        self._learner.observe(vectors)
+        self._queue.lend(vectors)
+        first = self.settled
+        spans = list(self._spans(final))
+        out = output_rows(self.settled - first, self._width, self._dtype)
+        for start, stop, fit, hops_before in spans:
+            piece = self._queue.read(start, stop)
+            bases, weights = fit.track(piece, self._hop, hops_before)
+            self._project(piece, bases, weights, self._hop, out[start - first : stop - first])
+        self._queue.keep(self.settled)
+        return out
+
+    def _spans(self, final: bool) -> Iterator[tuple[int, int, Fit, int]]:
+        """Runs of whole hops under one fit. Only a stream's first and last hops are shorter."""
+        hop, queue = self._hop, self._queue
+        while (start := self.settled) < queue.end and (fit := self._fit_at(start, final)):
+            stop = min(self._fit_end, queue.end if final else queue.end // hop * hop)
+            # A run ends at the queue's seam, so that only the hop across it is copied.
+            reach = min(self._pass, queue.seam - start) if start < queue.seam else self._pass
+            hops = 1 if start % hop else max(1, reach // hop)
+            stop = min(stop, (start // hop + hops) * hop)
+            if stop <= start:
+                return
+            self.settled = stop
+            yield start, stop, fit, start // hop - self._fit_start // hop
+
+    def _fit_at(self, start: int, final: bool) -> Fit | None:
+        if start < self._fit_end:
+            return self._fit
+        try:
+            fit = self._learner.fit(self._queue, start, final)
+        except TooShort:
+            # A few vectors between two gaps must not end a stream that has been fitted before.
+            if not (fit := self._fit):
+                raise
+        if fit:
+            # A learner short of vectors at the end of the stream hands back its last fit.
+            self._fit_start = self._fit_start if fit is self._fit else start
+            self._fit_end = (start // self._learner.period + 1) * self._learner.period
+            self._fit = fit
+            self.projection = fit.projection if fit.found else self.projection
+        return fit

@@ -1,0 +1,165 @@
+"""The signal subspace from bursts of a known waveform, which a tone or a jammer cannot capture.
+
+The array detector finds the bursts. Least squares on each gives its gain at every antenna, and what
+the template leaves unexplained gives the covariance of the noise, with no signal in it.
+"""
+
+from collections import deque
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from streamdet.detector.detector import Detector
+from streamdet.dsp.resample import resample
+from streamdet.kfda.model import Model
+from streamdet.stream import Array, Detection
+from streamdet.subspace.algebra import adjoint, live_spectrum, unwhitened
+from streamdet.subspace.moments import finite, robust_covariance, robust_covariances
+from streamdet.subspace.queue import Queue
+from streamdet.subspace.tracking import Fit
+from streamdet.subspace.training import check_enough, completed
+
+# A noise peak that steers the array looks like a burst downstream, so it must be as rare as that.
+PFA = 1e-10
+MOST_BURSTS = 8  # measured per period
+POOLED = 4  # earlier bursts make up this number
+PERIODS_REMEMBERED = 64
+
+
+class Sighting(NamedTuple):
+    """One burst, measured with a template of unit energy."""
+
+    sample: int
+    gains: Array  # per antenna
+    noise: Array  # covariance of the samples around the template
+    error: Array  # covariance of the gains
+
+
+def measure(windows: Array, waveforms: Array) -> tuple[Array, Array, Array]:
+    """Gains, noise and error for a stack of (n, d) windows, each with its (n,) waveform."""
+    count, length, dimension = windows.shape
+    windows, waveforms = finite(windows), waveforms[..., None]
+    kept = np.ones((count, length, 1), bool)
+    for _ in range(2):
+        used = waveforms * kept
+        energy = np.maximum(np.sum(np.abs(used) ** 2, axis=1, keepdims=True), 1e-12)
+        gains = adjoint(used) @ windows / energy
+        residuals = windows - waveforms * gains
+        noise, mask = robust_covariances(residuals.reshape(-1, dimension), length)
+        kept = mask[:, :length, None]
+    # A tone inside a narrow template's band disturbs the gains by more than its power suggests.
+    spectra = np.fft.fft(residuals * kept, axis=1) * np.abs(np.fft.fft(waveforms, axis=1))
+    coloured = spectra.swapaxes(1, 2) @ spectra.conj() / length**2
+    coloured = coloured if np.iscomplexobj(windows) else coloured.real
+    return gains[:, 0], noise, (coloured + noise) / (2 * energy)
+
+
+def steered_basis(sightings: Sequence[Sighting], rank: int | None) -> Array:
+    """The principal directions of the whitened gains: ``rank`` of them, or all that stand out."""
+    values, axes = live_spectrum(np.mean([seen.error for seen in sightings], axis=0))
+    if not len(values):
+        return axes
+    white = adjoint(axes / np.sqrt(values)) @ np.transpose([seen.gains for seen in sightings])
+    directions, sizes, _ = np.linalg.svd(white, full_matrices=False)
+    noise_edge = (np.sqrt(len(sightings)) + np.sqrt(len(values))) ** 2
+    found = min(max(1, np.sum(sizes**2 > 2 * noise_edge + 20)), rank or len(values))
+    return unwhitened(directions[:, :found], values, axes, 1 / sizes[found - 1] ** 2)
+
+
+class Steerer:
+    """Fits each period from its own bursts, so the first burst from a new direction is kept too."""
+
+    def __init__(
+        self,
+        models: Sequence[Model],
+        rank: int | None,
+        period: int,
+        layout: tuple[bool, int],
+        rate_hz: float | None,
+        max_offset_hz: float,
+    ) -> None:
+        self._detector = Detector(models, rate_hz=rate_hz, pfa=PFA, max_offset_hz=max_offset_hz)
+        self._detector.prepare(*layout)
+        self._templates = {model.name: _unit_template(model, rate_hz) for model in models}
+        self._rank, self._rate_hz, (self._is_complex, channels) = rank, rate_hz, layout
+        self._window = max(16 * channels, *map(len, self._templates.values()))
+        self.period = period
+        self.delay = period + max(self._detector.delay, self._window)
+        self.memory = (PERIODS_REMEMBERED + 1) * period + self._detector.memory
+        self.reset(0)
+
+    def reset(self, start: int) -> None:
+        self._detector.reset(start)
+        self._hits: deque[Detection] = deque()
+        self._earlier: list[Sighting] = []
+        self._start, self._flushed = start, False
+
+    def observe(self, vectors: Array) -> None:
+        self._hits += self._detector.process(vectors)
+
+    def fit(self, queue: Queue, start: int, final: bool) -> Fit | None:
+        stop = (start // self.period + 1) * self.period
+        if not self._has_searched(stop, queue.end, final):
+            return None
+        vectors = queue.read(start, min(stop, start + 8192))
+        if final:
+            check_enough(queue.end - self._start, vectors.shape[1])
+        sightings = self._pool(self._new_sightings(queue, start, stop), start)
+        if not sightings:
+            # Holding the first channel's gain still cancels whatever is strong in the others.
+            covariance = robust_covariance(vectors)[0]
+            basis = completed(covariance[:, :0], self._rank or 1, covariance)
+            return Fit(basis, covariance, found=False)
+        noise = np.mean([seen.noise for seen in sightings], axis=0)
+        basis = steered_basis(sightings, self._rank)
+        return Fit(completed(basis, self._rank or max(1, basis.shape[1]), noise), noise)
+
+    def _has_searched(self, stop: int, end: int, final: bool) -> bool:
+        if final and not self._flushed:
+            self._hits += self._detector.flush()
+            self._flushed = True
+        return final or (end >= stop + self._window and self._detector.settled >= stop)
+
+    def _new_sightings(self, queue: Queue, start: int, stop: int) -> list[Sighting]:
+        hits = []
+        while self._hits and self._hits[0].sample < stop:
+            hits.append(self._hits.popleft())
+        hits = [hit for hit in hits if hit.sample >= start]
+        if not hits:
+            return []
+        if len(hits) > MOST_BURSTS:
+            # Golden-ratio steps cannot fall in with transmitters that take turns.
+            steps = np.arange(1, MOST_BURSTS) * 0.618034 % 1
+            hits = [hits[i] for i in np.unique([*(steps * len(hits)).astype(int), len(hits) - 1])]
+        windows = np.array(
+            [self._padded(queue.read(h.sample, h.sample + self._window)) for h in hits]
+        )
+        waveforms = np.array([self._padded(self._waveform(hit)) for hit in hits])
+        measured = zip(hits, *measure(windows, waveforms), strict=True)
+        return [Sighting(hit.sample, *parts) for hit, *parts in measured]
+
+    def _pool(self, new: list[Sighting], start: int) -> list[Sighting]:
+        """The latest earlier burst always counts: it may reach into this period."""
+        oldest = start - PERIODS_REMEMBERED * self.period
+        earlier = [seen for seen in self._earlier if seen.sample >= oldest]
+        self._earlier = (earlier + new)[-POOLED:]
+        return earlier[-max(1, POOLED - len(new)) :] + new
+
+    def _waveform(self, hit: Detection) -> Array:
+        template = self._templates[hit.template]
+        if not (self._is_complex and self._rate_hz and hit.offset_hz):
+            return template.astype(complex) if self._is_complex else template.real
+        turn = 2j * np.pi * hit.offset_hz / self._rate_hz
+        return template * np.exp(turn * np.arange(len(template)))
+
+    def _padded(self, values: Array) -> Array:
+        padding = np.zeros((self._window - len(values), *values.shape[1:]), values.dtype)
+        return np.concatenate([values, padding])
+
+
+def _unit_template(model: Model, rate_hz: float | None) -> Array:
+    template = model.template
+    if rate_hz and model.rate_hz and rate_hz != model.rate_hz:
+        template = resample(template, rate_hz / model.rate_hz)
+    return template / np.linalg.norm(template)

@@ -1,0 +1,72 @@
+"""BLUE's weights, hop by hop, as the interference changes between fits of the subspace."""
+
+import numpy as np
+
+from streamdet.stream import Array
+from streamdet.subspace.algebra import (
+    adjoint,
+    inverse_power,
+    spectrum,
+    unbiased_weights,
+    whitener,
+)
+from streamdet.subspace.moments import robust_covariances
+from streamdet.subspace.projection import Projection
+
+FADE_HOPS = 16
+_ALIGNED = 0.95  # squared cosine beyond which a direction counts as the signal's
+
+
+class Fit:
+    """A signal subspace and the covariance that it was found in.
+
+    Each hop's covariance is compared with the fit's, and only a change beyond its sampling error is
+    acted on. A steady scene thus keeps the accuracy of the long training stretch, while a jammer
+    that moves or switches on is nulled in the very hop in which it does so.
+    """
+
+    def __init__(self, basis: Array, covariance: Array, *, found: bool = True) -> None:
+        self.basis = basis
+        self.found = found  # False for a stand-in, used when there was nothing to steer by
+        self._whitener = whitener(covariance if covariance.any() else np.eye(len(basis)))
+        self._white_span = np.linalg.qr(self._whitener @ basis)[0]
+        self._precision = adjoint(self._whitener) @ self._whitener
+        self.projection = Projection(basis, unbiased_weights(basis, self._precision))
+        self._earlier = basis
+
+    def follow(self, earlier: "Fit") -> None:
+        """If the earlier fit saw the same signal, glide from its basis rather than jump."""
+        if earlier.basis.shape == self.basis.shape:
+            span = np.linalg.qr(self._whitener @ earlier.basis)[0]
+            overlap = np.linalg.svd(adjoint(span) @ self._white_span, compute_uv=False)
+            turn = np.abs(np.diag(adjoint(earlier.basis) @ self.basis) - 1)
+            if overlap.min() ** 2 > _ALIGNED and turn.max() < 1:
+                self._earlier = earlier.basis
+
+    def track(self, vectors: Array, hop: int, hops_before: int) -> tuple[Array, Array]:
+        """The basis and the weights for each hop of vectors that start this far into the fit."""
+        hops = hops_before + np.arange(-(-len(vectors) // hop))
+        remaining = np.maximum(1 - (hops + 1) / FADE_HOPS, 0)[:, None, None]
+        bases = self.basis + remaining * (self._earlier - self.basis)
+        if self.basis.shape[1] == len(self.basis):
+            return bases, np.linalg.inv(bases)
+        return bases, unbiased_weights(bases, self._precisions(vectors, hop))
+
+    def _precisions(self, vectors: Array, hop: int) -> Array:
+        covariances, kept = robust_covariances(vectors, hop, stride=4 if hop > 1024 else 1)
+        white = self._whitener @ covariances @ adjoint(self._whitener)
+        rank, counts = len(self._whitener), np.maximum(kept.sum(axis=1), 1)
+        # The Marchenko–Pastur edges, with a margin.
+        spread = (np.sqrt(rank) + 3) / np.sqrt(counts)
+        low, high = np.maximum(1 - spread, 0) ** 2, (1 + spread) ** 2
+        changed = np.linalg.norm(white - np.eye(rank), axis=(1, 2)) > 1 - low
+        changed &= spread < 1
+        precisions = np.repeat(self._precision[None], len(white), axis=0)
+        if changed.any():
+            values, axes = spectrum(white[changed])
+            alignment = np.sum(np.abs(adjoint(self._white_span) @ axes) ** 2, axis=1)
+            # A strong burst is no change of the noise. Counted as one, it would cancel itself.
+            explained = (values < high[changed, None]) | (alignment > _ALIGNED)
+            values = np.where((values > low[changed, None]) & explained, 1, values)
+            precisions[changed] = inverse_power(values, adjoint(self._whitener) @ axes)
+        return precisions
