@@ -8,6 +8,7 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from streamdet.cli.options import DetectorFlags, FileFlags, ModelFlags, Spec
+from streamdet.cli.streaming import introduce
 from streamdet.evaluation import capture_plot
 from streamdet.evaluation.diagnosis import likely_cause
 from streamdet.evaluation.overview import survey
@@ -46,6 +47,7 @@ def plot(
     models = wanted.load() if wanted != ModelFlags() else []
     options = detector.keywords()
     with open_input(source, **reading.keywords()) as opened:
+        introduce(opened)
         if opened.feed.live and not reading.duration:
             raise InputError(f"{source} has no end: give --duration")
         overview = survey(opened.items, opened.feed.info, opened.length, models, **options)

@@ -107,7 +107,7 @@ def template(
     *,
     output: Annotated[Path, Parameter(name=["--output", "-o"])],
     overwrite: bool = False,
-    refine: Annotated[bool, Parameter(group="Refining a cut")] = False,
+    refine: Annotated[bool, Parameter(group="Refining a cut", negative="--no-refine")] = True,
     conjugate: bool = False,
     reading: FileFlags = FileFlags(),
     channel: ChannelFlags = ChannelFlags(),
@@ -131,8 +131,10 @@ def template(
     """
     check_destination(output, overwrite=overwrite)
     if capture is None:
-        if refine or reading.start or channel != ChannelFlags() or search != RefineFlags():
-            raise InputError("--start, --refine and the channel's flags need a capture: name one")
+        if reading.start or channel != ChannelFlags() or search != RefineFlags():
+            raise InputError(
+                "--start and the flags of a channel or a search need a capture: name one"
+            )
         rate_hz = reading.rate_hz
         samples = build(Recipe(**recipe.keywords()), rate_hz, reading.duration)
     elif recipe != BuildFlags():
@@ -144,7 +146,7 @@ def template(
         check_destination(output, overwrite=overwrite, inputs=source.paths)
         rate_hz, samples = source.info.rate_hz, source.cut()
         samples = abs(samples) if search.envelope else samples
-        if refine:
+        if refine and 2 * len(samples) <= source.length:
             from streamdet.templates.refine import refined
 
             samples = refined(samples, source, **search.keywords())

@@ -24,7 +24,7 @@ def draw(figure: Any, overview: Overview, title: str, note: str = "") -> None:
     if overview.threshold is None:
         with np.errstate(divide="ignore"):
             lower.plot(centres, 10 * np.log10(overview.spectrum.sum(axis=1) / 1.5), linewidth=0.8)
-        lower.set_ylabel("Level (dBFS)")
+        lower.set_ylabel("Peak level (dB)")
     else:
         _scores(lower, overview, overview.threshold, centres)
         marks = centres[overview.found > 0]

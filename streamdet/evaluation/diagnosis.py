@@ -28,11 +28,11 @@ def likely_cause(source: Source, models: Sequence[Model], **options: Any) -> str
     samples = _loudest(source, max(_BLOCK, 8 * max(map(len, templates))))
     if len(samples) < min(map(len, templates)):
         return "the capture is shorter than the template"
-    if not samples.any():
-        return "the samples are all zero"
     if np.mean(~(abs(samples) < 1e12)) > 0.01:
         return "many samples are huge or not finite, so they may not be floats: check --format"
     samples = np.nan_to_num(samples, posinf=0, neginf=0)
+    if not samples.any():
+        return "the samples are all zero"
     for cause, trial, changes in _suspicions(samples, templates, options):
         if _finds(trial, models, options | changes):
             return cause

@@ -97,7 +97,7 @@ def survey(
         strict = Detector(models, rate_hz=info.rate_hz, **options)
         longest = max(len(model.template) for model in models)
         pfa = max(min(1e-2, 1 / longest, _PEAKS / (length or _USUAL_LENGTH)), strict.pfa)
-        lenient = options | {"pfa": pfa, "false_alarms": None, "min_match": 0.0}
+        lenient: dict[str, Any] = options | {"pfa": pfa, "false_alarms": None, "min_match": 0.0}
         detectors = [Detector(models, rate_hz=info.rate_hz, **lenient), strict]
         overview.threshold = strict.threshold
     followers = list(map(Follower, detectors))

@@ -17,7 +17,7 @@ from streamdet.stream import InputError
 _CONTAINERS = ("wav", "npy", "sigmf")  # as a --format, these leave the datatype to the header
 _COMPRESSED = (".gz", ".bz2", ".xz", ".zst", ".zip", ".7z", ".flac", ".mp3", ".ogg")
 _NO_SAMPLES = (".hdr", ".json", ".jsonl", ".csv", ".txt", ".md", ".toml", ".png", ".npz", ".log")
-_ANTENNA_CHUNK = 1 << 16
+_ANTENNAS_CHUNK = 1 << 19  # samples, of all the antennas together
 _GIVE_FORMAT = "give --format (cu8, ci8, ci16_le, cf32_le, rf32_le, ...)"
 
 
@@ -58,12 +58,16 @@ def open_file(
 
     layouts = [layout for path in paths for layout in _read_layouts(path, datatype)]
     several = len(layouts) > 1
+    if several:
+        chunk_samples = (
+            min(chunk_samples or _ANTENNAS_CHUNK, 4 * _ANTENNAS_CHUNK) // len(layouts) + 1
+        )
     parts = [
         FileSource(
             _tuned(_typed(layout, datatype, None if several else channels), rate_hz, frequency_hz),
             start=start,
             duration=duration,
-            chunk_samples=chunk_samples or (_ANTENNA_CHUNK if several else None),
+            chunk_samples=chunk_samples,
         )
         for layout in layouts
     ]

@@ -15,6 +15,7 @@ from streamdet.sources.layout import Layout, Segment, check_tuning, describe
 from streamdet.stream import Array, Chunk, Gap, InputError, Item, Retune, Tag
 from streamdet.units import parse_samples, time_at
 
+_LARGEST_CHUNK_BYTES = 1 << 25
 _WINDOW_BYTES = 1 << 24  # mapped at a time
 _SMALLEST_MAP_BYTES = 1 << 16  # below this, a copy is quicker
 _CONVERTED_BYTES = 1 << 22  # of float32 at a time, so that its reader finds it in the cache
@@ -49,8 +50,10 @@ class FileSource:
             raise InputError(
                 f"{layout.path} has {self._file_end:,} samples: give a --start before its end"
             )
-        chunk_bytes = _WINDOW_BYTES if layout.datatype.is_native else _CONVERTED_BYTES
-        self._chunk = chunk_samples or chunk_bytes // (4 * layout.datatype.parts * layout.channels)
+        float_bytes = 4 * layout.datatype.parts * layout.channels
+        usual_bytes = _WINDOW_BYTES if layout.datatype.is_native else _CONVERTED_BYTES
+        wanted = chunk_samples or usual_bytes // float_bytes
+        self._chunk = min(wanted, _LARGEST_CHUNK_BYTES // float_bytes)
 
     @property
     def length(self) -> int:

@@ -4,6 +4,7 @@ import heapq
 import logging
 from collections.abc import Iterator
 from contextlib import closing
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -16,27 +17,49 @@ from streamdet.templates.carrier import carrier_offset
 from streamdet.templates.cut import Capture
 
 MAX_OCCURRENCES = 200
+_PASSES = 5
+_FALSE_ALARMS = 0.1  # in the whole capture
+_LIKENESS = 0.7
 _MARGIN = 32  # samples either side, which take the ringing of a fractional shift
 
 log = logging.getLogger("streamdet")
 
 
 def refined(template: Array, capture: Capture, **options: Any) -> Array:
-    """The average of the best occurrences. ``options`` are the detector's."""
-    rate_hz = capture.info.rate_hz
-    options |= {"offset_hz": capture.offset_hz, "bandwidth_hz": capture.bandwidth_hz}
-    detector = Detector(design(template, rate_hz=rate_hz), rate_hz=rate_hz, **options)
-    found = heapq.nlargest(MAX_OCCURRENCES, _detections(capture, detector), lambda hit: hit.match)
-    if len(found) < 2:
-        log.warning("found no other occurrence to average: try --max-offset or a shorter cut")
-        return template
-    # Look-alikes match far worse than the bulk of the true occurrences do.
-    typical = np.quantile([hit.match for hit in found], 0.75, method="lower")
-    found = [hit for hit in found if hit.match >= 0.7 * typical]
-    envelope = options.get("envelope", False)
-    rows = np.array([_aligned(hit, capture, len(template), envelope) for hit in found])
-    log.info(f"averaged {len(found)} occurrences")
-    return _average(np.nan_to_num(rows), template)
+    """The average of the best occurrences. ``options`` are the detector's.
+
+    A cleaner template finds more of them, so the search repeats while their number grows.
+    """
+    count = 1
+    for _ in range(_PASSES):
+        found = _occurrences(template, capture, options)
+        if len(found) <= count:
+            break
+        envelope = options.get("envelope", False)
+        rows = np.array([_aligned(hit, capture, len(template), envelope) for hit in found])
+        template, count = _average(np.nan_to_num(rows), template), len(found)
+        if count > MAX_OCCURRENCES / 2:
+            break
+    if count > 1:
+        log.info(f"averaged {count} occurrences")
+    else:
+        log.info("found no other occurrence to average: try --max-offset or a shorter cut")
+    return template
+
+
+def _occurrences(template: Array, capture: Capture, options: dict[str, Any]) -> list[Detection]:
+    detector = Detector(
+        design(template, rate_hz=capture.info.rate_hz),
+        rate_hz=capture.info.rate_hz,
+        offset_hz=capture.offset_hz,
+        bandwidth_hz=capture.bandwidth_hz,
+        pfa=min(_FALSE_ALARMS / capture.length, 1e-6),
+        **options,
+    )
+    hits = islice(_detections(capture, detector), 10 * MAX_OCCURRENCES)
+    found = heapq.nlargest(MAX_OCCURRENCES, hits, lambda hit: hit.match)
+    # Look-alikes match worse than true occurrences do. The best of all is the cut itself.
+    return [hit for hit in found if hit.match >= _LIKENESS * found[:2][-1].match]
 
 
 def _detections(capture: Capture, detector: Detector) -> Iterator[Detection]:
@@ -53,6 +76,9 @@ def _aligned(hit: Detection, capture: Capture, length: int, envelope: bool) -> A
     samples = capture.read(hit.sample - _MARGIN, length + 2 * _MARGIN)
     if envelope:
         samples = abs(samples)
+    else:
+        # A steady carrier or the receiver's DC is no part of a burst, and would sway the phase.
+        samples = samples - np.nan_to_num(capture.read(hit.sample - 4 * length, 4 * length)).mean()
     spectrum = np.fft.fft(samples) * np.exp(
         2j * np.pi * np.fft.fftfreq(len(samples)) * hit.fraction
     )

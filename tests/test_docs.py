@@ -1,0 +1,52 @@
+"""The manual's examples run: `$ streamdet` lines of console blocks, then python blocks."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from support.shared import CHECKOUT
+
+PAGES = [CHECKOUT / "README.md", *sorted((CHECKOUT / "docs").glob("*.md"))]
+
+
+def blocks(page, language):
+    pattern = rf"^```{language}\n(.*?)^```"
+    return re.findall(pattern, page.read_text(encoding="utf-8"), re.MULTILINE | re.DOTALL)
+
+
+def examples(page):
+    """The commands to run, in order."""
+    console = "".join(blocks(page, "console")).replace("\\\n", " ")
+    lines = re.findall(r"^\$ (streamdet\b.*)", console, re.MULTILINE)
+    commands = [["bash", "-o", "pipefail", "-c", line] for line in lines]
+    if code := blocks(page, "python"):
+        commands.append([sys.executable, "-c", "\n".join(code)])
+    return commands
+
+
+@pytest.mark.parametrize("page", list(filter(examples, PAGES)), ids=lambda page: page.name)
+def test_examples_run(page, tmp_path):
+    shutil.copytree(CHECKOUT / "flowgraphs", tmp_path / "flowgraphs")
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    for command in examples(page):
+        result = subprocess.run(
+            command,
+            cwd=tmp_path,
+            env=os.environ | {"PATH": path},
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+            timeout=300,
+        )
+        assert result.returncode == 0, f"{command[-1]}\n{result.stderr}"
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    prose = re.sub(r"```.*?```|`[^`\n]*`", "", page.read_text(encoding="utf-8"), flags=re.DOTALL)
+    targets = re.findall(r"\]\((?!\w+:)([^)#]+)", prose)
+    assert [target for target in targets if not (page.parent / target).exists()] == []
