@@ -1,0 +1,68 @@
+"""BLUE as a GNU Radio block: one vector out for each vector in, at the same index."""
+
+import logging
+import os
+from collections import deque
+from typing import Any
+
+import numpy as np
+
+from streamdet.gnuradio.relay import Relay, RelayBlock, item_type
+from streamdet.stream import Array, InputError
+from streamdet.subspace.block import Blue
+from streamdet.subspace.projection import Projection
+
+log = logging.getLogger("streamdet")
+
+
+class BlueBlock(RelayBlock):
+    """Denoises vectors of ``channels`` items. ``options`` are ``Blue``'s, but for ``frame``.
+
+    ``projection`` may be the path of a saved one.
+    """
+
+    def __init__(self, channels: int, *, is_complex: bool = True, **options: Any) -> None:
+        if options.get("frame"):
+            raise InputError("to denoise frames, put Stream to Vector ahead of the block")
+        if isinstance(path := options.get("projection"), str | os.PathLike):
+            options["projection"] = Projection.load(os.fspath(path))
+        blue = Blue(**options)
+        blue.prepare(is_complex, channels)
+        self.output_channels: int = blue.output_channels
+        output = item_type(is_complex, blue.output_channels)
+        super().__init__(
+            _Denoiser("streamdet_blue", blue, item_type(is_complex, channels), [output])
+        )
+
+
+class _Denoiser(Relay):
+    def start(self) -> bool:
+        self._results: deque[Array] = deque()
+        self._end = self.nitems_read(0)  # the index after the last result
+        return super().start()
+
+    def accept(self, results: Array) -> None:
+        if len(results):
+            self._results.append(results)
+            self._end += len(results)
+
+    def finish(self) -> None:
+        try:
+            super().finish()
+        except InputError as error:
+            # An exception would leave the flowgraph hanging, and a hole would shift every tag.
+            log.error("%s; the last %d vectors come out as zeros", error, self.fed - self._end)
+            (item,) = self.out_sig()
+            self.accept(np.zeros(self.fed - self._end, item))
+
+    def writable(self) -> int:
+        return self._end
+
+    def write(self, _held: Array, _zeros: int, outputs: list[Array]) -> None:
+        out = outputs[0]
+        while len(out):
+            result = self._results.popleft()
+            if len(result) > len(out):
+                self._results.appendleft(result[len(out) :])
+            out[: len(result)] = result[: len(out)]
+            out = out[len(result) :]

@@ -1,0 +1,129 @@
+"""The detector as a GNU Radio block that stands in for ``corr_est_cc``."""
+
+import os
+from typing import Any
+
+import msgspec
+import numpy as np
+import pmt
+
+from streamdet.detector.detector import Detector
+from streamdet.gnuradio.relay import Relay, RelayBlock, item_type
+from streamdet.kfda.design import design
+from streamdet.kfda.model import Model
+from streamdet.sinks.corr_tags import corr_tags
+from streamdet.stream import Array, Detection, InputError
+from streamdet.wire.pmt import encode
+
+_PORT = "detections"
+
+
+class DetectorBlock(RelayBlock):
+    """Passes a stream through, one template length late, with ``corr_est_cc``'s tags on each burst.
+
+    ``symbols`` is the waveform at the stream's rate, a ``Model``, or the path of a model file.
+    ``sps`` is there so that ``corr_est_cc``'s arguments fit; that block's hold-off of one symbol
+    gives way to ``holdoff``. ``options`` are ``Detector``'s. Output 1 is the plain correlation, and
+    the message port "detections" carries a dict for each burst.
+    """
+
+    def __init__(
+        self,
+        symbols: Any,
+        sps: float = 1.0,
+        mark_delay: int = 0,
+        *,
+        is_complex: bool = True,
+        channels: int = 1,
+        **options: Any,
+    ) -> None:
+        if not sps > 0 or mark_delay < 0:
+            raise InputError("sps must be above 0, and mark_delay 0 or more")
+        model = _model(symbols)
+        rate_hz = options.get("rate_hz")
+        if model.rate_hz and rate_hz and model.rate_hz != rate_hz:
+            raise InputError(
+                f"the model is for {model.rate_hz:g} samples a second and the stream has "
+                f"{rate_hz:g}: design it at the stream's rate"
+            )
+        detector = Detector(model, **options)
+        detector.prepare(is_complex, channels)
+        item = item_type(is_complex, channels)
+        relay = _Tagger(detector, item, model.template, int(mark_delay), rate_hz)
+        super().__init__(relay)
+        self.message_port_register_hier_out(_PORT)
+        self.msg_connect(relay, _PORT, self, _PORT)
+
+
+def _model(symbols: Any) -> Model:
+    if isinstance(symbols, str | os.PathLike):
+        return Model.load(os.fspath(symbols))
+    return symbols if isinstance(symbols, Model) else design(symbols)
+
+
+class _Tagger(Relay):
+    def __init__(
+        self,
+        detector: Detector,
+        item: np.dtype[Any],
+        template: Array,
+        mark_delay: int,
+        rate_hz: float | None,
+    ) -> None:
+        correlation = item_type(True, item.shape[0] if item.shape else 1)
+        super().__init__("streamdet_detector", detector, item, [item, correlation], len(template))
+        self._taps = template[::-1].conj().astype(np.complex64).reshape(-1, *[1] * item.ndim)
+        self._energy = float(np.vdot(template, template).real)
+        self._mark_delay = mark_delay
+        self._rate_hz = rate_hz
+        self._port = pmt.intern(_PORT)
+        self.message_port_register_out(self._port)
+
+    def start(self) -> bool:
+        self._correlates = self.detail().noutputs() > 1
+        self._publishes = not pmt.is_null(self.message_subscribers(self._port))
+        return super().start()
+
+    def accept(self, results: list[Detection]) -> None:
+        for detection in results:
+            self._tag(detection)
+            if self._publishes:
+                record = encode(msgspec.to_builtins(detection))
+                self.message_port_pub(self._port, pmt.deserialize_str(record))
+
+    def _tag(self, detection: Detection) -> None:
+        start, *estimates = corr_tags(
+            detection,
+            mark_delay=self._mark_delay,
+            delay=self.delay,
+            template_energy=self._energy,
+            rate_hz=self._rate_hz,
+        )
+        source = self.alias_pmt()
+        for tag in (start, *estimates):
+            key, value = pmt.intern(tag.key), pmt.from_double(tag.value)
+            self.add_item_tag(0, tag.sample, key, value, source)
+            if self._correlates and tag is not start:
+                self.add_item_tag(1, start.sample, key, value, source)
+
+    def writable(self) -> int:
+        # A burst's first tag is one sample ahead of it, and the correlation looks a template ahead.
+        return min(self.stage.settled - 1, self.fed - self.delay)
+
+    def write(self, held: Array, zeros: int, outputs: list[Array]) -> None:
+        _copy_delayed(held, zeros, outputs[0])
+        if self._correlates:
+            from scipy.signal import oaconvolve
+
+            # Beside input n on output 0 stands the correlation of the window that starts at n + 1.
+            window = np.empty((len(outputs[1]) + self.delay, *held.shape[1:]), held.dtype)
+            _copy_delayed(held, zeros, window)
+            outputs[1][:] = oaconvolve(window[1:], self._taps, "valid", axes=0)
+
+
+def _copy_delayed(samples: Array, zeros: int, out: Array) -> None:
+    """Fill ``out`` with some zeros, then the samples, then zeros again if they run out."""
+    samples = samples[: max(len(out) - zeros, 0)]
+    out[:zeros] = 0
+    out[zeros : zeros + len(samples)] = samples
+    out[zeros + len(samples) :] = 0
