@@ -94,7 +94,8 @@ def blue(
     from streamdet.subspace.options import Options
 
     steered = bool(wanted.model or wanted.template)
-    keywords = subspace.keywords() | {"template": wanted.load() if steered else None}
+    keywords = subspace.keywords()
+    keywords["template"] = wanted.load() if steered else None
     Options(**keywords)  # refuses bad flags before any output exists
     given = (subspace.basis, subspace.noise_covariance, subspace.projection)
     inputs = [*filter(None, given), *wanted.model, *wanted.template]

@@ -3,6 +3,9 @@
 A second part measures what that is worth: the error left after denoising in coloured noise.
 """
 
+from collections.abc import Callable
+from functools import partial
+
 import msgspec
 import numpy as np
 
@@ -11,9 +14,14 @@ from streamdet.stream import Array
 from streamdet.subspace.algebra import whitener
 from streamdet.subspace.block import Blue
 from streamdet.subspace.projection import Projection
-from streamdet.subspace.pursuit import Pursuit, pursue
+from streamdet.subspace.pursuit import mipp, pursue
 
-PURSUITS: dict[str, Pursuit] = {"PP kurtosis": "kurtosis", "PP log cosh": "logcosh", "MIPP": "mipp"}
+PURSUITS: dict[str, Callable[[Array, int], Array]] = {
+    "PP kurtosis": partial(pursue, method="kurtosis"),
+    "PP log cosh": partial(pursue, method="logcosh"),
+    "MIPP": mipp,
+    "MIPP, refined": pursue,
+}
 SUBSPACE_VECTORS = 1_000
 DENOISING_VECTORS = 10_000
 
@@ -46,13 +54,13 @@ def run(trials: int = 50, seed: int = 0) -> Results:
 
 
 def subspace_errors(kind: str, rng: np.random.Generator) -> dict[str, float]:
-    """One trial of each pursuit, as published: plain whitening, and no guard against impulses."""
+    """One trial of each pursuit, after plain whitening as in the slides."""
     vectors = beside_noise(kind, SUBSPACE_VECTORS, rng)
     vectors -= vectors.mean(axis=0)
     whitening = whitener(vectors.T @ vectors / len(vectors))
     errors = {}
     for name, method in PURSUITS.items():
-        index_space = whitening.T @ pursue(vectors @ whitening.T, RANK, method)
+        index_space = whitening.T @ method(vectors @ whitening.T, RANK)
         errors[name] = float(np.sum(np.linalg.qr(index_space)[0][RANK:] ** 2))
     return errors
 

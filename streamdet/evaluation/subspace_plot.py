@@ -1,4 +1,4 @@
-"""The subspace experiment's picture: each data set, its subspace errors and its denoising errors."""
+"""The subspace experiment's picture: each data set, with its subspace and denoising errors."""
 
 from pathlib import Path
 from typing import Any
@@ -9,7 +9,7 @@ from streamdet.evaluation.picture import picture
 from streamdet.evaluation.subspace import DENOISING_VECTORS, SUBSPACE_VECTORS, Results
 from streamdet.evaluation.subspace_data import SIGNALS
 
-_HIGHLIGHTED = ("MIPP", "Blind BLUE")
+_HIGHLIGHTED = ("MIPP, refined", "Blind BLUE")
 
 
 def draw(results: Results, path: Path, *, overwrite: bool = False) -> None:

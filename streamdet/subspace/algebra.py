@@ -75,8 +75,8 @@ def unwhitened(directions: Array, values: Array, vectors: Array, variance: float
     """The signal subspace Σ^½B, from orthonormal directions B in the whitened eigenbasis of Σ.
 
     Each entry of B has an error of this variance, which Σ^½ magnifies along a jammer until it can
-    exceed the signal. Each row is therefore shrunk to its posterior mean, under a prior that spreads
-    the significant part of the signal evenly over all directions.
+    exceed the signal. Each row is therefore shrunk to its posterior mean, under a prior that
+    spreads the significant part of the signal evenly over all directions.
     """
     energies = values * np.mean(np.abs(directions) ** 2, axis=1)
     errors = values * variance

@@ -1,12 +1,8 @@
 """Puts together the projector that the options ask for, once the stream's layout is known."""
 
-from dataclasses import replace
-from typing import Any
-
 import numpy as np
 
 from streamdet.dsp.framing import MOST_CHANNELS
-from streamdet.kfda.model import Model
 from streamdet.stream import Array, InputError
 from streamdet.subspace.blind import blind_basis
 from streamdet.subspace.options import MOST_TRAINING_VALUES, Options
@@ -28,10 +24,8 @@ def make_projector(options: Options, is_complex: bool, channels: int) -> FixedPr
     if given is not None:
         _check_fits(given, is_complex, dimension)
     if rank and rank > dimension:
-        raise InputError(
-            f"rank {rank} is above the {dimension} {'samples of a frame' if options.frame else 'channels'}: "
-            f"give 1 to {dimension}"
-        )
+        parts = "samples of a frame" if options.frame else "channels"
+        raise InputError(f"rank {rank} is above the {dimension} {parts}: give 1 to {dimension}")
     # A radio must not wait for the compiler, so a small fit runs every kernel now.
     blind_basis(np.random.default_rng(0).random((32, 2), np.float32), 1, 32)
     if fixed:
@@ -50,23 +44,13 @@ def _learner(options: Options, hop: int, is_complex: bool, channels: int) -> Lea
     from streamdet.subspace.steering import Steerer
 
     return Steerer(
-        _models(options.template),
+        options.template,
         options.fixed_rank,
         -(-options.train // hop) * hop,
         (is_complex, channels),
         options.rate_hz,
         options.max_offset_hz,
     )
-
-
-def _models(template: Any) -> list[Model]:
-    """Numbered, so that a detection tells which it belongs to even if two share a name."""
-    from streamdet.kfda.design import design
-
-    several = isinstance(template, list | tuple) and template and not np.isscalar(template[0])
-    given = template if several else [template]
-    models = [each if isinstance(each, Model) else design(each) for each in given]
-    return [replace(model, name=f"template {k + 1}") for k, model in enumerate(models)]
 
 
 def _dimension(options: Options, channels: int) -> int:

@@ -118,7 +118,7 @@ def _sum_terms(
     is_complex: bool,
     sums: Array,
 ) -> None:
-    """Per function and lane: the sums of u's first term, of its second term's factor, and of ‖u‖²."""
+    """Per function and lane, the sums of: u's first term, its second term's factor, and ‖u‖²."""
     width = directions.shape[1]
     size = (width + 1) * LANES
     for group in range(0, len(tiles), _GROUP * size):

@@ -1,8 +1,9 @@
 """Covariances that impulses cannot pull.
 
 A vector whose whitened norm is beyond what Gaussian noise reaches once in 10,000 is set aside, and
-the covariance is taken again. Bursts and a jammer's pulses last longer, and stay in. Each round works on the vectors whitened by the last, so float32
-arithmetic still resolves noise 100 dB under a jammer.
+the covariance is taken again. Bursts and a jammer's pulses last longer than impulses, and stay in.
+Each round works on the vectors whitened by the last, so float32 arithmetic still resolves noise
+far under a jammer.
 """
 
 import numpy as np
@@ -28,7 +29,7 @@ def as_floats(vectors: Array) -> Array:
 def finite(vectors: Array) -> Array:
     """The vectors with zeros for NaN, infinity and values too large to compute with."""
     floats = as_floats(vectors)
-    if -LARGEST < floats.min() and floats.max() < LARGEST:
+    if floats.min() > -LARGEST and floats.max() < LARGEST:
         return vectors
     with np.errstate(over="ignore", invalid="ignore"):
         return np.where(np.abs(vectors) < LARGEST, vectors, 0)
@@ -169,14 +170,14 @@ def _whiten_and_trim(planes: Array, factor: Array, limit: float, keep: Array) ->
             store(planes, tile + i * LANES, value * (1 / factor[i, i]))
     count = splat(0.0)
     for first in range(0, len(keep), LANES):
-        tile = range(first * width, (first + LANES) * width, LANES)
+        places = range(first * width, (first + LANES) * width, LANES)
         norm = splat(0.0)
-        for place in tile:
+        for place in places:
             norm += load(planes, place) * load(planes, place)
         sustained = count_less(1.5 * width, norm) >= SUSTAINED
         ceiling = max(limit, 5 * total(norm) / LANES) if sustained else limit
         mask = if_less(norm, ceiling, load(keep, first), 0.0)
-        for place in tile:
+        for place in places:
             store(planes, place, load(planes, place) * mask)
         store(keep, first, mask)
         count += mask

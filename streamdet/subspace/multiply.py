@@ -32,7 +32,7 @@ def transform(
 
 
 def _real_columns(matrices: Array, is_complex: bool) -> Array:
-    """For each float of the input, its share in each float of the output, padded to whole vectors."""
+    """Each input float's share in each output float, padded to whole vectors."""
     count, outputs, inputs = matrices.shape
     parts = 1 + is_complex
     padded = -(-outputs * parts // LANES) * LANES // parts

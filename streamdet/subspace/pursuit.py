@@ -11,6 +11,7 @@ import numpy as np
 from streamdet.stream import Array
 from streamdet.subspace.algebra import adjoint
 from streamdet.subspace.indices import COSINE, CUBE, SINE, TANH, Indices, Sample
+from streamdet.subspace.refine import refined
 
 Pursuit: TypeAlias = Literal["mipp", "kurtosis", "logcosh"]
 
@@ -20,14 +21,16 @@ STARTS = 10  # of single-index pursuit
 
 
 def pursue(white: Array, rank: int, method: Pursuit = "mipp") -> Array:
-    """``rank`` directions, the least Gaussian first."""
+    """``rank`` orthonormal directions that span the least Gaussian subspace."""
     if method != "mipp":
         return single_index(white, rank, method)
     # Short samples are cheap and their fits are noisy, so they get more functions.
-    return mipp(white, rank, per_family=int(np.clip(2**18 // len(white), max(8, rank), 50)))
+    found = mipp(white, rank, per_family=int(np.clip(2**15 // len(white), 8, 25)) + rank // 2)
+    # With more vectors than this, MIPP's error is already too small to be worth the time.
+    return refined(white, found) if len(white) <= 2**15 and rank < white.shape[1] else found
 
 
-def mipp(white: Array, rank: int, per_family: int = 50) -> Array:
+def mipp(white: Array, rank: int, per_family: int = 250) -> Array:
     """Multi-index projection pursuit (Blanchard and others, 2006; Sugiyama and others, 2006).
 
     Each index function climbs from a random start to a vector β. Divided by its standard error, a

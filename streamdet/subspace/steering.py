@@ -6,13 +6,13 @@ the template leaves unexplained gives the covariance of the noise, with no signa
 
 from collections import deque
 from collections.abc import Sequence
-from typing import NamedTuple
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamdet.detector.detector import Detector
-from streamdet.dsp.resample import resample
-from streamdet.kfda.model import Model
+from streamdet.detector.detector import Detector, as_models
+from streamdet.detector.waveforms import adapt
 from streamdet.stream import Array, Detection
 from streamdet.subspace.algebra import adjoint, live_spectrum, unwhitened
 from streamdet.subspace.moments import finite, robust_covariance, robust_covariances
@@ -72,20 +72,23 @@ class Steerer:
 
     def __init__(
         self,
-        models: Sequence[Model],
+        template: Any,
         rank: int | None,
         period: int,
         layout: tuple[bool, int],
         rate_hz: float | None,
         max_offset_hz: float,
     ) -> None:
+        # Numbers tell the templates apart even if two share a name.
+        models = [replace(m, name=str(k + 1)) for k, m in enumerate(as_models(template))]
         self._detector = Detector(models, rate_hz=rate_hz, pfa=PFA, max_offset_hz=max_offset_hz)
         self._detector.prepare(*layout)
-        self._templates = {model.name: _unit_template(model, rate_hz) for model in models}
+        self._templates = {m.name: adapt(m, self._detector.options, None).template for m in models}
         self._rank, self._rate_hz, (self._is_complex, channels) = rank, rate_hz, layout
         self._window = max(16 * channels, *map(len, self._templates.values()))
         self.period = period
-        self.delay = period + max(self._detector.delay, self._window)
+        self._wait = max(self._detector.delay, self._window)
+        self.delay = period + self._wait
         self.memory = (PERIODS_REMEMBERED + 1) * period + self._detector.memory
         self.reset(0)
 
@@ -96,7 +99,8 @@ class Steerer:
         self._start, self._flushed = start, False
 
     def observe(self, vectors: Array) -> None:
-        self._hits += self._detector.process(vectors)
+        if len(vectors):
+            self._hits += self._detector.process(vectors)
 
     def fit(self, queue: Queue, start: int, final: bool) -> Fit | None:
         stop = (start // self.period + 1) * self.period
@@ -119,7 +123,9 @@ class Steerer:
         if final and not self._flushed:
             self._hits += self._detector.flush()
             self._flushed = True
-        return final or (end >= stop + self._window and self._detector.settled >= stop)
+        if not final and end >= stop + self._wait:
+            self._hits += self._detector.drain()
+        return final or end >= stop + self._wait
 
     def _new_sightings(self, queue: Queue, start: int, stop: int) -> list[Sighting]:
         hits = []
@@ -148,6 +154,7 @@ class Steerer:
 
     def _waveform(self, hit: Detection) -> Array:
         template = self._templates[hit.template]
+        template = template / np.linalg.norm(template)
         if not (self._is_complex and self._rate_hz and hit.offset_hz):
             return template.astype(complex) if self._is_complex else template.real
         turn = 2j * np.pi * hit.offset_hz / self._rate_hz
@@ -156,10 +163,3 @@ class Steerer:
     def _padded(self, values: Array) -> Array:
         padding = np.zeros((self._window - len(values), *values.shape[1:]), values.dtype)
         return np.concatenate([values, padding])
-
-
-def _unit_template(model: Model, rate_hz: float | None) -> Array:
-    template = model.template
-    if rate_hz and model.rate_hz and rate_hz != model.rate_hz:
-        template = resample(template, rate_hz / model.rate_hz)
-    return template / np.linalg.norm(template)
