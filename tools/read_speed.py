@@ -1,9 +1,8 @@
 """Time reading each datatype from the page cache, and writing JSON Lines. Run it on one core.
 
-Every sample is summed, since a mapped file costs nothing until it is touched.
+Every sample is summed or searched, since a mapped file costs nothing until it is touched.
 """
 
-import resource
 import sys
 import tempfile
 import time
@@ -13,6 +12,7 @@ from pathlib import Path
 import numba
 import numpy as np
 
+import streamdet
 from streamdet.sinks.base import Feed
 from streamdet.sinks.files import open_file_sink
 from streamdet.sources.files import open_file
@@ -45,6 +45,12 @@ def read(path):
         total(chunk.samples.view(np.float32))
 
 
+def detect(path, model):
+    detector = streamdet.Detector(model)
+    for chunk in open_file(path):
+        detector.process(chunk.samples)
+
+
 def write_records(path):
     hit = Detection(
         sample=123456789, template="preamble", score=23.456, match=0.87654, snr_db=3.21,
@@ -60,18 +66,21 @@ def write_records(path):
 
 def main():
     noise = np.random.default_rng(0).normal(0, 0.1, 2_000_000).view(complex)
+    model = streamdet.design(noise[-128:].conj())
     with tempfile.TemporaryDirectory() as folder:
         for name in ("cf32", "ci16", "cu8"):
             path = Path(folder, f"noise.{name}")
             data, repeats = encode(noise, parse_datatype(name))[0], SAMPLES // len(noise)
             with path.open("wb") as file:
                 file.writelines([data] * repeats)
-            cost_s = best_cpu_s(partial(read, path)) / (repeats * len(noise))
-            print(f"{name:5} {cost_s * 1e9:.3f} ns per sample")
+            summed_ns, detected_ns = (
+                best_cpu_s(work) * 1e9 / (repeats * len(noise))
+                for work in (partial(read, path), partial(detect, path, model))
+            )
+            print(f"{name:5} ns per sample: {summed_ns:.2f} summed, {detected_ns:.2f} detected")
             path.unlink()
         cost_s = best_cpu_s(partial(write_records, Path(folder, "log.jsonl"))) / RECORDS
         print(f"JSON Lines {cost_s * 1e6:.2f} µs per record, each written at once")
-    print(f"peak resident memory {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss >> 10} MB")
 
 
 if __name__ == "__main__":

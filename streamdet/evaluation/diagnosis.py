@@ -107,7 +107,7 @@ def _off_centre(offset: float, rate_hz: float | None) -> str:
     hz = offset * rate_hz
     return (
         f"a frequency offset of {hz:+,.0f} Hz: "
-        f"try --max-offset {float(f'{1.5 * abs(hz):.2g}'):g}, or --offset {hz:.0f}"
+        f"try --max-offset {float(f'{1.5 * abs(hz):.2g}'):.10g}, or --offset {hz:.0f}"
     )
 
 

@@ -1,5 +1,6 @@
 """Open a capture as users have it: tell its kind, and let flags override what it says."""
 
+import os
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -116,7 +117,8 @@ def antenna_paths(spec: str | Path | Sequence[str | Path]) -> list[Path]:
     """The files that a source names: one, or several joined by commas."""
     if not isinstance(spec, str | Path):
         return [Path(name) for name in spec]
-    if "," in str(spec) and not Path(spec).exists():
+    # Unlike Path.exists, this bears a list that is too long to be one file's name.
+    if "," in str(spec) and not os.path.lexists(spec):
         return [Path(name) for name in str(spec).split(",")]
     return [Path(spec)]
 

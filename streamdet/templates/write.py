@@ -8,7 +8,9 @@ import numpy as np
 from streamdet.output import atomic_write
 from streamdet.sinks.base import Feed
 from streamdet.sinks.files import open_file_sink
-from streamdet.stream import Array, Chunk, StreamInfo
+from streamdet.sources.containers.names import read_name
+from streamdet.sources.containers.sigmf import DATA, META
+from streamdet.stream import Array, Chunk, InputError, StreamInfo
 from streamdet.templates.text import TEXT_SUFFIXES
 
 
@@ -16,14 +18,16 @@ def write_template(
     path: Path, samples: Array, rate_hz: float | None, *, overwrite: bool = False
 ) -> None:
     """Text, SigMF and WAV keep the rate; .npy and raw files have no place for it."""
-    is_complex = np.iscomplexobj(samples)
-    if path.suffix.lower() in TEXT_SUFFIXES:
+    is_complex, name = np.iscomplexobj(samples), path.name.lower()
+    if name.endswith(TEXT_SUFFIXES):
         header = f"# rate_hz = {rate_hz!r}\n" if rate_hz else ""
         header += "I,Q" if is_complex else "value"
         table = np.column_stack([samples.real, samples.imag]) if is_complex else samples
         with atomic_write(path, overwrite=overwrite) as file:
             np.savetxt(file, table, "%.9g", ",", header=header, comments="")
         return
+    if not (name.endswith((".npy", ".wav", ".sigmf", META, DATA)) or read_name(path).datatype):
+        raise InputError(f"{path} would not say what it holds: end it in .csv, .npy or .sigmf")
     with closing(open_file_sink(str(path), "samples", overwrite=overwrite)) as sink:
         sink.begin(Feed(info=StreamInfo(is_complex=is_complex, rate_hz=rate_hz)))
         sink.write_samples(Chunk(0, samples))

@@ -158,6 +158,7 @@ def test_a_template_at_another_rate_is_resampled(tmp_path, capsys):
         ("--start 0 --duration 100 --barker 13 -o t.npy", "not both"),
         ("--start 0 --duration 100 -o x.cf32 --overwrite", "is an input"),
         ("--start 0 --duration 100 --offset 5k -o t.npy", "--rate"),
+        ("--start 0 --duration 100 -o t.mat", "would not say"),
         ("-o t.npy", "no burst stands out"),
     ],
 )
