@@ -76,7 +76,7 @@ def blue(
     /,
     *,
     subspace: SubspaceFlags = SubspaceFlags(),
-    wanted: Annotated[ModelFlags, Parameter(group="Subspace")] = ModelFlags(),
+    wanted: ModelFlags = ModelFlags(),
     save_projection: Annotated[Path | None, Parameter(group="Output")] = None,
     reading: SourceFlags = SourceFlags(),
     output: OutputFlags = OutputFlags(),

@@ -26,8 +26,11 @@ def choose_rank(white: Array, method: Pursuit = "mipp") -> int:
     directions = pursue(white[~is_test], dimension, method)
     tested = white[is_test]
     scores = np.array([_scores(tested @ w.conj().astype(white.dtype)) for w in directions.T])
-    limit = -NormalDist().inv_cdf(FALSE_RANK / 2 / scores.size)
-    return int(np.sum(scores.max(axis=1) > limit))
+    # The leading directions get most of the allowance. Half is held back for the tails of
+    # short samples, which are heavier than the normal distribution's.
+    shares = [FALSE_RANK / 2 / (k * (k + 1)) for k in range(1, dimension + 1)]
+    limits = [-NormalDist().inv_cdf(share / 2 / len(_FREQUENCIES)) for share in shares]
+    return int(np.sum(scores.max(axis=1) > limits))
 
 
 def _scores(z: Array) -> Array:
