@@ -29,6 +29,8 @@ class Link:
         self.socket.tcp_keepalive = 1
         self.socket.tcp_keepalive_idle = self.socket.tcp_keepalive_intvl = KEEPALIVE_S
         self.socket.tcp_keepalive_cnt = 3
+        # Otherwise a sender that connects keeps a queue, and subscriptions, for an absent peer.
+        self.socket.immediate = kind in (zmq.XPUB, zmq.PUSH)
         if kind == zmq.XPUB:
             # Report every subscriber's coming and going, and a full queue.
             self.socket.setsockopt(zmq.XPUB_VERBOSER, 1)
