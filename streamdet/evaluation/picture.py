@@ -4,7 +4,7 @@ import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from streamdet.output import atomic_write, check_destination
 from streamdet.stream import InputError
@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 SUFFIXES = (".png", ".svg", ".pdf", ".jpg", ".jpeg")
 # Without math parsing, a dollar sign in a user's file name stays a dollar sign.
-_STYLE = {"text.parse_math": False, "axes.grid": True, "grid.alpha": 0.3, "legend.fontsize": 9}
+_STYLE: Any = {"text.parse_math": False, "axes.grid": True, "grid.alpha": 0.3, "legend.fontsize": 9}
 
 
 def check_picture(path: Path, *, overwrite: bool, inputs: Iterable[str | Path] = ()) -> None:

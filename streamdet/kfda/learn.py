@@ -11,6 +11,7 @@ _DC_BLOCK = 1024
 _LEVEL_BLOCK = 64
 # A block whose median |r| is this far over that of the quieter blocks holds a burst.
 _BURST_RATIOS = (2.0, 10.0)
+_LARGEST = 1e4  # times the median
 _BINS = 256
 _COLOUR_RATIO = 3.0  # in amplitude
 
@@ -51,6 +52,9 @@ def _centred(capture: Array) -> Array:
         if 0.02 < np.mean(part == 0) < 1:
             step = np.quantile(np.abs(part[part != 0]), 0.05)
             part += step * np.random.default_rng(0).uniform(-0.5, 0.5, part.shape)
+        # A corrupt sample of 1e30 would drown the rest in any transform's rounding.
+        limit = _LARGEST * np.median(np.abs(part))
+        np.clip(part, -limit, limit, out=part)
     return blocks.ravel()
 
 
@@ -72,7 +76,7 @@ def fit_noise(samples: Array) -> Noise:
     """The likeliest weights for a fixed ladder of variances, by expectation-maximisation."""
     is_complex = np.iscomplexobj(samples)
     scale = noise_scale(samples)
-    radii = np.minimum(np.abs(samples) / scale, 1e6)
+    radii = np.abs(samples) / scale
     bins = (40 * np.log1p(radii)).astype(int)
     counts = np.bincount(bins)
     radii = np.sqrt(np.bincount(bins, radii**2)[counts > 0] / counts[counts > 0])

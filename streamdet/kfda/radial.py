@@ -24,7 +24,9 @@ H1_WEIGHT = 0.2
 _EDGES = np.concatenate([np.arange(0, 14, 0.1), np.geomspace(14, 1e7, 90)])
 _RADII = (_EDGES[1:] + _EDGES[:-1]) / 2
 _LEVELS = 8
-_POOL = {"gaussian": 0.66, "dense-class-a": 0.29, "alpha-stable": 0.05}
+# The default design's noise. Real samples overlap more with impulses, so cutting costs them more.
+_IQ_POOL = {"gaussian": 0.58, "dense-class-a": 0.29, "alpha-stable": 0.13}
+_REAL_POOL = {"gaussian": 0.6, "dense-class-a": 0.25, "alpha-stable": 0.15}
 # Impulses of every strength, of which a quiet capture may hold none.
 _UNSEEN = (1e-3, mixture([1, 1, 1], [10, 100, 1000]))
 
@@ -36,7 +38,8 @@ def in_scale_units(noise: Noise, is_complex: bool) -> Noise:
 
 def design_curve(template: Array, noise: Noise | None, is_complex: bool) -> Curve:
     """The best curve for this noise, or for a pool of Gaussian and impulsive noises."""
-    parts = [(1.0, noise)] if noise else [(w, named_noise(name)) for name, w in _POOL.items()]
+    default = _IQ_POOL if is_complex else _REAL_POOL
+    parts = [(1.0, noise)] if noise else [(w, named_noise(name)) for name, w in default.items()]
     noise = pool([*((w, in_scale_units(part, is_complex)) for w, part in parts), _UNSEEN])
     ramps = _ramps(is_complex)
     kernels = basis(_RADII, CENTRES, KERNEL_VARIANCE, is_complex)

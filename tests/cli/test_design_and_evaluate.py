@@ -53,7 +53,8 @@ def test_evaluate_agrees_with_theory_in_gaussian_noise(folder, capsys):
 
 def test_evaluate_ranks_detectors_on_a_capture(capsys):
     np.save("t.npy", qpsk_template(64))
-    assert execute("evaluate t.npy --noise noise.cf32 --trials 500 --json -".split()) == 0
+    line = "evaluate t.npy --noise noise.cf32 --trials 500 --json -"
+    assert execute(line.split()) == 0
     needed = json.loads(capsys.readouterr().out)["sweep"]["required_snr_db"]
     assert needed["K-FDA"] < needed["oracle"] + 0.5
     assert needed["K-FDA"] < needed["QMI"] < needed["matched filter"] - 3

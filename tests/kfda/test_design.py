@@ -61,6 +61,7 @@ def test_a_design_learned_among_bursts_and_dc_is_near_the_oracle(name, real):
 
 def test_a_tone_does_not_hide_the_impulses_from_the_design():
     capture, _ = simulate(noise="dense-class-a", tone_db=40, period=0, samples=100_000)
+    capture[777] = 1e30
     assert loss_db(design(TEMPLATE, noise=capture), "dense-class-a", True) < 0.3
 
 
