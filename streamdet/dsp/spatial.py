@@ -24,7 +24,9 @@ from streamdet.dsp.vector import (
 )
 from streamdet.stream import Array
 
-_RANK_CUT = 1e-7  # eigenvalues below this share of the largest are float32 rounding
+_RANK_CUT = 1e-10  # eigenvalues below this share of the largest are the samples' rounding
+_RESOLVED = 1e-6  # and below this one, float32 sums of unrotated samples cannot tell them
+_STEP = 2 * LANES  # the covariance reads every other vector of a block
 _SWEEPS = 12
 
 
@@ -33,6 +35,7 @@ class Rotation(NamedTuple):
 
     vectors: Array  # one eigenvector in each column
     covariance: Array  # diagonal once the eigenvectors are found
+    factors: Array  # their adjoint in single precision
     means: Array
     weights: Array
 
@@ -40,7 +43,8 @@ class Rotation(NamedTuple):
 def make_rotation(channels: int, size: int) -> Rotation:
     """Room for blocks of this size. It starts as the identity."""
     vectors = np.eye(channels, dtype=np.complex128)
-    return Rotation(vectors, vectors.copy(), np.zeros(channels, np.complex128), zeros(size))
+    factors, means = vectors.astype(np.complex64), np.zeros(channels, np.complex128)
+    return Rotation(vectors, vectors.copy(), factors, means, zeros(size))
 
 
 @step
@@ -49,21 +53,21 @@ def _weigh(x: Array, size: int, weights: Array) -> float:
 
     They also bring the snapshots to unit power. Returns their sum.
     """
-    logs = splat(0.0)
-    for n in range(0, size, LANES):
+    logs, count = splat(0.0), size * LANES // _STEP
+    for n in range(0, size, _STEP):
         q = splat(1e-37)
         for c in range(len(x)):
             q += power(load(x[c], n))
         store(weights, n, q)
         logs += rough_log2(q)
     # A pulsed jammer belongs in the average, but a lone huge spike does not.
-    ceiling = 1e4 * 2 ** (total(logs) / size)
+    ceiling = 1e4 * 2 ** (total(logs) / count)
     summed = splat(0.0)
-    for n in range(0, size, LANES):
+    for n in range(0, size, _STEP):
         summed += minimum(load(weights, n), ceiling)
-    average = max(total(summed) / size, 1e-30)
+    average = max(total(summed) / count, 1e-30)
     summed = splat(0.0)
-    for n in range(0, size, LANES):
+    for n in range(0, size, _STEP):
         weight = minimum(1.0 / load(weights, n), 1 / average)
         store(weights, n, weight)
         summed += weight
@@ -76,13 +80,13 @@ def _measure_covariance(x: Array, size: int, r: Rotation) -> None:
     for i in range(len(x)):
         a = x[i]
         summed = splat(0j)
-        for n in range(0, size, LANES):
+        for n in range(0, size, _STEP):
             summed += load(a, n) * load(r.weights, n)
         r.means[i] = total(summed) * (1 / weight)
         for j in range(i + 1):
             b = x[j]
             summed = splat(0j)
-            for n in range(0, size, LANES):
+            for n in range(0, size, _STEP):
                 summed += (load(a, n) * load(r.weights, n)) * conj(load(b, n))
             value = total(summed) - weight * r.means[i] * r.means[j].conjugate()
             r.covariance[i, j] = value
@@ -91,17 +95,16 @@ def _measure_covariance(x: Array, size: int, r: Rotation) -> None:
 
 @step
 def _diagonalise(a: Array, vectors: Array) -> None:
-    """Jacobi's method for a Hermitian matrix."""
+    """Jacobi's method for a Hermitian matrix. ``vectors`` is turned along with it."""
     count = len(a)
-    for i in range(count):
-        for j in range(count):
-            vectors[i, j] = 1.0 if i == j else 0.0
+    # A squared correlation this small is sampling noise, and does not move the false-alarm rate.
+    negligible = 6e-3 / count
     for _ in range(_SWEEPS):
         settled = True
         for p in range(count):
             for q in range(p):
                 off = a[p, q].real ** 2 + a[p, q].imag ** 2
-                if off <= 1e-6 * abs(a[p, p].real * a[q, q].real):
+                if off <= negligible * abs(a[p, p].real * a[q, q].real):
                     continue
                 settled = False
                 half = (a[q, q].real - a[p, p].real) / 2
@@ -122,18 +125,42 @@ def _diagonalise(a: Array, vectors: Array) -> None:
 
 
 @step
+def _rotate(x: Array, size: int, r: Rotation, floor: float, out: Array) -> None:
+    """Channels whose eigenvalue is at or under the floor become zero."""
+    for first in range(0, size, 4 * LANES):
+        for c in range(len(x)):
+            a = b = d = e = splat(0j)
+            for i in range(len(x) if r.covariance[c, c].real > floor else 0):
+                source, factor = x[i], r.factors[c, i]
+                a += load(source, first) * factor
+                b += load(source, first + LANES) * factor
+                d += load(source, first + 2 * LANES) * factor
+                e += load(source, first + 3 * LANES) * factor
+            for k, value in enumerate((a, b, d, e)):
+                store(out[c], first + k * LANES, value)
+
+
+@step
 def decorrelate(x: Array, size: int, r: Rotation, out: Array) -> None:
-    """Rotate the planes ``x[c]`` into ``out[c]``. Channels beyond the numerical rank are zero."""
-    _measure_covariance(x, size, r)
-    _diagonalise(r.covariance, r.vectors)
-    strongest = 0.0
-    for c in range(len(x)):
-        strongest = max(strongest, r.covariance[c, c].real)
-    for c in range(len(x)):
-        alive = 1.0 if r.covariance[c, c].real > _RANK_CUT * strongest else 0.0
-        target = out[c]
-        for i in range(len(x)):
-            source, factor = x[i], alive * r.vectors[i, c].conjugate()
-            for n in range(0, size, LANES):
-                term = load(source, n) * factor
-                store(target, n, term + load(target, n) if i else term)
+    """Rotate the planes ``x[c]`` into ``out[c]``. Channels beyond the numerical rank are zero.
+
+    Beside a very strong jammer the noise is lost in the covariance's rounding. A second covariance,
+    of the channels as first rotated, recovers it.
+    """
+    channels = range(len(x))
+    for i in channels:
+        for j in channels:
+            r.vectors[i, j] = i == j
+    for again in (False, True):
+        _measure_covariance(out if again else x, size, r)
+        _diagonalise(r.covariance, r.vectors)
+        weakest, strongest = math.inf, 0.0
+        for c in channels:
+            value = r.covariance[c, c].real
+            weakest, strongest = min(weakest, value or math.inf), max(strongest, value)
+            for i in channels:
+                r.factors[c, i] = r.vectors[i, c].conjugate()
+        done = again or weakest > _RESOLVED * strongest
+        _rotate(x, size, r, _RANK_CUT * strongest if done else -math.inf, out)
+        if done:
+            return

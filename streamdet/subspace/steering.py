@@ -67,6 +67,19 @@ def steered_basis(sightings: Sequence[Sighting], rank: int | None) -> Array:
     return unwhitened(directions[:, :found], values, axes, 1 / sizes[found - 1] ** 2)
 
 
+def _varied(hits: list[Detection]) -> list[Detection]:
+    """A few bursts that stand for all: the last, one from each direction, and others at even steps."""
+    rest = np.array([hit.gains for hit in hits]) @ [1, 1j]
+    chosen = {len(hits) - 1}
+    for _ in range(min(rest.shape[1], MOST_BURSTS - 1)):
+        norms = np.linalg.norm(rest, axis=1)
+        chosen.add(best := int(np.argmax(norms)))
+        unit = rest[best] / max(norms[best], 1e-300)
+        rest -= np.outer(rest @ unit.conj(), unit)
+    chosen.update(np.linspace(0, len(hits), MOST_BURSTS - len(chosen), False).astype(int))
+    return [hits[index] for index in sorted(chosen)]
+
+
 class Steerer:
     """Fits each period from its own bursts, so the first burst from a new direction is kept too."""
 
@@ -134,10 +147,7 @@ class Steerer:
         hits = [hit for hit in hits if hit.sample >= start]
         if not hits:
             return []
-        if len(hits) > MOST_BURSTS:
-            # Golden-ratio steps cannot fall in with transmitters that take turns.
-            steps = np.arange(1, MOST_BURSTS) * 0.618034 % 1
-            hits = [hits[i] for i in np.unique([*(steps * len(hits)).astype(int), len(hits) - 1])]
+        hits = _varied(hits) if len(hits) > MOST_BURSTS else hits
         windows = np.array(
             [self._padded(queue.read(h.sample, h.sample + self._window)) for h in hits]
         )
