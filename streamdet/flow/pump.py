@@ -9,7 +9,7 @@ from streamdet.flow.stopping import Stopped, explain, stop
 from streamdet.sinks.base import Sink
 from streamdet.stream import Chunk, Event, InputError
 
-DRAIN_INTERVAL_S = 0.002
+DRAIN_INTERVAL_S = 0.001
 DRAIN_SHARE = 0.2  # of the time, at most: a long template makes a partly filled batch costly
 SLOW_SOURCE_S = 0.001  # a source that takes this long to deliver leaves time to spare
 

@@ -37,7 +37,6 @@ class Inlet(Endpoint, frozen=True, kw_only=True):
     """Where a stream comes from."""
 
     bind: bool = False
-    queue: Positive = 256
     timeout: Annotated[float, msgspec.Meta(ge=0)] | None = None  # seconds for a sender to return
 
 
