@@ -94,7 +94,7 @@ def shaped_threshold(g: Callable, noise: Noise, length: int, is_complex: bool, p
 
 
 def linear_threshold(noise: Noise, length: int, is_complex: bool, pfa: float) -> float:
-    """For a matched filter, whose output is again a Gaussian mixture. ``length`` is a power of 2."""
+    """For a matched filter, whose output is a Gaussian mixture too. ``length`` is a power of 2."""
     for _ in range(length.bit_length() - 1):
         weights = np.outer(noise.weights, noise.weights).ravel()
         variances = np.add.outer(noise.variances, noise.variances).ravel()

@@ -22,7 +22,7 @@ class Tally(NamedTuple):
 def tally(positions: Sequence[int], bursts: Sequence[Burst]) -> Tally:
     """A second detection of one burst counts as a false alarm."""
     starts = [burst.sample for burst in bursts]
-    found = (np.abs(np.subtract.outer(starts, positions)) <= TOLERANCE).any(axis=1)
+    found = np.isin(starts, np.add.outer(positions, np.arange(-TOLERANCE, TOLERANCE + 1)))
     return Tally(found, len(positions) - int(found.sum()))
 
 
