@@ -1,0 +1,113 @@
+"""Sections that run `streamdet detect` on a file, each yielding the rows of one table."""
+
+import math
+
+import numpy as np
+
+from matrix.captures import RATE_HZ, RECORDINGS, SAMPLES, recording, synthetic
+from streamdet.detector.waveforms import hypotheses
+
+CORR_EST_LONGEST = 16_384  # it crashes on longer templates
+
+
+def against_gnu_radio(bench, capture, flags=(), env=(), **peer):
+    """The columns that compare the command line with a flowgraph that does the same job."""
+    too_long = len(np.load(capture.templates[0])) > CORR_EST_LONGEST
+    block = "fft_filter_ccc" if too_long else "corr_est_cc"
+    most = SAMPLES // 2 // len(capture.templates) // capture.channels
+    ours, theirs = bench.race(
+        bench.runner("ours.detect", capture, env=env, flags=flags),
+        bench.runner("gnu_radio.correlate", capture, most=most, block=block, **peer),
+    )
+    peer = f"{theirs} (fft_filter_ccc)" if too_long else theirs
+    return {"streamdet": ours, "corr_est_cc": peer, "Ratio": ours.over(theirs), "Found": ours.found}
+
+
+def _table(bench, heading, rows):
+    for name, settings in bench.wanted(rows):
+        yield {heading: name} | against_gnu_radio(bench, synthetic(bench.folder, **settings))
+
+
+def lengths(bench):
+    """Template length"""
+    sizes = (16, 32, 83, 128, 671, 1024, 4096, 16_384, 65_536)
+    return _table(bench, "Samples", {size: {"length": size} for size in sizes})
+
+
+def noises(bench):
+    """Noise and interference"""
+    rows = {
+        "class A impulses": {"noise": "class-a"},
+        "class A impulses, 1,000-sample template": {"noise": "class-a", "length": 1000},
+        "alpha-stable": {"noise": "alpha-stable"},
+        "coloured": {"noise": "coloured"},
+        "a 30 dB tone": {"noise": "tone"},
+        "busy: half full of 30 dB packets": {"busy": True, "samples": SAMPLES // 2},
+    }
+    return _table(bench, "Input", rows)
+
+
+def formats(bench):
+    """Sample format"""
+    names = ("cf32_le", "ci16_le", "cu8", "rf32_le")
+    return _table(bench, "Format", {name: {"format": name} for name in names})
+
+
+def recordings(bench):
+    """Recordings, repeated. GNU Radio searches no frequencies."""
+    rows = {
+        "wifi-lltf": "",
+        "dcf77-pn": "",
+        "eloran-master": "--min-match 0.8",
+        "fsk-sync-ci8": "--max-offset 10k",
+        "satellite-sync-real": "--polarity positive",
+        "ert-meter-ook": "--envelope",
+        "adsb-preamble": "--envelope --pfa 1e-4",
+    }
+    for name, flags in bench.wanted(rows if RECORDINGS.exists() else {}):
+        capture, envelope = recording(bench.folder, name), "--envelope" in flags
+        columns = against_gnu_radio(bench, capture, flags.split(), envelope=envelope)
+        yield {"Recording": name, "Options": flags} | columns
+
+
+def options(bench):
+    """Templates, antennas, envelope and channel. GNU Radio has one correlator for each."""
+    channel = ["--offset", "300k", "--bandwidth", "30k"]
+    rows = {
+        "1 template, 1 antenna": ({}, [], {}),
+        "8 templates": ({"templates": 8, "samples": SAMPLES // 2}, [], {}),
+        "5 antennas": ({"channels": 5, "samples": SAMPLES // 4}, [], {}),
+        "envelope": ({"kind": "ook"}, ["--envelope"], {"envelope": True}),
+        "20 kHz channel": ({"kind": "narrow", "length": 7680}, channel, {"decimation": 60}),
+    }
+    for name, (settings, flags, peer) in bench.wanted(rows):
+        capture = synthetic(bench.folder, **settings)
+        yield {"Case": name} | against_gnu_radio(bench, capture, flags, **peer)
+
+
+def _reach(template, count):
+    """The widest search, in radians per sample, that takes this many hypotheses."""
+    reaches = np.geomspace(1e-6, 3, 2000)
+    return max(reach for reach in reaches if len(hypotheses(template, 0, reach)) <= count)
+
+
+def search(bench):
+    """Frequency search, against liquid-dsp over the same span"""
+    cases = [(128, 9), (1024, 9), (1024, 65), (16_384, 65)]
+    for _, (length, count) in bench.wanted({f"{n} {k}": (n, k) for n, k in cases}):
+        capture = synthetic(bench.folder, length=length)
+        reach = _reach(np.load(capture.templates[0]), count)
+        flags = [f"--max-offset={reach / math.tau * RATE_HZ}"]
+        one, ours, theirs = bench.race(
+            bench.runner("ours.detect", capture),
+            bench.runner("ours.detect", capture, most=4 * SAMPLES // count, flags=flags),
+            bench.runner("libraries.qdetector", capture, most=SAMPLES // 4 // count, reach=reach),
+        )
+        yield {
+            "Template": length,
+            "Hypotheses": count,
+            "streamdet": ours,
+            "Cost over one hypothesis": one.over(ours),
+            "qdetector": theirs,
+            "Ratio": ours.over(theirs),
+        }

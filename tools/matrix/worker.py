@@ -1,0 +1,71 @@
+"""A warm process that times what it is told to, so that loading Python is in no measurement.
+
+A job is a generator function of (capture, count, **settings) that yields once when it is set up
+and once, perhaps a count of detections, when its work is done. What lies between is timed.
+"""
+
+import importlib
+import json
+import os
+import select
+import subprocess
+import sys
+import time
+from pathlib import Path
+from types import SimpleNamespace
+
+PATIENCE_S = 90  # enough for a job that has to compile
+
+
+class Worker:
+    def __init__(self, python, cores, env, log):
+        self._log = log
+        with log.open("ab") as noise:
+            self._process = subprocess.Popen(
+                [python, "-m", "matrix.worker"],
+                cwd=Path(__file__).parents[1],
+                env=env,
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=noise,
+                text=True,
+                preexec_fn=lambda: os.sched_setaffinity(0, cores),
+            )
+
+    def begin(self, job, capture, count, **settings):
+        """Start a job, and wait until it is set up."""
+        print(json.dumps([job, capture, count, settings]), file=self._process.stdin, flush=True)
+        self.result()
+
+    def result(self):
+        """The job's ``began_s``, ``ended_s``, ``cpu_s`` and ``found``."""
+        answered = select.select([self._process.stdout], [], [], PATIENCE_S)[0]
+        if not (line := answered and self._process.stdout.readline()):
+            sys.exit(f"a job failed or hangs:\n{self._log.read_text(errors='replace')[-2000:]}")
+        return SimpleNamespace(**json.loads(line))
+
+    def close(self):
+        self._process.kill()
+        self._process.wait()
+
+
+def serve():
+    replies = os.fdopen(os.dup(1), "w")
+    os.dup2(2, 1)
+    for line in sys.stdin:
+        job, capture, count, settings = json.loads(line)
+        module, function = job.split(".")
+        function = getattr(importlib.import_module(f"matrix.{module}"), function)
+        # The job stays alive until the next, since a sender has to outlast its receiver.
+        steps = function(SimpleNamespace(**capture), count, **settings)
+        next(steps)
+        print("{}", file=replies, flush=True)
+        began_s, cpu_s = time.monotonic(), time.process_time()
+        found = next(steps)
+        ended_s, cpu_s = time.monotonic(), time.process_time() - cpu_s
+        reply = {"began_s": began_s, "ended_s": ended_s, "cpu_s": cpu_s, "found": found}
+        print(json.dumps(reply), file=replies, flush=True)
+
+
+if __name__ == "__main__":
+    serve()
