@@ -1,50 +1,26 @@
-"""Against a mock of Heimdall's two servers, whose header is packed as the C compiler does it."""
+"""Against a mock of Heimdall's two servers."""
 
 import socket
 import struct
 
 import numpy as np
 import pytest
-from support.radios import Heard, serving, wait_for_hangup
+from support.radios import (
+    CALIBRATION,
+    DUMMY,
+    FREQUENCY_HZ,
+    LENGTH,
+    RATE_HZ,
+    START_MS,
+    Heard,
+    antennas,
+    frame,
+    iq_server,
+    serving,
+)
 
 from streamdet.sources.kraken import open_kraken
 from streamdet.stream import Gap, InputError, Retune
-
-DATA, DUMMY, CALIBRATION = 0, 1, 3
-LENGTH, RATE_HZ, FREQUENCY_HZ = 1200, 2400, 433_000_000
-START_MS = 1_700_000_000_000
-
-
-def antennas(index, length=LENGTH, channels=5):
-    noise = np.random.default_rng(index).standard_normal((channels, length, 2), np.float32)
-    return noise.view(np.complex64)[..., 0]
-
-
-def frame(index, kind=DATA, *, length=LENGTH, channels=5, late_ms=0, aligned=1, **tuning):
-    length = 0 if kind == DUMMY else length
-    rate_hz = tuning.get("rate_hz", RATE_HZ)
-    header = struct.pack(
-        "@II16sIIIQQQIQIIQIII32I4I192II",
-        *(0x2BF7B95A, kind, b"kraken5", 0, channels, 0),
-        *(tuning.get("frequency_hz", FREQUENCY_HZ), rate_hz, rate_hz, length),
-        *(START_MS + 500 * (index + 1) + late_ms, 4 * index % 2**32, index, 0, 3, 32, 0),
-        *[496] * 32,
-        *(aligned, aligned, 6, kind == CALIBRATION),
-        *[0] * 192,
-        7,
-    )
-    return header + antennas(index, length, channels).tobytes()
-
-
-def iq_server(*frames, then=wait_for_hangup):
-    def script(connection):
-        for number, data in enumerate(frames):
-            if connection.recv(1024) != (b"IQDownload" if number else b"streaming"):
-                return
-            connection.sendall(data)
-        then(connection)
-
-    return script
 
 
 def hear(end, *scripts, **settings):

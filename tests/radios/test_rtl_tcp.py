@@ -7,13 +7,11 @@ import time
 import numpy as np
 import pytest
 from support.peers import peer_program
-from support.radios import Heard, serving, wait_for_hangup
+from support.radios import GREETING, Heard, running, serving, wait_for_hangup
 
 from streamdet.sources import backlog, radio
 from streamdet.sources.rtl_tcp import open_rtl_tcp
 from streamdet.stream import Gap, InputError, Retune
-
-GREETING = b"RTL0" + struct.pack(">II", 5, 29)
 
 
 def random_bytes(count, seed=0):
@@ -157,13 +155,10 @@ def test_rtl_433s_server_delivers_every_sample_and_understands_the_commands():
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     command = f"-c 0 -R 0 -r cu8:- -F rtl_tcp:127.0.0.1:{port}".split()
-    with subprocess.Popen(
-        [peer_program("rtl_433"), *command], stdin=subprocess.PIPE, stderr=subprocess.PIPE
-    ) as server:
-        try:
-            heard = hear_rtl_433(server, port, data, block)
-        finally:
-            server.kill()
+    pipes = {"stdin": subprocess.PIPE, "stderr": subprocess.PIPE}
+    with running([peer_program("rtl_433"), *command], **pipes) as server:
+        heard = hear_rtl_433(server, port, data, block)
+        server.kill()
         assert b"SET_FREQ with 433920000" in server.stderr.read()
     assert heard.records == []
     np.testing.assert_array_equal(heard.samples, as_samples(data))

@@ -1,6 +1,8 @@
 """Scripted servers on loopback, and a reader that collects what a live source yields."""
 
 import socket
+import struct
+import subprocess
 import threading
 import time
 from contextlib import contextmanager, suppress
@@ -8,6 +10,12 @@ from contextlib import contextmanager, suppress
 import numpy as np
 
 from streamdet.stream import Chunk
+
+GREETING = b"RTL0" + struct.pack(">II", 5, 29)
+# Heimdall's frame types, and the mock's settings.
+DATA, DUMMY, CALIBRATION = 0, 1, 3
+LENGTH, RATE_HZ, FREQUENCY_HZ = 1200, 2400, 433_000_000
+START_MS = 1_700_000_000_000
 
 
 @contextmanager
@@ -25,9 +33,59 @@ def serving(*scripts):
         yield listener.getsockname()[1]
 
 
+@contextmanager
+def running(command, **popen):
+    """A process that is killed at the end, or after two minutes, so that no read of it hangs."""
+    with subprocess.Popen(command, **popen) as process:
+        watchdog = threading.Timer(120, process.kill)
+        watchdog.start()
+        try:
+            yield process
+        finally:
+            watchdog.cancel()
+            process.kill()
+
+
 def wait_for_hangup(connection):
     while connection.recv(4096):
         pass
+
+
+def antennas(index, length=LENGTH, channels=5):
+    noise = np.random.default_rng(index).standard_normal((channels, length, 2), np.float32)
+    return noise.view(np.complex64)[..., 0]
+
+
+def frame(
+    index, kind=DATA, *, length=LENGTH, channels=5, late_ms=0, aligned=1, rows=None, **tuning
+):
+    """One of Heimdall's frames, with its header packed as the C compiler does it."""
+    if rows is None:
+        rows = antennas(index, 0 if kind == DUMMY else length, channels)
+    channels, length = rows.shape
+    rate_hz = tuning.get("rate_hz", RATE_HZ)
+    header = struct.pack(
+        "@II16sIIIQQQIQIIQIII32I4I192II",
+        *(0x2BF7B95A, kind, b"kraken5", 0, channels, 0),
+        *(tuning.get("frequency_hz", FREQUENCY_HZ), rate_hz, rate_hz, length),
+        *(START_MS + 500 * (index + 1) + late_ms, 4 * index % 2**32, index, 0, 3, 32, 0),
+        *[496] * 32,
+        *(aligned, aligned, 6, kind == CALIBRATION),
+        *[0] * 192,
+        7,
+    )
+    return header + rows.tobytes()
+
+
+def iq_server(*frames, then=wait_for_hangup):
+    def script(connection):
+        for number, data in enumerate(frames):
+            if connection.recv(1024) != (b"IQDownload" if number else b"streaming"):
+                return
+            connection.sendall(data)
+        then(connection)
+
+    return script
 
 
 class Heard:
