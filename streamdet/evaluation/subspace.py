@@ -44,7 +44,7 @@ class Results(msgspec.Struct, frozen=True):
         )
 
 
-def run(trials: int = 50, seed: int = 0) -> Results:
+def run(trials: int = 100, seed: int = 0) -> Results:
     """Both parts, on each data set."""
     rng = np.random.default_rng(seed)
     return Results(

@@ -3,6 +3,7 @@
 import numpy as np
 
 from streamdet.dsp.framing import MOST_CHANNELS
+from streamdet.kfda.noise import gaussian
 from streamdet.stream import Array, InputError
 from streamdet.subspace.blind import blind_basis
 from streamdet.subspace.options import MOST_TRAINING_VALUES, Options
@@ -27,7 +28,8 @@ def make_projector(options: Options, is_complex: bool, channels: int) -> FixedPr
         parts = "samples of a frame" if options.frame else "channels"
         raise InputError(f"rank {rank} is above the {dimension} {parts}: give 1 to {dimension}")
     # A radio must not wait for the compiler, so a small fit runs every kernel now.
-    blind_basis(np.random.default_rng(0).random((32, 2), np.float32), 1, 32)
+    trial = gaussian(np.random.default_rng(0), (2 * dimension + 32, dimension), is_complex)
+    blind_basis(trial, 1, len(trial))
     if fixed:
         return FixedProjector(fixed, dtype, width, options.coordinates)
     _check_train(options.train, dimension)

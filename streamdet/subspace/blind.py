@@ -13,7 +13,7 @@ from streamdet.subspace.algebra import (
     unwhitened,
 )
 from streamdet.subspace.moments import finite, robust_covariance, robust_covariances
-from streamdet.subspace.multiply import transform
+from streamdet.subspace.multiply import Multiplier
 from streamdet.subspace.pursuit import Pursuit, pursue
 from streamdet.subspace.rank import choose_rank
 
@@ -33,7 +33,8 @@ def blind_basis(
     usable = kept[:, :hop].ravel()[: len(vectors)]
     if not usable.any():
         return np.zeros((vectors.shape[1], 0))
-    white, again = _whitened(transform(vectors, local, hop)[0].compress(usable, axis=0))
+    nearly_white = Multiplier(local, np.iscomplexobj(vectors), hop)(vectors)
+    white, again = _whitened(nearly_white.compress(usable, axis=0))
     if rank == "auto":
         rank = choose_rank(white, method) if white.size else 0
     rank = min(rank, white.shape[1])
@@ -65,4 +66,6 @@ def _whitened(vectors: Array) -> tuple[Array, Array]:
     )
     live = values > 1e-3 * values[-1]
     matrix = adjoint(axes[:, live] / np.sqrt(values[live] / len(vectors)))
-    return transform(vectors, matrix)[0] if live.any() else vectors[:, :0], matrix
+    if not live.any():
+        return vectors[:, :0], matrix
+    return Multiplier(matrix, np.iscomplexobj(vectors))(vectors), matrix

@@ -6,13 +6,13 @@ import numpy as np
 
 from streamdet.dsp.vector import LANES
 from streamdet.stream import Array
-from streamdet.subspace.moments import finite
-from streamdet.subspace.multiply import output_rows, transform
+from streamdet.subspace.multiply import Multiplier, output_rows
 from streamdet.subspace.projection import Projection
 from streamdet.subspace.queue import Queue
 from streamdet.subspace.tracking import Fit
 from streamdet.subspace.training import Learner, TooShort
 
+GLIDE_HOPS = 16
 # Floats per pass, so that the vectors that tracking has touched are still in the cache.
 _PASS_FLOATS = 1 << 21
 
@@ -22,39 +22,51 @@ class FixedProjector:
 
     delay = memory = 0
 
-    def __init__(self, projection: Projection | None, dtype: type, width: int, coordinates: bool):
+    def __init__(
+        self, projection: Projection | None, dtype: type, width: int, coordinates: bool
+    ) -> None:
         self.projection = projection
         self.nonfinite = self.settled = 0
         self._dtype, self._width, self._coordinates = dtype, width, coordinates
+        self._fixed = self._stages(projection.basis, projection.weights) if projection else []
 
     def reset(self, start: int) -> None:
         self.settled = start
 
     def process(self, vectors: Array, final: bool = False) -> Array:
-        assert self.projection
         out = output_rows(len(vectors), self._width, self._dtype)
         if len(vectors):
-            self._project(vectors, self.projection.basis, self.projection.weights, 0, out)
+            self._project(vectors, self._fixed, out)
         self.settled += len(vectors)
         return out
 
-    def _project(self, vectors: Array, basis: Array, weights: Array, hop: int, out: Array) -> None:
+    def _stages(self, basis: Array, weights: Array, hop: int = 0) -> list[Multiplier]:
+        """Long vectors go faster by way of their few coordinates."""
+        is_complex = self._dtype is np.complex64
         dimension, rank = basis.shape[-2:]
         if self._coordinates:
-            stages = [weights]
-        elif vectors.itemsize // 4 * dimension > LANES and 2 * rank < dimension:
-            stages = [weights, basis]
+            matrices = [weights]
+        elif dimension * (1 + is_complex) > LANES and 2 * rank < dimension:
+            # A Multiplier reads floats in pairs, so a lone real coordinate is sent twice.
+            twice = rank == 1 and not is_complex
+            matrices = [weights.repeat(1 + twice, -2), basis.repeat(1 + twice, -1) / (1 + twice)]
         else:
-            stages = [basis @ weights]
-        if not _chain(vectors, stages, hop, out):
-            self.nonfinite += int(np.sum(~np.isfinite(vectors).all(axis=1)))
-            _chain(finite(vectors), stages, hop, out)
+            matrices = [basis @ weights]
+        return [Multiplier(matrix, is_complex, hop) for matrix in matrices]
+
+    def _project(self, vectors: Array, stages: list[Multiplier], out: Array) -> None:
+        if not _chain(vectors, stages, out):
+            good = np.isfinite(vectors)
+            self.nonfinite += int(np.sum(~good.all(axis=1)))
+            if not _chain(np.where(good, vectors, 0), stages, out):
+                out[~np.isfinite(out)] = 0  # overflow
 
 
-def _chain(vectors: Array, stages: list[Array], hop: int, out: Array) -> bool:
-    for matrices in stages[:-1]:
-        vectors = transform(vectors, matrices, hop)[0]
-    return transform(vectors, stages[-1], hop, out)[1]
+def _chain(vectors: Array, stages: list[Multiplier], out: Array) -> bool:
+    for stage in stages[:-1]:
+        vectors = stage(vectors)
+    stages[-1](vectors, out)
+    return stages[-1].all_finite
 
 
 class Projector(FixedProjector):
@@ -73,7 +85,7 @@ class Projector(FixedProjector):
     def reset(self, start: int) -> None:
         self._learner.reset(start)
         self._queue = Queue(self._dimension, self._dtype, start)
-        self.settled = self._fit_start = self._fit_end = start
+        self.settled = self._first = self._fit_start = self._fit_end = start
 
     def process(self, vectors: Array, final: bool = False) -> Array:
         self._learner.observe(vectors)
@@ -83,8 +95,8 @@ class Projector(FixedProjector):
         out = output_rows(self.settled - first, self._width, self._dtype)
         for start, stop, fit, hops_before in spans:
             piece = self._queue.read(start, stop)
-            bases, weights = fit.track(piece, self._hop, hops_before)
-            self._project(piece, bases, weights, self._hop, out[start - first : stop - first])
+            stages = self._stages(*fit.track(piece, self._hop, hops_before), self._hop)
+            self._project(piece, stages, out[start - first : stop - first])
         self._queue.keep(self.settled)
         return out
 
@@ -113,7 +125,10 @@ class Projector(FixedProjector):
                 raise
         if fit:
             # A learner short of vectors at the end of the stream hands back its last fit.
-            self._fit_start = self._fit_start if fit is self._fit else start
+            if fit is not self._fit:
+                if self._fit and start > self._first:
+                    fit.follow(self._fit, min(GLIDE_HOPS, self._learner.period // self._hop))
+                self._fit_start = start
             self._fit_end = (start // self._learner.period + 1) * self._learner.period
             self._fit = fit
             self.projection = fit.projection if fit.found else self.projection

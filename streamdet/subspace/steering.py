@@ -1,22 +1,17 @@
-"""The signal subspace from bursts of a known waveform, which a tone or a jammer cannot capture.
-
-The array detector finds the bursts. Least squares on each gives its gain at every antenna, and what
-the template leaves unexplained gives the covariance of the noise, with no signal in it.
-"""
+"""Fits steered by a template: the array detector finds its bursts, and they give the subspace."""
 
 from collections import deque
-from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from streamdet.detector.detector import Detector, as_models
 from streamdet.detector.waveforms import adapt
 from streamdet.stream import Array, Detection
-from streamdet.subspace.algebra import adjoint, live_spectrum, unwhitened
-from streamdet.subspace.moments import finite, robust_covariance, robust_covariances
+from streamdet.subspace.moments import robust_covariance
 from streamdet.subspace.queue import Queue
+from streamdet.subspace.sightings import Sighting, measure, steered_basis
 from streamdet.subspace.tracking import Fit
 from streamdet.subspace.training import check_enough, completed
 
@@ -24,51 +19,12 @@ from streamdet.subspace.training import check_enough, completed
 PFA = 1e-10
 MOST_BURSTS = 8  # measured per period
 POOLED = 4  # earlier bursts make up this number
+REMEMBERED = 64  # bursts
 PERIODS_REMEMBERED = 64
 
 
-class Sighting(NamedTuple):
-    """One burst, measured with a template of unit energy."""
-
-    sample: int
-    gains: Array  # per antenna
-    noise: Array  # covariance of the samples around the template
-    error: Array  # covariance of the gains
-
-
-def measure(windows: Array, waveforms: Array) -> tuple[Array, Array, Array]:
-    """Gains, noise and error for a stack of (n, d) windows, each with its (n,) waveform."""
-    count, length, dimension = windows.shape
-    windows, waveforms = finite(windows), waveforms[..., None]
-    kept = np.ones((count, length, 1), bool)
-    for _ in range(2):
-        used = waveforms * kept
-        energy = np.maximum(np.sum(np.abs(used) ** 2, axis=1, keepdims=True), 1e-12)
-        gains = adjoint(used) @ windows / energy
-        residuals = windows - waveforms * gains
-        noise, mask = robust_covariances(residuals.reshape(-1, dimension), length)
-        kept = mask[:, :length, None]
-    # A tone inside a narrow template's band disturbs the gains by more than its power suggests.
-    spectra = np.fft.fft(residuals * kept, axis=1) * np.abs(np.fft.fft(waveforms, axis=1))
-    coloured = spectra.swapaxes(1, 2) @ spectra.conj() / length**2
-    coloured = coloured if np.iscomplexobj(windows) else coloured.real
-    return gains[:, 0], noise, (coloured + noise) / (2 * energy)
-
-
-def steered_basis(sightings: Sequence[Sighting], rank: int | None) -> Array:
-    """The principal directions of the whitened gains: ``rank`` of them, or all that stand out."""
-    values, axes = live_spectrum(np.mean([seen.error for seen in sightings], axis=0))
-    if not len(values):
-        return axes
-    white = adjoint(axes / np.sqrt(values)) @ np.transpose([seen.gains for seen in sightings])
-    directions, sizes, _ = np.linalg.svd(white, full_matrices=False)
-    noise_edge = (np.sqrt(len(sightings)) + np.sqrt(len(values))) ** 2
-    found = min(max(1, np.sum(sizes**2 > 2 * noise_edge + 20)), rank or len(values))
-    return unwhitened(directions[:, :found], values, axes, 1 / sizes[found - 1] ** 2)
-
-
 def _varied(hits: list[Detection]) -> list[Detection]:
-    """A few bursts that stand for all: the last, one from each direction, and others at even steps."""
+    """A few bursts to stand for all: the last, one from each direction, some at even steps."""
     rest = np.array([hit.gains for hit in hits]) @ [1, 1j]
     chosen = {len(hits) - 1}
     for _ in range(min(rest.shape[1], MOST_BURSTS - 1)):
@@ -93,7 +49,9 @@ class Steerer:
         max_offset_hz: float,
     ) -> None:
         # Numbers tell the templates apart even if two share a name.
-        models = [replace(m, name=str(k + 1)) for k, m in enumerate(as_models(template))]
+        models = [
+            replace(m, name=f"{k}: {m.name}"[:64]) for k, m in enumerate(as_models(template), 1)
+        ]
         self._detector = Detector(models, rate_hz=rate_hz, pfa=PFA, max_offset_hz=max_offset_hz)
         self._detector.prepare(*layout)
         self._templates = {m.name: adapt(m, self._detector.options, None).template for m in models}
@@ -102,13 +60,13 @@ class Steerer:
         self.period = period
         self._wait = max(self._detector.delay, self._window)
         self.delay = period + self._wait
-        self.memory = (PERIODS_REMEMBERED + 1) * period + self._detector.memory
+        self.memory = (PERIODS_REMEMBERED + 2) * period + self._detector.memory
         self.reset(0)
 
     def reset(self, start: int) -> None:
         self._detector.reset(start)
         self._hits: deque[Detection] = deque()
-        self._earlier: list[Sighting] = []
+        self._seen: list[Sighting] = []
         self._start, self._flushed = start, False
 
     def observe(self, vectors: Array) -> None:
@@ -122,14 +80,19 @@ class Steerer:
         vectors = queue.read(start, min(stop, start + 8192))
         if final:
             check_enough(queue.end - self._start, vectors.shape[1])
-        sightings = self._pool(self._new_sightings(queue, start, stop), start)
+        oldest = start - PERIODS_REMEMBERED * self.period
+        new = self._new_sightings(queue, start, stop)
+        self._seen = [seen for seen in self._seen[-REMEMBERED:] if seen.sample >= oldest] + new
+        # The latest earlier burst always counts: it may reach into this period.
+        recent = max(POOLED, len(new) + 1)
+        older, sightings = self._seen[:-recent], self._seen[-recent:]
         if not sightings:
             # Holding the first channel's gain still cancels whatever is strong in the others.
             covariance = robust_covariance(vectors)[0]
             basis = completed(covariance[:, :0], self._rank or 1, covariance)
             return Fit(basis, covariance, found=False)
         noise = np.mean([seen.noise for seen in sightings], axis=0)
-        basis = steered_basis(sightings, self._rank)
+        basis = steered_basis(sightings, older, self._rank)
         return Fit(completed(basis, self._rank or max(1, basis.shape[1]), noise), noise)
 
     def _has_searched(self, stop: int, end: int, final: bool) -> bool:
@@ -154,13 +117,6 @@ class Steerer:
         waveforms = np.array([self._padded(self._waveform(hit)) for hit in hits])
         measured = zip(hits, *measure(windows, waveforms), strict=True)
         return [Sighting(hit.sample, *parts) for hit, *parts in measured]
-
-    def _pool(self, new: list[Sighting], start: int) -> list[Sighting]:
-        """The latest earlier burst always counts: it may reach into this period."""
-        oldest = start - PERIODS_REMEMBERED * self.period
-        earlier = [seen for seen in self._earlier if seen.sample >= oldest]
-        self._earlier = (earlier + new)[-POOLED:]
-        return earlier[-max(1, POOLED - len(new)) :] + new
 
     def _waveform(self, hit: Detection) -> Array:
         template = self._templates[hit.template]

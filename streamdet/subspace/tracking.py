@@ -13,7 +13,6 @@ from streamdet.subspace.algebra import (
 from streamdet.subspace.moments import robust_covariances
 from streamdet.subspace.projection import Projection
 
-FADE_HOPS = 16
 _ALIGNED = 0.95  # squared cosine beyond which a direction counts as the signal's
 
 
@@ -32,21 +31,22 @@ class Fit:
         self._white_span = np.linalg.qr(self._whitener @ basis)[0]
         self._precision = adjoint(self._whitener) @ self._whitener
         self.projection = Projection(basis, unbiased_weights(basis, self._precision))
-        self._earlier = basis
+        self._earlier, self._glide_hops = basis, 1
 
-    def follow(self, earlier: "Fit") -> None:
+    def follow(self, earlier: "Fit", hops: int) -> None:
         """If the earlier fit saw the same signal, glide from its basis rather than jump."""
-        if earlier.basis.shape == self.basis.shape:
+        if earlier.found and earlier.basis.shape == self.basis.shape:
             span = np.linalg.qr(self._whitener @ earlier.basis)[0]
             overlap = np.linalg.svd(adjoint(span) @ self._white_span, compute_uv=False)
-            turn = np.abs(np.diag(adjoint(earlier.basis) @ self.basis) - 1)
-            if overlap.min() ** 2 > _ALIGNED and turn.max() < 1:
-                self._earlier = earlier.basis
+            turn = np.linalg.norm(earlier.basis - self.basis, axis=0)
+            # Unit columns more than a right angle apart would nearly cancel on the way.
+            if overlap.min() ** 2 > _ALIGNED and turn.max() < 1.4:
+                self._earlier, self._glide_hops = earlier.basis, hops
 
     def track(self, vectors: Array, hop: int, hops_before: int) -> tuple[Array, Array]:
         """The basis and the weights for each hop of vectors that start this far into the fit."""
         hops = hops_before + np.arange(-(-len(vectors) // hop))
-        remaining = np.maximum(1 - (hops + 1) / FADE_HOPS, 0)[:, None, None]
+        remaining = np.maximum(1 - (hops + 1) / self._glide_hops, 0)[:, None, None]
         bases = self.basis + remaining * (self._earlier - self.basis)
         if self.basis.shape[1] == len(self.basis):
             return bases, np.linalg.inv(bases)

@@ -95,11 +95,8 @@ class Trainer:
                 return self._last
         vectors = queue.read(start, start + self.delay)
         check_enough(*vectors.shape)
-        fit = self._fit(vectors, robust_covariance(vectors)[0])
-        if self._last and not isinstance(self._subspace, np.ndarray):
-            fit.follow(self._last)
-        self._last = fit
-        return fit
+        self._last = self._fit(vectors, robust_covariance(vectors)[0])
+        return self._last
 
     def _fit(self, vectors: Array, covariance: Array) -> Fit:
         if isinstance(self._subspace, np.ndarray):
