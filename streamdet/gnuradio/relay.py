@@ -19,6 +19,7 @@ from streamdet.stream import Array
 
 # GNU Radio's usual 4,096 items a call would leave Python's overhead as the main cost.
 _CALL_BYTES = 1 << 20
+_GATHER_S = 0.0003
 _DRAIN_INTERVAL_S = 0.01
 _TUNING_KEYS = ("rx_rate", "rx_freq")
 
@@ -37,6 +38,9 @@ class Lookout(gr.sync_block):
         self.total: int | None = None
 
     def work(self, inputs: list[Array], _outputs: list[Array]) -> int:
+        if inputs[0].nbytes < _CALL_BYTES // 4:
+            # Most blocks deliver in small pieces. Waking the relay for each would halve its speed.
+            time.sleep(_GATHER_S)
         self.news.set()
         return len(inputs[0])
 
