@@ -35,9 +35,11 @@ def _ours(capture):
     return DetectorBlock(capture.models[0], rate_hz=capture.rate_hz)
 
 
-def correlate(capture, count, block="corr_est_cc", envelope=False, decimation=1):
+def correlate(capture, count, block="corr_est_cc", envelope=False, decimation=1, gain=False):
     """File → one block for each template and antenna → null sinks."""
     graph, front = gr.top_block(), _reading(capture, count)
+    if gain:
+        front.append(blocks.multiply_const_cc(1))
     if envelope:
         front += [blocks.complex_to_mag(), blocks.float_to_complex()]
     if decimation > 1:

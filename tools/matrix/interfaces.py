@@ -49,14 +49,15 @@ def chunks(bench):
 
 def block(bench):
     """In GNU Radio: file source → block → null sink"""
-    for _, length in bench.wanted({128: 128, 1024: 1024}):
+    rows = {"128": (128, False), "1024": (1024, False), "128, behind Multiply Const": (128, True)}
+    for name, (length, gain) in bench.wanted(rows):
         capture = synthetic(bench.folder, length=length)
         ours, theirs = bench.race(
-            bench.runner("gnu_radio.correlate", capture, block="streamdet"),
-            bench.runner("gnu_radio.correlate", capture),
+            bench.runner("gnu_radio.correlate", capture, block="streamdet", gain=gain),
+            bench.runner("gnu_radio.correlate", capture, gain=gain),
         )
         yield {
-            "Template": length,
+            "Template": name,
             "streamdet": ours,
             "corr_est_cc": theirs,
             "Ratio": ours.over(theirs),

@@ -28,13 +28,13 @@ class Worker:
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=noise,
-                text=True,
+                bufsize=0,  # a reply that waited in a buffer would escape select
                 preexec_fn=lambda: os.sched_setaffinity(0, cores),
             )
 
     def begin(self, job, capture, count, **settings):
         """Start a job, and wait until it is set up."""
-        print(json.dumps([job, capture, count, settings]), file=self._process.stdin, flush=True)
+        self._process.stdin.write(f"{json.dumps([job, capture, count, settings])}\n".encode())
         self.result()
 
     def result(self):
