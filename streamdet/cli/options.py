@@ -78,7 +78,7 @@ class SourceFlags(FileFlags):
     Parameters
     ----------
     gain_db
-        A radio's gain in dB. The default is automatic.
+        A radio's gain in dB. The default is to leave it as it is.
     ppm
         A radio's frequency correction in parts per million.
     loop

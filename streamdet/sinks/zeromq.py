@@ -18,8 +18,6 @@ from streamdet.wire.sender import Sender
 
 log = logging.getLogger("streamdet")
 
-FRAME_BYTES = 1 << 18  # at most; with the queue lengths, this bounds the memory of a link
-
 
 class _Publisher(Sink):
     """What both kinds share: the socket, the description, and the count of what is dropped."""
@@ -45,8 +43,8 @@ class _Publisher(Sink):
         self._begun = True
         self._sender.begin(live=feed.live, replay=feed.replay)
 
-    def _send(self, data: bytes, count: int) -> bool:
-        if self._sender.send(data):
+    def _send(self, count: int, *parts: bytes | memoryview) -> bool:
+        if self._sender.send(*parts):
             return True
         if not self.dropped:
             log.warning("%s: a receiver is behind; dropping %s", self._outlet.address, self.unit)
@@ -78,7 +76,6 @@ class SamplePublisher(_Publisher):
         self._marks: list[Tag] = []  # of detections whose samples are yet to come
         self._clock = clock.Clock(info.rate_hz)
         self._announced_to: int | None = None  # how many receivers had joined at the time
-        self._frame_items = max(FRAME_BYTES // (info.channels * (8 if info.is_complex else 4)), 1)
         tags = "Yes" if self._outlet.tags else "No (loss and the end cannot be seen)"
         kind = "complex" if info.is_complex else "float"
         settings = f"Source, IO Type: {kind}, Vector Length: {info.channels}, Pass Tags: {tags}"
@@ -86,7 +83,8 @@ class SamplePublisher(_Publisher):
 
     def write_event(self, event: Event) -> None:
         if isinstance(event, Detection):
-            self._marks += corr_tags(event, mark_delay=self._outlet.mark_delay)
+            rate_hz = self._description.info.rate_hz
+            self._marks += corr_tags(event, mark_delay=self._outlet.mark_delay, rate_hz=rate_hz)
             return
         self._announced_to = None
         description = self._description
@@ -102,14 +100,15 @@ class SamplePublisher(_Publisher):
 
     def write_samples(self, chunk: Chunk) -> None:
         self._clock.observe(chunk.tags)
-        for at in range(0, len(chunk.samples), self._frame_items):
-            samples = np.ascontiguousarray(chunk.samples[at : at + self._frame_items])
+        step = self._sender.frame_bytes // chunk.samples[:1].nbytes
+        for at in range(0, len(chunk.samples), step):
+            samples = np.ascontiguousarray(chunk.samples[at : at + step])
             start = chunk.start + at
             self._next = start + len(samples)
             self._sender.poll()
             tags = self._tags(chunk, start)
             header = described_header(start, tags, self._description) if self._outlet.tags else b""
-            if not self._send(b"".join((header, samples.data)), len(samples)):
+            if not self._send(len(samples), header, samples.reshape(-1).view(np.uint8).data):
                 self._announced_to = None
         self._clock.forget_before(self._next)
 
@@ -174,7 +173,7 @@ class RecordPublisher(_Publisher):
 
     def _publish(self, data: bytes) -> None:
         self._sender.poll()
-        self._send(data, 1)
+        self._send(1, data)
         self._sequence += 1
 
     def _encode(self, event: Event | None, samples: Array | None, start: int) -> bytes:

@@ -10,7 +10,7 @@ import zmq
 from streamdet.stream import InputError
 from streamdet.wire.description import Description
 from streamdet.wire.endpoint import Inlet
-from streamdet.wire.sender import POLL_MS, WILL_HANG_UP
+from streamdet.wire.sender import POLL_MS, REPLAY_FRAME_BYTES, REPLAY_QUEUE, WILL_HANG_UP
 from streamdet.wire.sockets import Link
 
 log = logging.getLogger("streamdet")
@@ -36,7 +36,7 @@ class Receiver:
             self._link.socket.subscribe(WILL_HANG_UP)
         self.expects_end = False  # the sender is a replay, which says when it is over
         self.hangups = self.skipped = 0
-        self._senders = 0
+        self._senders, self._queue = 0, inlet.queue
         self._alone_since: float | None = None
         self._opened = time.monotonic()
         self._said: set[str] = set()
@@ -56,6 +56,9 @@ class Receiver:
                 continue
             timeout_ms, self._opened = FIRST_POLL_MS, math.inf
             parts = [frame, *socket.recv_multipart(copy=False)] if frame.more else [frame]
+            if self._queue > REPLAY_QUEUE and len(parts[-1]) >= REPLAY_FRAME_BYTES:
+                # ZeroMQ counts messages, not bytes.
+                socket.rcvhwm = self._queue = REPLAY_QUEUE
             if len(parts[-1]) > MAX_MESSAGE_BYTES:
                 self.skip(f"it is larger than {MAX_MESSAGE_BYTES >> 20} MiB")
             elif len(parts) > 2:

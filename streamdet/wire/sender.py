@@ -2,6 +2,8 @@
 
 import logging
 import time
+from collections import deque
+from collections.abc import Sequence
 from typing import Any
 
 import zmq
@@ -13,10 +15,34 @@ log = logging.getLogger("streamdet")
 
 # A streamdet subscriber takes this topic too, as a promise to hang up once it has read the end.
 WILL_HANG_UP = b"\xffstreamdet"
+# A live stream needs a long queue, to ride out a pause. A replay is faster with large frames, and
+# with a queue short enough to stay in the cache.
+LIVE_FRAME_BYTES, REPLAY_FRAME_BYTES = 1 << 18, 1 << 20
+REPLAY_QUEUE = 8
 POLL_MS = 100
 _POLLIN = int(zmq.POLLIN)  # arithmetic on the enum is slow
 PARTING_MS = 300  # for a receiver to take the end
 LONG_PARTING_MS = 5000  # for one that is expected to hang up
+
+
+class _Buffers:
+    """Memory that ZeroMQ sends from in place. It is reused: fresh pages cost more than a copy."""
+
+    def __init__(self) -> None:
+        self._lent: deque[tuple[bytearray, Any]] = deque()
+
+    def frame(self, parts: Sequence[bytes | memoryview]) -> zmq.Frame:
+        size = sum(map(len, parts))
+        buffer = self._lent.popleft()[0] if self._lent and self._lent[0][1].done else bytearray()
+        if len(buffer) < size:
+            buffer = bytearray(size)
+        view, at = memoryview(buffer), 0
+        for part in parts:
+            view[at : at + len(part)] = part
+            at += len(part)
+        frame = zmq.Frame(view[:size], track=True, copy=False)
+        self._lent.append((buffer, frame.tracker))
+        return frame
 
 
 class Sender:
@@ -29,6 +55,9 @@ class Sender:
         self._key = outlet.key.encode()
         self._receivers = self._promises = 0
         self._lossless = False
+        self._buffers = _Buffers()
+        self._queue = outlet.queue
+        self.frame_bytes = LIVE_FRAME_BYTES  # the most samples' worth to put in one frame
         self.joined = 0  # receivers so far, whether or not they stayed
 
     @property
@@ -42,11 +71,16 @@ class Sender:
         self._lossless = not live if outlet.lossless is None else outlet.lossless
         wanted = int(replay or self._lossless) if outlet.subscribers is None else outlet.subscribers
         self._lossless &= wanted > 0
+        if self._lossless and not live:
+            self.frame_bytes, self._queue = REPLAY_FRAME_BYTES, min(outlet.queue, REPLAY_QUEUE)
+            self._socket.sndhwm = self._queue
         if self.joined < wanted:
             self._await(wanted)
 
-    def send(self, data: Any) -> bool:
-        """False if a receiver's queue was full, so that it misses this message."""
+    def send(self, *parts: bytes | memoryview) -> bool:
+        """Send these bytes as one message. False if a receiver misses it: its queue is full."""
+        is_large = len(parts[-1]) > LIVE_FRAME_BYTES
+        data = self._buffers.frame(parts) if is_large else b"".join(parts)
         if self._lossless:
             if not self._receivers:
                 self._await(1)
@@ -103,7 +137,10 @@ class Sender:
 
     def _count(self, step: int) -> None:
         self._receivers = max(self._receivers + step, 0)
-        self.joined += step > 0
+        if step > 0:
+            self.joined += 1
+            # A new connection starts with the limit that the socket had when it was bound.
+            self._socket.sndhwm = self._queue
 
     def _send(self, data: Any, flags: int) -> None:
         if self._key:

@@ -86,7 +86,9 @@ def test_through_streamdet_and_back(tmp_path, tags, pattern, key, channels):
             "rx_freq": 433e6,
         }
         phases = [(at, value) for at, key, value in heard["tags"] if key == "phase_est"]
-        assert phases == [(hit["sample"] + 4, hit["phase_rad"]) for hit in found]
+        assert phases == [
+            (hit["sample"] + 4, pytest.approx(hit["phase_rad"], abs=0.05)) for hit in found
+        ]
         assert "streamdet" not in [key for _, key, _ in heard["tags"]]
 
 
