@@ -16,6 +16,7 @@ from streamdet.dsp.vector import (
     load,
     minimum,
     power,
+    root,
     rough_log2,
     splat,
     store,
@@ -68,7 +69,10 @@ def _weigh(x: Array, size: int, weights: Array) -> float:
     average = max(total(summed) / count, 1e-30)
     summed = splat(0.0)
     for n in range(0, size, _STEP):
-        weight = minimum(1.0 / load(weights, n), 1 / average)
+        q = load(weights, n)
+        # An impulse stands out from its neighbours, which a jammer's pulse does not.
+        nearby = 4 * (total(root(root(q))) / LANES) ** 4
+        weight = minimum(min(nearby / average, 1.0) / q, 1 / average)
         store(weights, n, weight)
         summed += weight
     return total(summed)

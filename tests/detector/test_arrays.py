@@ -62,6 +62,14 @@ def test_false_alarms_keep_to_the_asked_rate(jammer):
     assert (25 if jammer == "none" else 0) <= len(hits(samples, pfa=2e-4)) <= 120
 
 
+def test_impulses_between_a_jammers_pulses_leave_the_tail_of_the_scores_alone():
+    """Two are expected; more than eight has a chance of 0.02%."""
+    rng, count = np.random.default_rng(5), 1_000_000
+    samples = gaussian(rng, (count, 5), True) + arrays.jamming(rng, count, "short pulses")
+    samples += arrays.impulses(rng, count, "per antenna")
+    assert len(hits(samples, pfa=2e-6)) <= 8
+
+
 @pytest.mark.parametrize("fault", ["dead", "nan", "duplicate", "gains", "dc", "80 dB"])
 def test_a_faulty_front_end_loses_no_burst(fault):
     made = scene(impulse="common")
