@@ -1,15 +1,32 @@
 """Keeps the templates in step with the whitener, with all that the tests need to know of them."""
 
-from streamdet.detector.state import ALPHA, Bank, Plan, Work
+from streamdet.detector.state import ALPHA, SLOPE, Bank, Plan, Work
 from streamdet.dsp import fft
 from streamdet.dsp.jit import step
-from streamdet.dsp.planes import clear, moments, rescale
-from streamdet.dsp.vector import LANES, load, maximum, real, splat, store, total
+from streamdet.dsp.planes import clear, moments, rescale, squared
+from streamdet.dsp.vector import LANES, conj, load, maximum, real, splat, store, total
 from streamdet.dsp.whitening import convolve, respond
 from streamdet.stream import Array
 
 # A template with more of its energy in its mean would be lost if the mean were fitted apart.
 _MOSTLY_DC = 0.9
+
+
+@step
+def _set_apart(
+    slope: Array, alpha: Array, length: int, size: int, centred: bool, out: Array
+) -> None:
+    """The unit vector along what is left of the slope once its mean and alpha are taken out."""
+    summed = shared = splat(0j)
+    for n in range(0, length, LANES):
+        summed += load(slope, n)
+        shared += load(slope, n) * conj(load(alpha, n))
+    mean = total(summed) * (centred / length)
+    share = total(shared) * (1 / moments(alpha, 0 * length, length)[0])
+    for n in range(0, size, LANES):
+        store(out, n, load(slope, n) - load(alpha, n) * share - mean)
+    clear(out, length, size)
+    rescale(out, out, size, (moments(out, 0 * length, length)[0] + 1e-9 * length) ** -0.5, 0j)
 
 
 @step
@@ -23,13 +40,14 @@ def _describe(plan: Plan, bank: Bank, index: int, table: Array, x: Array) -> Non
         summed += load(alpha, n)
     row.energy, row.sum = energy, total(summed)
     row.skew, row.peakiness = third / energy**1.5, fourth / energy**2
-    in_mean = (row.sum.real**2 + row.sum.imag**2) / row.length
+    in_mean = squared(row.sum) / row.length
     centred = in_mean < _MOSTLY_DC * energy
     row.level = row.sum * (centred / row.length)
     row.centred_energy = energy - in_mean * centred
 
     rescale(alpha, x, size, 1.0, -row.level)
     clear(x, row.length, size)
+    _set_apart(bank.taps[index, SLOPE], x, row.length, size, centred, bank.slopes[index])
     fft.forward(x, x, size, table)
     fft.correlate(x, x, x, size, table)
     for n in range(0, size, LANES):
@@ -42,7 +60,7 @@ def _describe(plan: Plan, bank: Bank, index: int, table: Array, x: Array) -> Non
         sums += weight
         squares += weight * weight
     row.freedom = row.length * total(sums) ** 2 / (size * total(squares))
-    row.fitted = 1 + centred * min(weights[0] * total(sums) / total(squares), 1.0)
+    row.fitted = 2 + centred * min(weights[0] * total(sums) / total(squares), 1.0)
     # White noise of unit variance then measures as the variance of the centred correlation.
     gain = row.centred_energy / (row.length * total(sums))
     for n in range(0, size, LANES):

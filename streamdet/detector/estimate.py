@@ -8,8 +8,8 @@ import math
 from typing import Any
 
 from streamdet.detector.state import CURVATURE, SLOPE, TEMPLATE, Bank, Plan, Work
-from streamdet.dsp.jit import inline, step
-from streamdet.dsp.planes import clear
+from streamdet.dsp.jit import step
+from streamdet.dsp.planes import clear, squared
 from streamdet.dsp.vector import (
     LANES,
     conj,
@@ -28,11 +28,6 @@ from streamdet.stream import Array
 
 _ROUNDS = 4
 _EXACT = 1e-7  # the residual of a noiseless burst counts as this share of its power
-
-
-@inline
-def _squared(value: complex) -> float:
-    return value.real**2 + value.imag**2
 
 
 @step
@@ -69,7 +64,7 @@ def _reweigh(
     The first measure of scale is a geometric mean, which impulses hardly move.
     """
     logs = mass = splat(0.0)
-    floor = _EXACT * _squared(gain) + 1e-12
+    floor = _EXACT * squared(gain) + 1e-12
     for k in range(0, length, LANES):
         error = power(load(x, n + k) * unit - load(model, k) * gain) + floor
         weight = load(weights, k) * power(load(model, k))
@@ -106,10 +101,10 @@ def _normal_equations(
         mx, mtx = mx + product, mtx + product * time
     inverse = 1 / (total(mm) + 1e-30)
     gain, centre, along = total(mx) * inverse, total(mtm) * inverse, total(md)
-    strength = _squared(gain)
+    strength = squared(gain)
     return (
         gain,
-        strength * (total(dd) - _squared(along) * inverse),
+        strength * (total(dd) - squared(along) * inverse),
         strength * (total(mtd) - centre * along).imag,
         strength * (total(mttm) - centre * total(mtm)),
         (gain.conjugate() * (total(dx) - gain * along.conjugate())).real,
@@ -163,7 +158,7 @@ def _match(plan: Plan, row: Any, work: Work, n: int) -> float:
     for c in range(len(work.noise)):
         if work.noise[c] > 0:
             x, gain, variance = work.clean[c], work.fits[c, 0], work.fits[c, 1].real
-            strength += _squared(gain) / variance
+            strength += squared(gain) / variance
             factor = gain.conjugate() * (work.noise[c] ** -0.5 / variance)
             for k in range(0, length, LANES):
                 store(beam, k, load(beam, k) + load(x, n + k) * factor)
@@ -181,9 +176,9 @@ def _match(plan: Plan, row: Any, work: Work, n: int) -> float:
         xs, ms, count = xs + value, ms + m, count + keep
     # An envelope's mean is no part of its shape.
     share = plan.envelope / (total(count) + 1e-30)
-    energies = (total(xx) - share * _squared(total(xs))) * (total(mm) - share * _squared(total(ms)))
+    energies = (total(xx) - share * squared(total(xs))) * (total(mm) - share * squared(total(ms)))
     product = total(mx) - share * total(xs) * total(ms).conjugate()
-    return min(math.sqrt(_squared(product) / max(energies, 1e-30)), 1.0)
+    return min(math.sqrt(squared(product) / max(energies, 1e-30)), 1.0)
 
 
 @step
@@ -208,7 +203,7 @@ def estimate(
             # A burst that fills the block raises its level; a mismatch raises the residual.
             variance = work.fits[c, 1].real
             variance = variance if variance < 2 else 1.0
-            seen = _squared(work.fits[c, 0]) * row.energy / variance
+            seen = squared(work.fits[c, 0]) * row.energy / variance
             snr += seen / row.length
             typical = max(typical, (seen - 4) * variance * work.noise[c])
             work.fits[c, 1] = variance * work.noise[c]

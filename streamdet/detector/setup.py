@@ -134,7 +134,7 @@ def _make_bank(
         for index in mine:
             carrier = np.exp(1j * rows["omega"][index] * np.arange(length))
             given[index] = to_planes(kinds * carrier, check_size)
-    return Bank(rows, given, given[:0], given[:0, 0], tapers, tapers[:0])
+    return Bank(rows, given, given[:0], given[:0, 0], given[:0, 0], tapers, tapers[:0])
 
 
 def _taper(reach: float, size: int) -> Array:

@@ -63,6 +63,7 @@ class Bank(NamedTuple):
     given: Array  # [row, ALPHA ... CURVATURE] planes; the last two are derivatives by delay
     taps: Array  # the same, after the whitener
     responses: Array  # [row] planes: alpha's spectrum
+    slopes: Array  # [row] planes: the unit part of the slope that alpha and a mean lack
     tapers: Array  # [template]: the lag window that smooths its power spectrum
     weights: Array  # [row]: that spectrum, which weighs a residual's
 

@@ -54,3 +54,9 @@ def against_residual(ratio: float, freedom: float, roundness: float) -> float:
     """
     share = ratio / (ratio + freedom)
     return freedom * ((1 - roundness) * share + roundness * math.log1p(ratio / freedom))
+
+
+@inline
+def allow_for_skew(evidence: float, skew: float) -> float:
+    """Discount a real correlation that lies in the long tail of a skewed distribution."""
+    return evidence / (1 + max(skew, 0.0) * math.sqrt(2 * min(evidence, 30.0)) / 3)

@@ -69,7 +69,8 @@ def trials(template: Array, omegas: Array, pfa: float) -> float:
     Of the crossings of a smooth Gaussian field, the share erf(√evidence · roughness / 2) are peaks.
     """
     height = math.sqrt(-math.log(pfa))
-    neighbour = abs(np.vdot(template[1:], template[:-1])) / np.vdot(template, template).real
+    varying = template - 0.9 * template.mean()  # the local test leaves the mean out
+    neighbour = abs(np.vdot(varying[1:], varying[:-1])) / np.vdot(varying, varying).real
     in_time = math.erf(height * math.sqrt(2 * (1 - neighbour)) / 2)
     spacing = np.ptp(omegas) / max(len(omegas) - 1, 1)
     return in_time * (1 + (len(omegas) - 1) * math.erf(height * duration(template) * spacing / 2))

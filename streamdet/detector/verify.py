@@ -12,64 +12,24 @@ payload, under a tone and across a step in gain.
 
 import math
 
-from streamdet.detector.state import ALPHA, Bank, Plan, Work
-from streamdet.detector.tails import against_reference, against_residual, compiled_log_tail
-from streamdet.dsp import fft
-from streamdet.dsp.jit import inline, step
-from streamdet.dsp.planes import clear, first, moments
-from streamdet.dsp.vector import LANES, conj, load, power, splat, store, total
+from streamdet.detector.state import Bank, Plan, Work
+from streamdet.detector.tails import (
+    against_reference,
+    against_residual,
+    allow_for_skew,
+    compiled_log_tail,
+)
+from streamdet.detector.window import fit_window
+from streamdet.dsp.jit import step
+from streamdet.dsp.planes import moments, squared
 from streamdet.stream import Array
 
 # Shares of the false-alarm rate. They add up to over 1 because the tests mostly agree.
 _STEADY, _LOCAL = 0.8, 0.25
-_LIMITER = 0.1  # of those, for the second view
+_LIMITER = 0.5  # of those, for the second view
 _DOUBT = 2.5  # standard deviations by which a window may be louder than the block
 _LEAD_IN = 256
-
-
-@inline
-def _squared(value: complex) -> float:
-    return value.real**2 + value.imag**2
-
-
-@step
-def _fit_window(
-    plan: Plan, bank: Bank, index: int, x: Array, n: int, table: Array, residual: Array
-) -> tuple[complex, complex, float, float]:
-    """Returns the correlation, the centred correlation, its variance and its terms' kurtosis."""
-    row, alpha, weights = bank.rows[index], bank.taps[index, ALPHA], bank.weights[index]
-    products = samples = splat(0j)
-    second = fourth = energy = splat(0.0)
-    for k in range(0, row.length, LANES):
-        value = first(row.length - k, load(x, n + k))
-        product = value * conj(load(alpha, k))
-        products += product
-        samples += value
-        energy += power(value)
-        second += power(product)
-        fourth += power(product) * power(product)
-    correlation = total(products)
-    centred = correlation - row.level.conjugate() * total(samples)
-    gain = centred * (1 / row.centred_energy)
-    mean = total(samples) * ((row.centred_energy < row.energy) / row.length) - gain * row.level
-
-    left = underneath = splat(0.0)
-    for k in range(0, row.length, LANES):
-        error = first(row.length - k, load(x, n + k) - load(alpha, k) * gain - mean)
-        store(residual, k, error)
-        left += power(error)
-        underneath += power(error) * power(load(alpha, k))
-    clear(residual, row.length, plan.check_size)
-    fft.forward(residual, residual, plan.check_size, table)
-    weighted = splat(0.0)
-    for k in range(0, plan.check_size, LANES):
-        weighted += power(load(residual, k)) * load(weights, k)
-    # Impulses that land on a pulsed template's pulses count for more than their share.
-    crowding = total(underneath) * row.length / (row.energy * total(left) + 1e-30)
-    rounding = 1e-7 * (total(energy) + 1e-3) * row.energy / row.length
-    variance = total(weighted) * max(crowding, 1.0) + rounding
-    kurtosis = total(fourth) * row.length / (total(second) ** 2 + 1e-30)
-    return correlation, centred, variance, kurtosis
+_MOST_SKEW = 0.65  # the envelope of Gaussian noise; any more comes from signals or impulses
 
 
 @step
@@ -89,22 +49,21 @@ def _weigh_channel(
     row, view, energy = bank.rows[index], work.shaped[c], work.energy[c]
     length, shape = row.length, 1.0 if plan.is_complex else 0.5
     gaussian_kurtosis = 1 + 1 / shape
-    correlation, centred, variance, kurtosis = _fit_window(
+    correlation, centred, variance, kurtosis, flatness = fit_window(
         plan, bank, index, view, n, table, work.window[0]
     )
     _, level, third, fourth = _moments_around(
         view, valid.start, valid.stop + length - 1, n, n + length
     )
-    # Skewed noise, such as an envelope's, has one long tail.
-    skew = 0.0 if plan.is_complex else row.skew * third / level**1.5
-    skew = max(math.copysign(1.0, centred.real) * skew, 0.0) / 3
+    skew = min(max(third / level**1.5, -_MOST_SKEW), _MOST_SKEW) * (not plan.is_complex)
+    skew *= math.copysign(1.0, centred.real) * row.skew
 
     freedom = max(row.freedom - row.fitted, 1.0)
     variance *= row.freedom / freedom
-    ratio = _squared(centred) / variance
-    ratio /= 1 + skew * math.sqrt(min(ratio, 50.0))
+    ratio = squared(centred) / variance
     roundness = min(kurtosis / gaussian_kurtosis, 1.0)
     local = shape * against_residual(ratio, freedom, roundness) * (1 - (1 - shape) / freedom)
+    local = allow_for_skew(local / flatness, skew)
 
     count, reference, _, _ = _moments_around(
         work.output[c], valid.start, valid.stop, n - length + 1, n + length
@@ -114,7 +73,7 @@ def _weigh_channel(
     kept = row.centred_energy / row.energy
     louder = variance > reference * kept * (1 + _DOUBT / (2 * math.sqrt(shape * freedom))) ** 2
     # An on-off payload matches the template's mean, but not the rest of it.
-    lopsided = shape * _squared(centred - kept * correlation) > 7 * reference * kept * (1 - kept)
+    lopsided = shape * squared(centred - kept * correlation) > 7 * reference * kept * (1 - kept)
     if reference_freedom < freedom or louder or (lopsided and kept < 0.99):
         return local, local
     # After a step up in level, the block's average is too low.
@@ -124,10 +83,9 @@ def _weigh_channel(
         reference *= nearby
     excess = (fourth / level**2 - gaussian_kurtosis) * row.peakiness
     excess *= length / row.freedom if excess > 0 else 1.0
-    ratio = _squared(correlation) / reference
-    ratio /= 1 + skew * math.sqrt(min(ratio, 50.0))
+    ratio = squared(correlation) / reference
     heaviness = 1 / reference_freedom + excess / (2 if plan.is_complex else 6)
-    return shape * against_reference(ratio, heaviness), local
+    return allow_for_skew(shape * against_reference(ratio, heaviness), skew), local
 
 
 @step

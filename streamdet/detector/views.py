@@ -11,6 +11,7 @@ import math
 from streamdet.detector.state import Plan, Shared, Work
 from streamdet.dsp import fft
 from streamdet.dsp.jit import step
+from streamdet.dsp.planes import squared
 from streamdet.dsp.shaping import cumulative_energy, limit, look_up, shape
 from streamdet.dsp.vector import LANES, count_less, load, power
 from streamdet.stream import Array
@@ -28,7 +29,7 @@ def _transform(plan: Plan, work: Work, c: int, mean: complex, table: Array) -> N
     spectrum = work.spectrum[c]
     fft.forward(work.shaped[c], spectrum, plan.size, table)
     work.means[c] = 0j
-    if (mean.real**2 + mean.imag**2) * plan.size**2 > _SIGNIFICANT_MEAN * work.energy[c, plan.size]:
+    if squared(mean) * plan.size**2 > _SIGNIFICANT_MEAN * work.energy[c, plan.size]:
         work.means[c] = mean
         spectrum[0, 0] = spectrum[1, 0] = 0.0
 

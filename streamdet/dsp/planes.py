@@ -30,6 +30,12 @@ def first(count: int, values: Any) -> Any:
     return if_less(lane_numbers(), count, values, 0j)
 
 
+@inline
+def squared(value: complex) -> float:
+    """|value|², without the square root that ``abs`` takes."""
+    return value.real**2 + value.imag**2
+
+
 @step
 def gather(
     samples: Array, at: int, stride: int, is_complex: bool, x: Array, begin: int, end: int

@@ -2,7 +2,8 @@
 
 The filter is the prediction-error filter of the noise's spectrum, floored near the lowest level
 that the template meets. So it cuts what stands above the floor, and never boosts a band that the
-receiver has emptied of signal and noise alike.
+receiver has emptied of signal and noise alike. Nor does it cut what has the shape of the template's
+own spectrum: that is most likely the wanted signal's payload.
 """
 
 import math
@@ -18,7 +19,6 @@ from streamdet.dsp.shaping import shape
 from streamdet.dsp.vector import (
     LANES,
     if_less,
-    join,
     largest,
     load,
     maximum,
@@ -99,19 +99,36 @@ def _measure_spectrum(x: Array, size: int, gain: float, table: Array, w: Whitene
 
 
 @step
-def _floor_and_peak(spectrum: Array, band: Array) -> tuple[float, float]:
+def _largest(spectrum: Array) -> float:
     peaks = splat(0.0)
     for k in range(0, BINS, LANES):
         peaks = maximum(peaks, load(spectrum, k))
-    peak = largest(peaks)
-    low, high = peak * 1e-7, peak
+    return largest(peaks)
+
+
+@step
+def _low_level(spectrum: Array, band: Array) -> float:
+    """The level under which a spectrum lies for ``_FLOOR_SHARE`` of the template's energy."""
+    high = _largest(spectrum)
+    low = high * 1e-7
     for _ in range(8):
         middle = math.sqrt(low * high)
         share = splat(0.0)
         for k in range(0, BINS, LANES):
             share += if_less(load(spectrum, k), middle, load(band, k), 0.0)
         low, high = (middle, high) if total(share) < _FLOOR_SHARE else (low, middle)
-    return low, peak
+    return low
+
+
+@step
+def _find_excess(spectrum: Array, band: Array, excess: Array) -> None:
+    """The spectrum over what white noise, or signals shaped like the template, would explain."""
+    faint = 1e-3 * _largest(band)
+    for k in range(0, BINS, LANES):
+        store(excess, k, load(spectrum, k) / (load(band, k) + faint))
+    floor, signal = _low_level(spectrum, band), _low_level(excess, band)
+    for k in range(0, BINS, LANES):
+        store(excess, k, maximum(load(spectrum, k) / maximum(load(band, k) * signal, floor), 0.5))
 
 
 @step
@@ -156,11 +173,11 @@ def fit(x: Array, size: int, is_complex: bool, curve: Array, table: Array, w: Wh
     """
     gain, bins = math.sqrt(size / moments(x, 0 * size, size)[0]), len(w.window)
     _measure_spectrum(x, size, gain, table, w)
-    floor, peak = _floor_and_peak(w.spectrum, w.band)
-    if not peak > _FLAT * floor:
+    _find_excess(w.spectrum, w.band, w.bins[0])
+    if not _largest(w.bins[0]) > _FLAT:
         return False
     for k in range(0, BINS, LANES):
-        store(w.bins, k, join(maximum(load(w.spectrum, k), floor / 2), 0.0))
+        store(w.bins[1], k, 0.0)
         store(w.trial[0], k, 1 + 0j)
     fft.correlate(w.bins, w.trial[0], w.bins, bins, table)
     if not is_complex:

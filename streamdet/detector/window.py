@@ -1,0 +1,76 @@
+"""Fits the template to one window, and measures the noise there from what is left.
+
+A mean and the template's slope are fitted with it, so that neither DC nor a peak that falls
+between two samples counts as noise.
+"""
+
+from typing import NamedTuple
+
+from streamdet.detector.state import ALPHA, Bank, Plan
+from streamdet.dsp import fft
+from streamdet.dsp.jit import step
+from streamdet.dsp.planes import clear, first, squared
+from streamdet.dsp.vector import LANES, conj, load, power, splat, store, total
+from streamdet.stream import Array
+
+
+class Fit(NamedTuple):
+    """A window's correlation with one row."""
+
+    correlation: complex
+    centred: complex  # with the template less its mean
+    variance: float  # of that, were the window all like its residual
+    kurtosis: float  # of the correlation's terms
+    flatness: float  # 1 for a circular residual, to 2 for one in line with the correlation
+
+
+@step
+def fit_window(
+    plan: Plan, bank: Bank, index: int, x: Array, n: int, table: Array, residual: Array
+) -> Fit:
+    """Fit a row at position n of a view. ``residual`` is scratch."""
+    row, alpha, slope = bank.rows[index], bank.taps[index, ALPHA], bank.slopes[index]
+    products = samples = sloped = splat(0j)
+    second = fourth = energy = splat(0.0)
+    for k in range(0, row.length, LANES):
+        value = first(row.length - k, load(x, n + k))
+        product = value * conj(load(alpha, k))
+        products += product
+        samples += value
+        sloped += value * conj(load(slope, k))
+        energy += power(value)
+        second += power(product)
+        fourth += power(product) * power(product)
+    correlation, tilt = total(products), total(sloped)
+    centred = correlation - row.level.conjugate() * total(samples)
+    gain = centred * (1 / row.centred_energy)
+    mean = total(samples) * ((row.centred_energy < row.energy) / row.length) - gain * row.level
+
+    left = underneath = splat(0.0)
+    aligned = splat(0j)
+    for k in range(0, row.length, LANES):
+        error = load(x, n + k) - load(alpha, k) * gain - load(slope, k) * tilt - mean
+        error = first(row.length - k, error)
+        store(residual, k, error)
+        left += power(error)
+        term = error * conj(load(alpha, k) - row.level)
+        underneath += power(term)
+        aligned += term * term
+    clear(residual, row.length, plan.check_size)
+    fft.forward(residual, residual, plan.check_size, table)
+    weighted, weights = splat(0.0), bank.weights[index]
+    for k in range(0, plan.check_size, LANES):
+        weighted += power(load(residual, k)) * load(weights, k)
+    # Impulses that land on a pulsed template's pulses count for more than their share.
+    crowding = total(underneath) * row.length / (row.centred_energy * total(left) + 1e-30)
+    rounding = 1e-7 * (total(energy) + 1e-3) * row.energy / row.length
+    # A BPSK or on-off payload shares the burst's phase, so it varies along one axis only.
+    along = (total(aligned) * (centred * centred).conjugate()).real
+    along /= total(underneath) * squared(centred) + 1e-30
+    return Fit(
+        correlation,
+        centred,
+        total(weighted) * max(crowding, 1.0) + rounding,
+        total(fourth) * row.length / (total(second) ** 2 + 1e-30),
+        1 + max(along, 0.0) * plan.is_complex,
+    )
