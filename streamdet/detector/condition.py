@@ -8,7 +8,7 @@ from streamdet.dsp import whitening
 from streamdet.dsp.framing import Span
 from streamdet.dsp.jit import step
 from streamdet.dsp.level import noise_power, remove_dc
-from streamdet.dsp.planes import gather, moments, rescale, scrub
+from streamdet.dsp.planes import gather, moments, scrub
 from streamdet.dsp.vector import LANES, if_less, join, load, power, root, splat, store
 from streamdet.stream import Array
 
@@ -65,37 +65,26 @@ def centre(x: Array, size: int, energy: float, is_complex: bool, scratch: Array)
 
 @step
 def whiten(
-    plan: Plan,
-    bank: Bank,
-    work: Work,
-    shared: Shared,
-    whitener: whitening.Whitener,
-    block: int,
-    energy: float,
+    plan: Plan, bank: Bank, work: Work, shared: Shared, whitener: whitening.Whitener, block: int
 ) -> None:
-    """Apply the whitener, if one helps, and keep it up to date.
+    """Apply the whitener, if one helps. It is fitted afresh each epoch, to clips of the last.
 
-    It is fitted to noise alone: at the start of each epoch, to the quietest block of the one
-    before. A block far quieter than that shows that it was not noise, and takes its place.
+    A new stream has no last epoch. Its first blocks stand in, and the fits come quicker.
     """
     memory, x, size = work.memory[0], work.clean[0], plan.size
-    refit, source, source_energy = block % plan.epoch == 0, work.quietest, memory.quietest_energy
-    if refit:
-        memory.trained_energy, memory.quietest_energy = source_energy, math.inf
-    if work.noise[0] > 0 and 2 * energy < memory.trained_energy:
-        refit, source, source_energy = True, x, energy
-    if refit:
-        was_whitening, memory.trained_energy = memory.whitening, source_energy
-        memory.whitening = source_energy < math.inf and whitening.fit(
-            source, size, plan.is_complex, shared.curve, shared.twiddles, whitener
-        )
+    seen, phase, per_block = memory.blocks, block % plan.epoch, size // whitening.CLIP
+    memory.blocks += 1
+    for slot in range(min(seen * per_block, whitening.CLIPS), whitening.CLIPS):
+        whitening.keep_clip(x, slot % per_block, slot, whitener)
+    for slot in range(whitening.CLIPS):
+        if slot * plan.epoch // whitening.CLIPS == phase:
+            whitening.keep_clip(x, slot * 5 % per_block, slot, whitener)
+    if phase == 0 or (seen < plan.epoch and seen & (seen + 1) == 0):
+        was_whitening = memory.whitening
+        memory.whitening = whitening.fit(plan.is_complex, shared.curve, shared.twiddles, whitener)
         if memory.whitening or was_whitening:
             retune(plan, bank, work, whitener.taps, shared.twiddles)
-    if work.noise[0] > 0 and energy < memory.quietest_energy:
-        memory.quietest_energy = energy
-        rescale(x, work.quietest, size, 1.0, 0j)
     if memory.whitening and work.noise[0] > 0:
         whitening.convolve(x, work.whitening, x, size, shared.twiddles)
-        work.noise[0] = max(
-            noise_power(x, size, plan.is_complex, work.scratch), 1e-9 * work.noise[0]
-        )
+        whitened = noise_power(x, size, plan.is_complex, work.scratch)
+        work.noise[0] = max(whitened, 1e-9 * work.noise[0])

@@ -5,7 +5,7 @@ import math
 from collections.abc import Sequence
 
 from streamdet.detector.peaks import Hit
-from streamdet.detector.state import HIT
+from streamdet.detector.state import GAINS
 from streamdet.detector.waveforms import Waveform
 from streamdet.dsp.channel import Channel
 from streamdet.stream import Detection
@@ -33,7 +33,7 @@ def describe(
     if channel and not envelope:
         rotation = cmath.exp(1j * (omega * shift + channel.phase_at(sample)))
         omega += channel.phase_at(1)
-    if len(hit) > len(HIT) + 2:
+    if len(hit) > GAINS + 2:
         pairs = zip(parts[::2], parts[1::2], strict=True)
         each = [complex(*pair) * rotation / waveform.scale for pair in pairs]
         gains = tuple((value.real, value.imag) for value in each)

@@ -4,7 +4,7 @@ from streamdet.detector import condition, verify
 from streamdet.detector.bank import retune
 from streamdet.detector.estimate import estimate
 from streamdet.detector.screen import next_peak, screen
-from streamdet.detector.state import Bank, Plan, Shared, Work
+from streamdet.detector.state import MATCH, NUMBER, SAMPLE, SCORE, Bank, Plan, Shared, Work
 from streamdet.detector.views import kfda_view, limiter_view
 from streamdet.dsp.framing import Span
 from streamdet.dsp.jit import kernel, step
@@ -60,8 +60,8 @@ def _report(
             if best:
                 hit = hits[count]
                 estimate(plan, bank, work, index, n, vectors, hit)
-                hit[0], hit[1], hit[2] = hit[0] + origin, template, score
-                count += hit[3] >= plan.min_match
+                hit[SAMPLE], hit[NUMBER], hit[SCORE] = hit[SAMPLE] + origin, template, score
+                count += hit[MATCH] >= plan.min_match
         for i in range(len(cells)):
             cells[i, 0] = 0.0
     return count
@@ -111,7 +111,7 @@ def scan(
             noise += work.noise[c] / len(work.noise)
         work.memory[0].noise = noise
         if plan.epoch:
-            condition.whiten(plan, bank, work, shared, whitener, block, energy)
+            condition.whiten(plan, bank, work, shared, whitener, block)
         if block < first_reported or noise == 0:
             continue
 

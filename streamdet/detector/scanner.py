@@ -8,7 +8,7 @@ import numpy as np
 
 from streamdet.detector.scan import scan
 from streamdet.detector.setup import Setup
-from streamdet.detector.state import HIT, make_work
+from streamdet.detector.state import GAINS, make_work
 from streamdet.dsp.framing import Span
 from streamdet.dsp.spatial import make_rotation
 from streamdet.dsp.vector import zeros
@@ -35,13 +35,13 @@ class _Worker:
         self.memory = work.memory
         self.memory["best_score"] = -math.inf
         live = len(work.noise)
-        self._hits = np.zeros((work.cells.size // 3 + 256, len(HIT) + 2 * live))
+        self._hits = np.zeros((work.cells.size // 3 + 256, GAINS + 2 * live))
         stages = (make_whitener(setup.band), make_rotation(live, plan.size))
         self._arguments = (plan, self.bank, work, setup.shared, *stages, self._hits)
         self.forget()
 
     def forget(self) -> None:
-        self.memory["trained_energy"] = self.memory["quietest_energy"] = math.inf
+        self.memory["blocks"] = 0
 
     def run(self, span: Span, first_reported: int, trace: Array) -> list[list[float]]:
         hits: list[list[float]] = []

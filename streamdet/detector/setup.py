@@ -12,7 +12,7 @@ from streamdet.detector.state import ROW, Bank, Plan, Shared
 from streamdet.detector.waveforms import Waveform, with_derivatives
 from streamdet.dsp import fft, whitening
 from streamdet.dsp.level import SHORTEST_BLOCK
-from streamdet.dsp.shaping import fit_curve, outlier_power
+from streamdet.dsp.shaping import fit_curve
 from streamdet.dsp.vector import LANES, to_planes, zeros
 from streamdet.kfda.model import Model
 from streamdet.stream import Array, InputError
@@ -85,7 +85,6 @@ def make_setup(
     trials /= decimation * (2 if polarity else 1)
     bank = _make_bank(waveforms, omegas, check_size, holdoff)
     bank.rows["log_trials"] = math.log(trials)
-    radial = model.radial(is_complex)
     table, table_low, table_spacing, table_scale = _tabulate(model)
     plan = Plan(
         size=size,
@@ -101,12 +100,17 @@ def make_setup(
         searching=options.max_offset_hz > 0,
         threshold=-math.log10(pfa),
         min_match=float(options.min_match),
-        outlier=outlier_power(radial),
+        outlier=5.8 if is_complex else 7.0,
         table_low=table_low,
         table_spacing=table_spacing,
     )
     screens = threshold.screen_levels(min(pfa / trials, 0.5), is_complex, live)
-    shared = Shared(fft.twiddles(size), fit_curve(radial), table, screens)
+    shared = Shared(
+        fft.twiddles(max(size, whitening.TRAINING)),
+        fit_curve(model.radial(is_complex)),
+        table,
+        screens,
+    )
     return Setup(plan, bank, shared, _band(bank), table_scale)
 
 
@@ -123,13 +127,13 @@ def _make_bank(
     given, tapers = zeros(len(rows), 4, 2, check_size), zeros(len(waveforms), check_size)
     for number, waveform in enumerate(waveforms):
         length, mine = len(waveform.template), np.flatnonzero(rows["template"] == number)
-        powers, width = np.abs(waveform.alpha) ** 2, waveform.width
         radius = min(peak_radius(length), length if holdoff is None else holdoff)
         rows["length"][mine], rows["radius"][mine] = length, radius
         rows["cell"][mine] = max(1, min(length // 2, radius))
-        rows["strong"][mine] = math.ceil(0.6 * powers.sum() ** 2 / (powers**2).sum())
+        rows["strong"][mine] = math.ceil(0.6 * waveform.large)
         rows["slack"][mine] = waveform.slack
-        tapers[number, :check_size] = _taper(min(max(length / 8, 4 * width), length), check_size)
+        reach = min(max(length / 8, 4 * (waveform.width - 1), 2), length)
+        tapers[number, :check_size] = _taper(reach, check_size)
         kinds = with_derivatives(waveform)
         for index in mine:
             carrier = np.exp(1j * rows["omega"][index] * np.arange(length))

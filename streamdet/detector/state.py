@@ -25,7 +25,7 @@ class Plan(NamedTuple):
     searching: bool  # over several frequencies
     threshold: float
     min_match: float
-    outlier: float  # the power, over the noise's, at which g stops being linear
+    outlier: float  # a power, over the noise's, that Gaussian samples seldom have
     table_low: float
     table_spacing: float
 
@@ -80,8 +80,7 @@ class Shared(NamedTuple):
 MEMORY = np.dtype(
     [
         ("whitening", np.bool_),
-        ("trained_energy", np.float64),  # of the block that the whitener was fitted to
-        ("quietest_energy", np.float64),  # of the epoch so far
+        ("blocks", np.int64),  # since the stream began
         ("nonfinite", np.int64),
         ("noise", np.float64),
         ("best_screen", np.float64),
@@ -91,11 +90,22 @@ MEMORY = np.dtype(
 )
 
 
+# One channel's share of a burst, in units of the channel's noise: ``unit`` converts to them.
+FIT = np.dtype(
+    [
+        ("gain", np.complex128),
+        ("mean", np.complex128),
+        ("variance", np.float64),
+        ("unit", np.float64),
+    ],
+    align=True,
+)
+
+
 class Work(NamedTuple):
     """One block on its way through. The first axis of most arrays is the channel."""
 
-    memory: Array  # one MEMORY: all that passes from block to block, with ``quietest``
-    quietest: Array
+    memory: Array  # one MEMORY: all that passes from block to block, bar the whitener's clips
     whitening: Array  # the whitener's response
     raw: Array
     clean: Array  # rotated, freed of DC and whitened
@@ -111,12 +121,12 @@ class Work(NamedTuple):
     cells: Array  # [template, cell]: score, position and row of the best verified peak
     window: Array  # planes of one template's length
     weights: Array
-    fits: Array  # per channel: gain and residual variance
+    fits: Array  # of FIT
     scratch: Array
 
 
-HIT = ("sample", "template", "score", "match", "snr", "omega", "fraction")
-"""The first columns of the scan's results. Each channel's complex gain follows."""
+# The columns of a hit. Each channel's gain takes two, real and imaginary, from GAINS on.
+SAMPLE, NUMBER, SCORE, MATCH, SNR, OMEGA, FRACTION, GAINS = range(8)
 
 
 def make_work(plan: Plan, rows: Array) -> Work:
@@ -125,7 +135,6 @@ def make_work(plan: Plan, rows: Array) -> Work:
     raw, spectrum = zeros(plan.channels, 2, size), zeros(live, 2, size)
     return Work(
         memory=np.zeros(1, MEMORY),
-        quietest=zeros(2, size),
         whitening=zeros(2, size),
         raw=raw,
         clean=raw[:1] if live == 1 else zeros(live, 2, size),
@@ -142,6 +151,6 @@ def make_work(plan: Plan, rows: Array) -> Work:
         cells=np.zeros((rows["template"].max() + 1, size // rows["cell"].min() + 1, 3)),
         window=zeros(2, 2, plan.check_size),
         weights=zeros(live, plan.check_size),
-        fits=np.zeros((live, 2), np.complex128),
+        fits=np.zeros(live, FIT),
         scratch=zeros(SCRATCH),
     )

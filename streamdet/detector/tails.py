@@ -36,13 +36,14 @@ def evidence_for(log_probability: float, shape: float) -> float:
 
 
 @inline
-def against_reference(ratio: float, heaviness: float) -> float:
-    """A ratio of |correlation|² to its variance, made to have the tail of a Gaussian's.
+def against_reference(ratio: float, freedom: float, excess: float) -> float:
+    """A ratio of |correlation|² to its measured variance, made to have the tail of a Gaussian's.
 
-    ``heaviness`` is 1 / degrees of freedom for Student's tail, and negative for a light one.
+    ``excess`` comes from the correlation's kurtosis: positive for a heavy tail, negative for a light.
     """
-    bend = ratio * heaviness
-    return ratio * (math.log1p(bend) / bend if bend > 1e-9 else 1 + min(-bend, 1.0) / 2)
+    bend = ratio * excess
+    ratio *= math.log1p(bend) / bend if bend > 1e-9 else 1 + min(-bend, 1.0) / 2
+    return freedom * math.log1p(ratio / freedom)
 
 
 @inline

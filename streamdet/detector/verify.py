@@ -84,8 +84,8 @@ def _weigh_channel(
     excess = (fourth / level**2 - gaussian_kurtosis) * row.peakiness
     excess *= length / row.freedom if excess > 0 else 1.0
     ratio = squared(correlation) / reference
-    heaviness = 1 / reference_freedom + excess / (2 if plan.is_complex else 6)
-    return allow_for_skew(shape * against_reference(ratio, heaviness), skew), local
+    ratio = against_reference(ratio, reference_freedom, excess / (2 if plan.is_complex else 6))
+    return allow_for_skew(shape * ratio, skew), local
 
 
 @step

@@ -24,6 +24,7 @@ class Waveform(NamedTuple):
     template: Array
     scale: float  # the root-mean-square that was divided out
     source_length: int
+    large: float  # how many samples carry its energy
     width: int  # of the correlation's main lobe, to half its height
 
     @property
@@ -59,6 +60,8 @@ def adapt(model: Model, options: Options, channel: Channel | None) -> Waveform:
                 f"most of the template {model.name!r} lies outside --bandwidth: widen it, and give "
                 "the template centred on 0 Hz"
             )
+    powers = np.abs(pair[1] / _rms(pair[1])) ** 2
+    large = powers.sum() ** 2 / (powers**2).sum()
     if options.envelope:
         magnitude = np.abs(pair[1])
         pair = [magnitude - magnitude.mean()] * 2
@@ -68,7 +71,7 @@ def adapt(model: Model, options: Options, channel: Channel | None) -> Waveform:
                 "write an on-off template as 0 and 1"
             )
     alpha, template = (values / _rms(values) for values in pair)
-    return Waveform(model.name, alpha, template, _rms(pair[1]), length, _main_lobe(alpha))
+    return Waveform(model.name, alpha, template, _rms(pair[1]), length, large, _main_lobe(alpha))
 
 
 def hypotheses(template: Array, centre: float, reach: float) -> Array:

@@ -63,6 +63,9 @@ def fit_window(
         weighted += power(load(residual, k)) * load(weights, k)
     # Impulses that land on a pulsed template's pulses count for more than their share.
     crowding = total(underneath) * row.length / (row.centred_energy * total(left) + 1e-30)
+    # A window that is nearly all template is no such accident.
+    unexplained = total(left) / (total(left) + squared(centred) / row.centred_energy + 1e-30)
+    crowding = 1 + max(crowding - 1, 0.0) * unexplained
     rounding = 1e-7 * (total(energy) + 1e-3) * row.energy / row.length
     # A BPSK or on-off payload shares the burst's phase, so it varies along one axis only.
     along = (total(aligned) * (centred * centred).conjugate()).real
@@ -70,7 +73,7 @@ def fit_window(
     return Fit(
         correlation,
         centred,
-        total(weighted) * max(crowding, 1.0) + rounding,
+        total(weighted) * crowding + rounding,
         total(fourth) * row.length / (total(second) ** 2 + 1e-30),
         1 + max(along, 0.0) * plan.is_complex,
     )

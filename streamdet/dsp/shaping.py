@@ -39,13 +39,6 @@ def fit_curve(radial: Callable[[Array], Array]) -> Array:
     return np.linalg.lstsq(basis, wanted / slope, rcond=None)[0].astype(np.float32)
 
 
-def outlier_power(radial: Callable[[Array], Array]) -> float:
-    """The power beyond which g stays under 70% of a linear response."""
-    radius = np.linspace(0.1, 6, 60)
-    gain = radial(radius) / radius
-    return float(radius[gain >= 0.7 * gain.max()][-1] ** 2)
-
-
 @inline
 def _accumulate(energy: Array, n: int, value: Any, before: Any) -> Any:
     """Record the energy before each sample of this vector, and return the energy after it."""

@@ -1,4 +1,4 @@
-"""A whitening filter fitted to a block of noise, and the test of whether it is worth using.
+"""A whitening filter fitted to clips of a stream, and the test of whether it is worth using.
 
 The filter is the prediction-error filter of the noise's spectrum, floored near the lowest level
 that the template meets. So it cuts what stands above the floor, and never boosts a band that the
@@ -32,10 +32,10 @@ from streamdet.stream import Array
 
 TAPS = 64
 BINS = 256
-_SEGMENTS = 32
-_TRIAL = 8192  # at most this many samples decide whether the filter helps
+CLIP, CLIPS = 512, 16
+TRAINING = CLIP * CLIPS
 _FLOOR_SHARE = 0.15  # of the template's energy lies where the noise is below the floor
-_FLAT = 5.0  # the spectrum of white noise, estimated from one block, peaks below this many floors
+_FLAT = 3.5  # the spectrum of white noise, estimated from the clips, peaks below this many floors
 _WORTHWHILE = 10 ** (0.8 / 10)
 
 
@@ -47,6 +47,7 @@ class Whitener(NamedTuple):
     window: Array
     spectrum: Array
     bins: Array  # planes of BINS points
+    clips: Array  # end to end, each of unit power
     trial: Array  # two sets of planes
     counts: Array
     scratch: Array
@@ -61,8 +62,9 @@ def make_whitener(band: Array) -> Whitener:
         window / np.linalg.norm(window),
         zeros(BINS),
         zeros(2, BINS),
-        zeros(2, 2, _TRIAL),
-        np.zeros(_TRIAL // LANES + 1, np.int64),
+        zeros(2, TRAINING),
+        zeros(2, 2, TRAINING),
+        np.zeros(TRAINING // LANES + 1, np.int64),
         zeros(SCRATCH),
     )
 
@@ -85,17 +87,26 @@ def convolve(x: Array, response: Array, out: Array, size: int, table: Array) -> 
 
 
 @step
-def _measure_spectrum(x: Array, size: int, gain: float, table: Array, w: Whitener) -> None:
-    """Average the periodograms of segments spread over the block, past its first ``TAPS``."""
-    spacing = max(BINS // 2, size // _SEGMENTS)
+def keep_clip(x: Array, part: int, slot: int, w: Whitener) -> None:
+    """Store one clip of a block. At unit power, a loud burst counts for no more than noise."""
+    begin, clips = part * CLIP, w.clips
+    gain = math.sqrt(CLIP / max(moments(x, begin, begin + CLIP)[0], 1e-33))
+    for k in range(0, CLIP, LANES):
+        store(clips, slot * CLIP + k, load(x, begin + k) * gain)
+
+
+@step
+def _measure_spectrum(x: Array, table: Array, w: Whitener) -> None:
+    """Sum two periodograms of each clip, past the ``TAPS`` in which a filter settles."""
     for k in range(0, BINS, LANES):
         store(w.spectrum, k, 0.0)
-    for begin in range(TAPS, size - BINS, spacing):
-        for k in range(0, BINS, LANES):
-            store(w.bins, k, load(x, begin + k) * (load(w.window, k) * gain))
-        fft.forward(w.bins, w.bins, len(w.window), table)
-        for k in range(0, BINS, LANES):
-            store(w.spectrum, k, load(w.spectrum, k) + power(load(w.bins, k)))
+    for clip in range(0, TRAINING, CLIP):
+        for begin in (clip + TAPS, clip + CLIP - BINS):
+            for k in range(0, BINS, LANES):
+                store(w.bins, k, load(x, begin + k) * load(w.window, k))
+            fft.forward(w.bins, w.bins, len(w.window), table)
+            for k in range(0, BINS, LANES):
+                store(w.spectrum, k, load(w.spectrum, k) + power(load(w.bins, k)))
 
 
 @step
@@ -153,26 +164,27 @@ def _levinson(lags: Array, taps: Array) -> None:
 
 
 @step
-def _efficacy(size: int, is_complex: bool, curve: Array, table: Array, w: Whitener) -> float:
-    """Pass ``w.trial[0]`` through g. Returns g's squared slope and leaves its output spectrum."""
-    x, out = w.trial[0], w.trial[1]
-    noise = noise_power(x, size, is_complex, w.scratch)
+def _efficacy(
+    x: Array, size: int, is_complex: bool, curve: Array, table: Array, w: Whitener
+) -> float:
+    """Pass clips through g. Returns g's squared slope, and leaves its output's spectrum."""
+    out, noise = w.trial[1], noise_power(x, size, is_complex, w.scratch)
     nudge = 0.1 * math.sqrt(noise)
     rescale(x, out, size, 1.0, nudge + 0j)
     moved = shape(out, size, noise, curve, 1.0, out, w.counts)
     slope = (moved - shape(x, size, noise, curve, 1.0, out, w.counts)).real / nudge
-    _measure_spectrum(out, size, 1.0, table, w)
+    _measure_spectrum(out, table, w)
     return slope * slope
 
 
 @step
-def fit(x: Array, size: int, is_complex: bool, curve: Array, table: Array, w: Whitener) -> bool:
-    """Fit ``w.taps`` to a block of noise. Returns whether they make a weak template stand out more.
+def fit(is_complex: bool, curve: Array, table: Array, w: Whitener) -> bool:
+    """Fit ``w.taps`` to the clips. Returns whether they make a weak template stand out more.
 
     That is measured after the nonlinearity: whitening can uncover impulses, or smear them.
     """
-    gain, bins = math.sqrt(size / moments(x, 0 * size, size)[0]), len(w.window)
-    _measure_spectrum(x, size, gain, table, w)
+    bins, size = len(w.window), (len(w.counts) - 1) * LANES
+    _measure_spectrum(w.clips, table, w)
     _find_excess(w.spectrum, w.band, w.bins[0])
     if not _largest(w.bins[0]) > _FLAT:
         return False
@@ -185,17 +197,15 @@ def fit(x: Array, size: int, is_complex: bool, curve: Array, table: Array, w: Wh
             w.bins[1, k] = 0.0
     _levinson(w.bins, w.taps)
 
-    size = min(size, _TRIAL)
-    rescale(x, w.trial[0], size, gain, 0j)
-    plain = _efficacy(size, is_complex, curve, table, w)
+    plain = _efficacy(w.clips, size, is_complex, curve, table, w)
     spread = splat(0.0)
     for k in range(0, BINS, LANES):
         spread += load(w.band, k) * load(w.spectrum, k)
     plain /= total(spread)
 
     respond(w.taps, size, table, w.trial[1])
-    convolve(w.trial[0], w.trial[1], w.trial[0], size, table)
-    whitened = _efficacy(size, is_complex, curve, table, w)
+    convolve(w.clips, w.trial[1], w.trial[0], size, table)
+    whitened = _efficacy(w.trial[0], size, is_complex, curve, table, w)
     respond(w.taps, bins, table, w.bins)
     passed = spread = splat(0.0)
     for k in range(0, BINS, LANES):
