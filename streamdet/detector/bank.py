@@ -41,7 +41,7 @@ def _describe(plan: Plan, bank: Bank, index: int, table: Array, x: Array) -> Non
     row.energy, row.sum = energy, total(summed)
     row.skew, row.peakiness = third / energy**1.5, fourth / energy**2
     in_mean = squared(row.sum) / row.length
-    centred = in_mean < _MOSTLY_DC * energy
+    row.centred = centred = in_mean < _MOSTLY_DC * energy
     row.level = row.sum * (centred / row.length)
     row.centred_energy = energy - in_mean * centred
 
@@ -86,4 +86,6 @@ def retune(plan: Plan, bank: Bank, work: Work, filter_taps: Array, table: Array)
         rescale(bank.taps[index, ALPHA], spectrum, size, 1 / plan.size, 0j)
         clear(spectrum, size, plan.size)
         fft.forward(spectrum, spectrum, plan.size, table)
+        second, _, fourth = moments(spectrum, 0 * size, plan.size)
+        bank.rows[index].output_freedom = bank.rows[index].length * second**2 / (plan.size * fourth)
         _describe(plan, bank, index, table, work.window[0])

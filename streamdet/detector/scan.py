@@ -4,7 +4,7 @@ from streamdet.detector import condition, verify
 from streamdet.detector.bank import retune
 from streamdet.detector.estimate import estimate
 from streamdet.detector.screen import next_peak, screen
-from streamdet.detector.state import MATCH, NUMBER, SAMPLE, SCORE, Bank, Plan, Shared, Work
+from streamdet.detector.state import GAINS, MATCH, NUMBER, SAMPLE, SCORE, Bank, Plan, Shared, Work
 from streamdet.detector.views import kfda_view, limiter_view
 from streamdet.dsp.framing import Span
 from streamdet.dsp.jit import kernel, step
@@ -61,7 +61,8 @@ def _report(
                 hit = hits[count]
                 estimate(plan, bank, work, index, n, vectors, hit)
                 hit[SAMPLE], hit[NUMBER], hit[SCORE] = hit[SAMPLE] + origin, template, score
-                count += hit[MATCH] >= plan.min_match
+                # Through g, a strong burst of the wrong sign can look like one of the right.
+                count += hit[MATCH] >= plan.min_match and hit[GAINS] * plan.polarity >= 0
         for i in range(len(cells)):
             cells[i, 0] = 0.0
     return count

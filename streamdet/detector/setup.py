@@ -91,7 +91,7 @@ def make_setup(
         hop=hop,
         lead=whitening.TAPS,
         check_size=check_size,
-        epoch=epoch if live == 1 and not model.paper else 0,
+        epoch=epoch if channels == 1 and not (options.envelope or model.paper) else 0,
         channels=channels,
         complex_input=complex_input,
         envelope=options.envelope,
@@ -111,7 +111,7 @@ def make_setup(
         table,
         screens,
     )
-    return Setup(plan, bank, shared, _band(bank), table_scale)
+    return Setup(plan, bank, shared, _band(bank, waveforms), table_scale)
 
 
 def _make_bank(
@@ -132,13 +132,18 @@ def _make_bank(
         rows["cell"][mine] = max(1, min(length // 2, radius))
         rows["strong"][mine] = math.ceil(0.6 * waveform.large)
         rows["slack"][mine] = waveform.slack
-        reach = min(max(length / 8, 4 * (waveform.width - 1), 2), length)
-        tapers[number, :check_size] = _taper(reach, check_size)
+        tapers[number, :check_size] = _taper(_lags(waveform), check_size)
         kinds = with_derivatives(waveform)
         for index in mine:
             carrier = np.exp(1j * rows["omega"][index] * np.arange(length))
             given[index] = to_planes(kinds * carrier, check_size)
     return Bank(rows, given, given[:0], given[:0, 0], given[:0, 0], tapers, tapers[:0])
+
+
+def _lags(waveform: Waveform) -> float:
+    """How much of its autocorrelation gives the outline of a template's spectrum."""
+    length = len(waveform.alpha)
+    return min(max(length / 8, 4 * (waveform.width - 1), 2), length)
 
 
 def _taper(reach: float, size: int) -> Array:
@@ -147,14 +152,18 @@ def _taper(reach: float, size: int) -> Array:
     return (1 + np.cos(np.pi * np.clip(2 * lag / reach - 1, 0, 1))) / 2
 
 
-def _band(bank: Bank) -> Array:
-    """The rows' mean power spectrum, smoothed to the whitener's resolution and in its order."""
+def _band(bank: Bank, waveforms: Sequence[Waveform]) -> Array:
+    """The rows' mean smoothed power spectrum, at the whitener's resolution and in its order."""
     bins = whitening.BINS
-    size = fft.fft_size(bank.rows["length"].max() + bins)
-    powers = sum(np.abs(np.fft.fft(row[0, 0] + 1j * row[0, 1], size)) ** 2 for row in bank.given)
-    lags = np.fft.ifft(powers)[np.fft.fftfreq(bins, 1 / bins).astype(int)]
-    smooth = lags * np.fft.ifftshift(np.hanning(bins + 1)[:-1])
-    return np.maximum(fft.response(smooth, bins)[0, :bins], 0)
+    lag = np.fft.fftfreq(bins, 1 / bins).astype(int)
+    lags = np.zeros(bins, complex)
+    for number, waveform in enumerate(waveforms):
+        size = fft.fft_size(len(waveform.alpha) + bins)
+        own = np.fft.ifft(np.abs(np.fft.fft(waveform.alpha, size)) ** 2)[lag] / len(waveform.alpha)
+        omegas = bank.rows["omega"][bank.rows["template"] == number]
+        shifts = np.exp(1j * np.outer(omegas, lag)).mean(axis=0)
+        lags += own * shifts * np.maximum(1 - np.abs(lag) / min(_lags(waveform), bins / 2), 0)
+    return np.maximum(fft.response(lags, bins)[0, :bins], 0)
 
 
 def _tabulate(model: Model) -> tuple[Array, float, float, float]:

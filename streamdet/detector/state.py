@@ -43,9 +43,11 @@ ROW = np.dtype(
         # The rest follows the whitener.
         ("energy", np.float64),
         ("sum", np.complex128),
+        ("centred", np.bool_),  # whether a mean is fitted beside it
         ("level", np.complex128),  # the mean that the centred template lacks
         ("centred_energy", np.float64),
         ("freedom", np.float64),  # independent samples in a window
+        ("output_freedom", np.float64),  # and in as long a stretch of the correlator's output
         ("fitted", np.float64),  # how many of them fitting the template uses up
         ("skew", np.float64),  # Σs³ / energy^1.5
         ("peakiness", np.float64),  # Σ|s|⁴ / energy²

@@ -1,11 +1,10 @@
 """The detector's inner quantities along a whole array, for tests and pictures."""
 
 import math
-from typing import Any
 
 import numpy as np
 
-from streamdet.detector.detector import Detector, as_models, detect
+from streamdet.detector.detector import Detector
 from streamdet.dsp.fir import Fir
 from streamdet.dsp.framing import layout_of
 from streamdet.kfda.model import Model
@@ -29,11 +28,3 @@ def statistic(model: Model, samples: Array) -> Array:
     detector.flush()
     offset = model.paper.null_mean * model.alpha.sum() if model.paper else 0.0
     return (trace if is_complex else trace.real) * scale + offset
-
-
-def scores(templates: Any, samples: Array, **options: Any) -> tuple[Array, Array]:
-    """The positions and scores of the peaks, down to those that noise gives every few windows."""
-    models = as_models(templates)
-    pfa = min(1e-2, 1 / max(len(model.template) for model in models))
-    peaks = detect(samples, models, **options | {"pfa": pfa, "false_alarms": None})
-    return np.array([p.sample for p in peaks], int), np.array([p.score for p in peaks])

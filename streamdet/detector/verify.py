@@ -68,14 +68,19 @@ def _weigh_channel(
     count, reference, _, _ = _moments_around(
         work.output[c], valid.start, valid.stop, n - length + 1, n + length
     )
-    reference_freedom = count * row.freedom / length
+    reference_freedom = count * row.output_freedom / length
     correlation -= work.means[c] * row.sum.conjugate()
     kept = row.centred_energy / row.energy
     louder = variance > reference * kept * (1 + _DOUBT / (2 * math.sqrt(shape * freedom))) ** 2
     # An on-off payload matches the template's mean, but not the rest of it.
     lopsided = shape * squared(centred - kept * correlation) > 7 * reference * kept * (1 - kept)
-    if reference_freedom < freedom or louder or (lopsided and kept < 0.99):
+    if count < length / 2 or louder or (lopsided and kept < 0.99):
         return local, local
+    # The window is like the rest, so it adds to what is known. That matters for an on-off
+    # template, whose slowly varying output says little.
+    pooled = reference * reference_freedom + variance / kept * freedom
+    reference_freedom += freedom
+    reference = max(reference, pooled / reference_freedom)
     # After a step up in level, the block's average is too low.
     at = n - _LEAD_IN if n - _LEAD_IN >= valid.start else n + length
     nearby = (energy[min(at + _LEAD_IN, plan.size)] - energy[at]) / (_LEAD_IN * level)

@@ -44,7 +44,7 @@ def fit_window(
     correlation, tilt = total(products), total(sloped)
     centred = correlation - row.level.conjugate() * total(samples)
     gain = centred * (1 / row.centred_energy)
-    mean = total(samples) * ((row.centred_energy < row.energy) / row.length) - gain * row.level
+    mean = total(samples) * (row.centred / row.length) - gain * row.level
 
     left = underneath = splat(0.0)
     aligned = splat(0j)

@@ -23,6 +23,7 @@ from streamdet.dsp.vector import (
     load,
     maximum,
     power,
+    rough_log2,
     splat,
     store,
     total,
@@ -34,6 +35,7 @@ TAPS = 64
 BINS = 256
 CLIP, CLIPS = 512, 16
 TRAINING = CLIP * CLIPS
+_BURST = 3.0  # a clip this many doublings above the quiet ones holds a signal
 _FLOOR_SHARE = 0.15  # of the template's energy lies where the noise is below the floor
 _FLAT = 3.5  # the spectrum of white noise, estimated from the clips, peaks below this many floors
 _WORTHWHILE = 10 ** (0.8 / 10)
@@ -48,7 +50,8 @@ class Whitener(NamedTuple):
     spectrum: Array
     bins: Array  # planes of BINS points
     clips: Array  # end to end, each of unit power
-    trial: Array  # two sets of planes
+    levels: Array  # log2 of each clip's typical power
+    trial: Array  # three sets of planes
     counts: Array
     scratch: Array
 
@@ -63,7 +66,8 @@ def make_whitener(band: Array) -> Whitener:
         zeros(BINS),
         zeros(2, BINS),
         zeros(2, TRAINING),
-        zeros(2, 2, TRAINING),
+        np.zeros(CLIPS),
+        zeros(3, 2, TRAINING),
         np.zeros(TRAINING // LANES + 1, np.int64),
         zeros(SCRATCH),
     )
@@ -88,11 +92,35 @@ def convolve(x: Array, response: Array, out: Array, size: int, table: Array) -> 
 
 @step
 def keep_clip(x: Array, part: int, slot: int, w: Whitener) -> None:
-    """Store one clip of a block. At unit power, a loud burst counts for no more than noise."""
-    begin, clips = part * CLIP, w.clips
-    gain = math.sqrt(CLIP / max(moments(x, begin, begin + CLIP)[0], 1e-33))
+    """Store one clip of a block at unit power, so that one with a large impulse is not all."""
+    begin, clips, logs = part * CLIP, w.clips, splat(0.0)
+    mean = max(moments(x, begin, begin + CLIP)[0] / CLIP, 1e-33)
     for k in range(0, CLIP, LANES):
-        store(clips, slot * CLIP + k, load(x, begin + k) * gain)
+        value = load(x, begin + k) * mean**-0.5
+        store(clips, slot * CLIP + k, value)
+        logs += rough_log2(power(value) + 1e-4)
+    w.levels[slot] = total(logs) / CLIP + math.log2(mean)
+
+
+@step
+def _replace_bursts(w: Whitener, chosen: Array) -> bool:
+    """If any clip holds a burst, fill ``chosen`` with the others in turn and say so."""
+    quiet = loudest = -math.inf
+    for level in w.levels:
+        below = 0
+        for other in w.levels:
+            below += other < level
+        quiet, loudest = max(quiet, level) if below < CLIPS // 4 else quiet, max(loudest, level)
+    if loudest <= quiet + _BURST:
+        return False
+    source, clips = 0, w.clips
+    for slot in range(CLIPS):
+        while w.levels[source] > quiet + _BURST:
+            source = (source + 1) % CLIPS
+        for k in range(0, CLIP, LANES):
+            store(chosen, slot * CLIP + k, load(clips, source * CLIP + k))
+        source = (source + 1) % CLIPS
+    return True
 
 
 @step
@@ -184,7 +212,8 @@ def fit(is_complex: bool, curve: Array, table: Array, w: Whitener) -> bool:
     That is measured after the nonlinearity: whitening can uncover impulses, or smear them.
     """
     bins, size = len(w.window), (len(w.counts) - 1) * LANES
-    _measure_spectrum(w.clips, table, w)
+    clips = w.trial[2] if _replace_bursts(w, w.trial[2]) else w.clips
+    _measure_spectrum(clips, table, w)
     _find_excess(w.spectrum, w.band, w.bins[0])
     if not _largest(w.bins[0]) > _FLAT:
         return False
@@ -197,14 +226,14 @@ def fit(is_complex: bool, curve: Array, table: Array, w: Whitener) -> bool:
             w.bins[1, k] = 0.0
     _levinson(w.bins, w.taps)
 
-    plain = _efficacy(w.clips, size, is_complex, curve, table, w)
+    plain = _efficacy(clips, size, is_complex, curve, table, w)
     spread = splat(0.0)
     for k in range(0, BINS, LANES):
         spread += load(w.band, k) * load(w.spectrum, k)
     plain /= total(spread)
 
     respond(w.taps, size, table, w.trial[1])
-    convolve(w.clips, w.trial[1], w.trial[0], size, table)
+    convolve(clips, w.trial[1], w.trial[0], size, table)
     whitened = _efficacy(w.trial[0], size, is_complex, curve, table, w)
     respond(w.taps, bins, table, w.bins)
     passed = spread = splat(0.0)
