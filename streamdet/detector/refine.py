@@ -88,7 +88,7 @@ def _reweigh(
 def _fit_gain(
     plan: Plan, fit: Any, x: Array, n: int, length: int, drawn: Array, weights: Array
 ) -> tuple[float, ...]:
-    """Fit the gain. Returns the error's curvature (3 terms) and descent (2) in delay and frequency."""
+    """Fit the gain. Returns the curvature (3 terms) and descent (2) in delay and frequency."""
     model, slope, unit, mean = drawn[0], drawn[1], fit.unit, fit.mean
     count = mm = mtm = mttm = dd = splat(0.0)
     md = mtd = mx = mtx = dx = xs = ms = splat(0j)

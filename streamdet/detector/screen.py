@@ -84,7 +84,7 @@ def screen(
 
 @step
 def next_peak(values: Array, n: int, end: int, radius: int, bar: float) -> int:
-    """The next position from n that passes the bar and tops the following ``radius``, or ``end``."""
+    """The next position from n that passes the bar and tops the next ``radius``, or ``end``."""
     while n < end and count_less(bar, load(values, n)) == 0:
         n += LANES
     while n < end and not values[n] > bar:

@@ -67,7 +67,7 @@ def make_setup(
     complex_input: bool,
     channels: int,
 ) -> Setup:
-    """``model`` gives the nonlinearity. ``pfa`` is per source sample, ``holdoff`` in decimated ones."""
+    """``model`` gives g. ``pfa`` is per source sample, and ``holdoff`` in decimated ones."""
     is_complex = complex_input and not options.envelope
     live = 1 if options.envelope else channels
     polarity = 1 if options.envelope else _POLARITIES[options.polarity]

@@ -39,7 +39,7 @@ def evidence_for(log_probability: float, shape: float) -> float:
 def against_reference(ratio: float, freedom: float, excess: float) -> float:
     """A ratio of |correlation|² to its measured variance, made to have the tail of a Gaussian's.
 
-    ``excess`` comes from the correlation's kurtosis: positive for a heavy tail, negative for a light.
+    ``excess`` comes from the correlation's kurtosis, and is positive for a heavy tail.
     """
     bend = ratio * excess
     ratio *= math.log1p(bend) / bend if bend > 1e-9 else 1 + min(-bend, 1.0) / 2

@@ -25,7 +25,7 @@ from streamdet.dsp.planes import moments, squared
 from streamdet.stream import Array
 
 # Shares of the false-alarm rate. They add up to over 1 because the tests mostly agree.
-_STEADY, _LOCAL = 0.8, 0.25
+_STEADY, _LOCAL = 0.9, 0.25
 _LIMITER = 0.5  # of those, for the second view
 _DOUBT = 2.5  # standard deviations by which a window may be louder than the block
 _LEAD_IN = 256
@@ -78,9 +78,10 @@ def _weigh_channel(
         return local, local
     # The window is like the rest, so it adds to what is known. That matters for an on-off
     # template, whose slowly varying output says little.
-    pooled = reference * reference_freedom + variance / kept * freedom
-    reference_freedom += freedom
-    reference = max(reference, pooled / reference_freedom)
+    if reference < variance / kept * (1 + 1.5 / math.sqrt(shape * reference_freedom)):
+        reference = reference * reference_freedom + variance / kept * freedom
+        reference_freedom += freedom
+        reference /= reference_freedom
     # After a step up in level, the block's average is too low.
     at = n - _LEAD_IN if n - _LEAD_IN >= valid.start else n + length
     nearby = (energy[min(at + _LEAD_IN, plan.size)] - energy[at]) / (_LEAD_IN * level)

@@ -42,7 +42,7 @@ class Channel(Fir):
         return 2 * np.pi * (self._cycles * index % 1)
 
     def narrow(self, waveform: Array) -> Array:
-        """What becomes of a short baseband waveform, at the source's rate, that lies in the band."""
+        """What becomes of a short waveform in the band, given at baseband and the source's rate."""
         size = len(waveform) + len(self._taps)
         filtered = np.fft.ifft(np.fft.fft(waveform, size) * np.fft.fft(self._taps, size))
         kept = filtered[len(self._taps) // 2 :][: len(waveform) : self.decimation]

@@ -2,8 +2,8 @@
 
 The filter is the prediction-error filter of the noise's spectrum, floored near the lowest level
 that the template meets. So it cuts what stands above the floor, and never boosts a band that the
-receiver has emptied of signal and noise alike. Nor does it cut what has the shape of the template's
-own spectrum: that is most likely the wanted signal's payload.
+receiver has emptied of signal and noise alike. A spectrum shaped like the template's own is left
+alone: it is most likely the wanted signal's payload.
 """
 
 import math
@@ -18,7 +18,9 @@ from streamdet.dsp.planes import clear, moments, rescale
 from streamdet.dsp.shaping import shape
 from streamdet.dsp.vector import (
     LANES,
+    count_less,
     if_less,
+    join,
     largest,
     load,
     maximum,
@@ -38,7 +40,7 @@ TRAINING = CLIP * CLIPS
 _BURST = 3.0  # a clip this many doublings above the quiet ones holds a signal
 _FLOOR_SHARE = 0.15  # of the template's energy lies where the noise is below the floor
 _FLAT = 3.5  # the spectrum of white noise, estimated from the clips, peaks below this many floors
-_WORTHWHILE = 10 ** (0.8 / 10)
+_WORTHWHILE = 10 ** (1.5 / 10)  # a smaller gain may be the channel's tilt on a busy stream
 
 
 class Whitener(NamedTuple):
@@ -160,14 +162,15 @@ def _low_level(spectrum: Array, band: Array) -> float:
 
 
 @step
-def _find_excess(spectrum: Array, band: Array, excess: Array) -> None:
-    """The spectrum over what white noise, or signals shaped like the template, would explain."""
+def _is_coloured(spectrum: Array, band: Array, floor: float, scratch: Array) -> bool:
+    """Whether the spectrum has more than white noise and the template's own signal explain."""
     faint = 1e-3 * _largest(band)
     for k in range(0, BINS, LANES):
-        store(excess, k, load(spectrum, k) / (load(band, k) + faint))
-    floor, signal = _low_level(spectrum, band), _low_level(excess, band)
+        store(scratch, k, load(spectrum, k) / (load(band, k) + faint))
+    signal, peaks = _low_level(scratch, band), 0
     for k in range(0, BINS, LANES):
-        store(excess, k, maximum(load(spectrum, k) / maximum(load(band, k) * signal, floor), 0.5))
+        peaks += count_less(_FLAT * maximum(load(band, k) * signal, floor), load(spectrum, k))
+    return peaks > 0
 
 
 @step
@@ -214,11 +217,11 @@ def fit(is_complex: bool, curve: Array, table: Array, w: Whitener) -> bool:
     bins, size = len(w.window), (len(w.counts) - 1) * LANES
     clips = w.trial[2] if _replace_bursts(w, w.trial[2]) else w.clips
     _measure_spectrum(clips, table, w)
-    _find_excess(w.spectrum, w.band, w.bins[0])
-    if not _largest(w.bins[0]) > _FLAT:
+    floor = _low_level(w.spectrum, w.band)
+    if not _is_coloured(w.spectrum, w.band, floor, w.bins[0]):
         return False
     for k in range(0, BINS, LANES):
-        store(w.bins[1], k, 0.0)
+        store(w.bins, k, join(maximum(load(w.spectrum, k) * (1 / floor), 0.5), 0.0))
         store(w.trial[0], k, 1 + 0j)
     fft.correlate(w.bins, w.trial[0], w.bins, bins, table)
     if not is_complex:
