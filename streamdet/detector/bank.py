@@ -59,7 +59,10 @@ def _describe(plan: Plan, bank: Bank, index: int, table: Array, x: Array) -> Non
         store(weights, n, weight)
         sums += weight
         squares += weight * weight
-    row.freedom = row.length * total(sums) ** 2 / (size * total(squares))
+    # Whitening widens the template's spectrum, but gives a payload no more symbols.
+    freedom = row.length * total(sums) ** 2 / (size * total(squares))
+    row.given_freedom = row.given_freedom or freedom
+    row.freedom = min(freedom, row.given_freedom)
     row.fitted = 2 + centred * min(weights[0] * total(sums) / total(squares), 1.0)
     # White noise of unit variance then measures as the variance of the centred correlation.
     gain = row.centred_energy / (row.length * total(sums))

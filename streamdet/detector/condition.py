@@ -6,9 +6,10 @@ from streamdet.detector.bank import retune
 from streamdet.detector.state import Bank, Plan, Shared, Work
 from streamdet.dsp import whitening
 from streamdet.dsp.framing import Span
+from streamdet.dsp.gather import LARGEST, deinterleave, gather, scrub
 from streamdet.dsp.jit import step
 from streamdet.dsp.level import noise_power, remove_dc
-from streamdet.dsp.planes import gather, moments, scrub
+from streamdet.dsp.planes import moments
 from streamdet.dsp.vector import LANES, if_less, join, load, power, root, splat, store
 from streamdet.stream import Array
 
@@ -22,6 +23,11 @@ def read_block(plan: Plan, work: Work, span: Span, origin: int, begin: int, end:
     A stream shorter than a block is repeated, which keeps its statistics. Returns the energy.
     """
     width, available = 1 + plan.complex_input, span.end - origin
+    if plan.channels > 1 and plan.complex_input and available >= plan.size + LANES:
+        at = (origin - span.start) * plan.channels * 2
+        summed = deinterleave(span.floats, at, work.raw, plan.size)
+        if summed < LARGEST**2:
+            return summed
     summed = 0.0
     for c in range(plan.channels):
         x, at = work.raw[c], ((origin - span.start) * plan.channels + c) * width
@@ -30,7 +36,7 @@ def read_block(plan: Plan, work: Work, span: Span, origin: int, begin: int, end:
             stop = min(n + available, plan.size)
             energy += gather(span.floats, at, plan.channels * width, plan.complex_input, x, n, stop)
         work.memory[0].nonfinite += scrub(x, plan.size, energy, begin, end)
-        summed += energy if energy < 1e30 else moments(x, 0 * n, plan.size)[0]
+        summed += energy if energy < LARGEST**2 else moments(x, 0 * n, plan.size)[0]
     return summed
 
 
@@ -86,5 +92,5 @@ def whiten(
             retune(plan, bank, work, whitener.taps, shared.twiddles)
     if memory.whitening and work.noise[0] > 0:
         whitening.convolve(x, work.whitening, x, size, shared.twiddles)
-        whitened = noise_power(x, size, plan.is_complex, work.scratch)
+        whitened = noise_power(x, size, 0j, plan.is_complex, work.scratch)
         work.noise[0] = max(whitened, 1e-9 * work.noise[0])

@@ -106,7 +106,7 @@ def scan(
         for c in range(len(work.noise)):
             x = work.clean[c]
             if len(shared.table):  # the paper's g works on the samples as they are
-                work.noise[c] = max(noise_power(x, size, plan.is_complex, work.scratch), 1e-30)
+                work.noise[c] = max(noise_power(x, size, 0j, plan.is_complex, work.scratch), 1e-30)
             else:
                 work.noise[c] = condition.centre(x, size, energy, plan.is_complex, work.scratch)
             noise += work.noise[c] / len(work.noise)

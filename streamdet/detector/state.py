@@ -47,6 +47,7 @@ ROW = np.dtype(
         ("level", np.complex128),  # the mean that the centred template lacks
         ("centred_energy", np.float64),
         ("freedom", np.float64),  # independent samples in a window
+        ("given_freedom", np.float64),  # the same without the whitener
         ("output_freedom", np.float64),  # and in as long a stretch of the correlator's output
         ("fitted", np.float64),  # how many of them fitting the template uses up
         ("skew", np.float64),  # Σs³ / energy^1.5

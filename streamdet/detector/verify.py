@@ -63,7 +63,9 @@ def _weigh_channel(
     ratio = squared(centred) / variance
     roundness = min(kurtosis / gaussian_kurtosis, 1.0)
     local = shape * against_residual(ratio, freedom, roundness) * (1 - (1 - shape) / freedom)
-    local = allow_for_skew(local / flatness, skew)
+    # A flat payload has half the degrees of freedom, and fewer where its symbols line up.
+    flatness = max(flatness - 1 / math.sqrt(freedom), 0.0)
+    local = allow_for_skew(local / (1 + flatness * (2.8 - 1.6 * row.freedom / length)), skew)
 
     count, reference, _, _ = _moments_around(
         work.output[c], valid.start, valid.stop, n - length + 1, n + length
@@ -74,7 +76,8 @@ def _weigh_channel(
     louder = variance > reference * kept * (1 + _DOUBT / (2 * math.sqrt(shape * freedom))) ** 2
     # An on-off payload matches the template's mean, but not the rest of it.
     lopsided = shape * squared(centred - kept * correlation) > 7 * reference * kept * (1 - kept)
-    if count < length / 2 or louder or (lopsided and kept < 0.99):
+    flat = flatness > _DOUBT / math.sqrt(freedom)
+    if count < length / 2 or louder or flat or (lopsided and kept < 0.99):
         return local, local
     # The window is like the rest, so it adds to what is known. That matters for an on-off
     # template, whose slowly varying output says little.

@@ -21,7 +21,7 @@ class Fit(NamedTuple):
     centred: complex  # with the template less its mean
     variance: float  # of that, were the window all like its residual
     kurtosis: float  # of the correlation's terms
-    flatness: float  # 1 for a circular residual, to 2 for one in line with the correlation
+    flatness: float  # 0 for a circular residual, to 1 for one in line with the correlation
 
 
 @step
@@ -75,5 +75,5 @@ def fit_window(
         centred,
         total(weighted) * crowding + rounding,
         total(fourth) * row.length / (total(second) ** 2 + 1e-30),
-        1 + max(along, 0.0) * plan.is_complex,
+        along * plan.is_complex,
     )

@@ -79,7 +79,7 @@ def _store4(x: Array, at: int, gap: int, values: Any) -> None:
 
 
 @inline
-def _swap_quarters(a: Any, b: Any, c: Any, d: Any) -> Any:
+def swap_quarters(a: Any, b: Any, c: Any, d: Any) -> Any:
     """Transpose four vectors, seen as a 4 × 4 matrix of four-lane groups."""
     (a, c), (b, d) = exchange(a, c, 8), exchange(b, d, 8)
     (a, b), (c, d) = exchange(a, b, 4), exchange(c, d, 4)
@@ -87,7 +87,7 @@ def _swap_quarters(a: Any, b: Any, c: Any, d: Any) -> Any:
 
 
 @inline
-def _swap_lanes(a: Any, b: Any, c: Any, d: Any) -> Any:
+def swap_lanes(a: Any, b: Any, c: Any, d: Any) -> Any:
     """Transpose the 4 × 4 matrix that each four-lane group forms across four vectors."""
     (a, c), (b, d) = exchange(a, c, 2), exchange(b, d, 2)
     (a, b), (c, d) = exchange(a, b, 1), exchange(c, d, 1)
@@ -142,9 +142,9 @@ def forward(x: Array, out: Array, size: int, table: Array) -> None:
         for group in range(begin, end, 64):
             a, b, c, d = _load4(x, group, LANES)
             a, b, c, d = _down(a, b, c, d, outer)
-            a, b, c, d = _swap_quarters(a, b, c, d)
+            a, b, c, d = swap_quarters(a, b, c, d)
             a, b, c, d = _down(a, b, c, d, inner)
-            a, b, c, d = _swap_lanes(a, b, c, d)
+            a, b, c, d = swap_lanes(a, b, c, d)
             _store4(out, group, LANES, _butterfly(a, b, c, d))
 
 
@@ -159,9 +159,9 @@ def correlate(spectrum: Array, response: Array, out: Array, size: int, table: Ar
             a, b, c, d = _load4(spectrum, group, LANES)
             p, q, r, s = _load4(response, group, LANES)
             a, b, c, d = _butterfly(a * conj(p), d * conj(s), c * conj(r), b * conj(q))
-            a, b, c, d = _swap_lanes(a, b, c, d)
+            a, b, c, d = swap_lanes(a, b, c, d)
             a, b, c, d = _up(a, b, c, d, inner)
-            a, b, c, d = _swap_quarters(a, b, c, d)
+            a, b, c, d = swap_quarters(a, b, c, d)
             _store4(out, group, LANES, _up(a, b, c, d, outer))
         m = 256
         if size & 0x2AAAAAAA:  # an odd power of two

@@ -8,8 +8,9 @@ import numpy as np
 from streamdet.dsp import fft
 from streamdet.dsp.blanker import blank
 from streamdet.dsp.framing import Framer, Span, layout_of
+from streamdet.dsp.gather import gather, scrub
 from streamdet.dsp.jit import kernel
-from streamdet.dsp.planes import clear, gather, scrub
+from streamdet.dsp.planes import clear
 from streamdet.dsp.vector import zeros
 from streamdet.stream import Array
 

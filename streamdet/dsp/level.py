@@ -33,6 +33,7 @@ SHORTEST_BLOCK = 2048
 _COMPLEX_QUANTILE = math.log(2) / 4
 _REAL_QUANTILE = 0.04030
 
+_CLEAR_DC = 0.12  # of the noise power: several times the variance of the median
 _NONE = 1e38
 
 
@@ -59,8 +60,8 @@ def _remedian(values: Array) -> float:
 
 
 @step
-def noise_power(x: Array, size: int, is_complex: bool, scratch: Array) -> float:
-    """The variance of the Gaussian noise whose 16% quantile of power is the block's.
+def noise_power(x: Array, size: int, centre: complex, is_complex: bool, scratch: Array) -> float:
+    """The variance of the Gaussian noise whose 16% quantile of power is that of ``x − centre``.
 
     Exact zeros are left out, so coarsely quantised noise counts as at least one step.
     The result is 0 if the samples looked at are all zero.
@@ -71,7 +72,7 @@ def noise_power(x: Array, size: int, is_complex: bool, scratch: Array) -> float:
     for i in range(_VECTORS):
         smallest = splat(_NONE)
         for part in range(4):
-            q = power(load(x, i * spacing + part * quarter))
+            q = power(load(x, i * spacing + part * quarter) - centre)
             smallest = if_less(0.0, q, minimum(smallest, q), smallest)
         store(scratch, i * LANES, smallest)
         least = minimum(least, smallest)
@@ -93,10 +94,7 @@ def remove_dc(x: Array, size: int, is_complex: bool, scratch: Array) -> float:
     for i in range(_VECTORS):
         store(scratch, i * LANES, imag(load(x, i * spacing)))
     im = _remedian(scratch)
-    noise = noise_power(x, size, is_complex, scratch)
-    # Where DC dominates, it is itself the quantile, so half the quantile is always exceeded.
-    quantile = noise * (_COMPLEX_QUANTILE if is_complex else _REAL_QUANTILE)
-    if re * re + im * im <= quantile / 2:
-        return noise
-    rescale(x, x, size, 1.0, -complex(re, im))
-    return noise_power(x, size, is_complex, scratch)
+    noise = noise_power(x, size, complex(re, im), is_complex, scratch)
+    if re * re + im * im > _CLEAR_DC * noise:
+        rescale(x, x, size, 1.0, -complex(re, im))
+    return noise

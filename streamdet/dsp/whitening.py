@@ -18,9 +18,7 @@ from streamdet.dsp.planes import clear, moments, rescale
 from streamdet.dsp.shaping import shape
 from streamdet.dsp.vector import (
     LANES,
-    count_less,
     if_less,
-    join,
     largest,
     load,
     maximum,
@@ -39,8 +37,8 @@ CLIP, CLIPS = 512, 16
 TRAINING = CLIP * CLIPS
 _BURST = 3.0  # a clip this many doublings above the quiet ones holds a signal
 _FLOOR_SHARE = 0.15  # of the template's energy lies where the noise is below the floor
-_FLAT = 3.5  # the spectrum of white noise, estimated from the clips, peaks below this many floors
-_WORTHWHILE = 10 ** (1.5 / 10)  # a smaller gain may be the channel's tilt on a busy stream
+_FLAT = 3.0  # the spectrum of white noise, estimated from the clips, peaks below this many floors
+_WORTHWHILE = 10 ** (1 / 10)
 
 
 class Whitener(NamedTuple):
@@ -48,6 +46,7 @@ class Whitener(NamedTuple):
 
     taps: Array  # complex128
     band: Array  # the templates' power spectrum, in the FFT's order
+    everywhere: Array  # a flat one
     window: Array
     spectrum: Array
     bins: Array  # planes of BINS points
@@ -64,6 +63,7 @@ def make_whitener(band: Array) -> Whitener:
     return Whitener(
         np.zeros(TAPS, np.complex128),
         (band / band.sum()).astype(np.float32),
+        np.full(BINS, 1 / BINS, np.float32),
         window / np.linalg.norm(window),
         zeros(BINS),
         zeros(2, BINS),
@@ -162,15 +162,14 @@ def _low_level(spectrum: Array, band: Array) -> float:
 
 
 @step
-def _is_coloured(spectrum: Array, band: Array, floor: float, scratch: Array) -> bool:
-    """Whether the spectrum has more than white noise and the template's own signal explain."""
+def _find_excess(spectrum: Array, band: Array, excess: Array) -> None:
+    """The spectrum over what white noise, or signals shaped like the template, would explain."""
     faint = 1e-3 * _largest(band)
     for k in range(0, BINS, LANES):
-        store(scratch, k, load(spectrum, k) / (load(band, k) + faint))
-    signal, peaks = _low_level(scratch, band), 0
+        store(excess, k, load(spectrum, k) / (load(band, k) + faint))
+    floor, signal = _low_level(spectrum, band), _low_level(excess, band)
     for k in range(0, BINS, LANES):
-        peaks += count_less(_FLAT * maximum(load(band, k) * signal, floor), load(spectrum, k))
-    return peaks > 0
+        store(excess, k, maximum(load(spectrum, k) / maximum(load(band, k) * signal, floor), 0.5))
 
 
 @step
@@ -199,7 +198,7 @@ def _efficacy(
     x: Array, size: int, is_complex: bool, curve: Array, table: Array, w: Whitener
 ) -> float:
     """Pass clips through g. Returns g's squared slope, and leaves its output's spectrum."""
-    out, noise = w.trial[1], noise_power(x, size, is_complex, w.scratch)
+    out, noise = w.trial[1], noise_power(x, size, 0j, is_complex, w.scratch)
     nudge = 0.1 * math.sqrt(noise)
     rescale(x, out, size, 1.0, nudge + 0j)
     moved = shape(out, size, noise, curve, 1.0, out, w.counts)
@@ -217,11 +216,13 @@ def fit(is_complex: bool, curve: Array, table: Array, w: Whitener) -> bool:
     bins, size = len(w.window), (len(w.counts) - 1) * LANES
     clips = w.trial[2] if _replace_bursts(w, w.trial[2]) else w.clips
     _measure_spectrum(clips, table, w)
-    floor = _low_level(w.spectrum, w.band)
-    if not _is_coloured(w.spectrum, w.band, floor, w.bins[0]):
+    if not _largest(w.spectrum) > _FLAT * _low_level(w.spectrum, w.everywhere):
+        return False
+    _find_excess(w.spectrum, w.band, w.bins[0])
+    if not _largest(w.bins[0]) > _FLAT:
         return False
     for k in range(0, BINS, LANES):
-        store(w.bins, k, join(maximum(load(w.spectrum, k) * (1 / floor), 0.5), 0.0))
+        store(w.bins[1], k, 0.0)
         store(w.trial[0], k, 1 + 0j)
     fft.correlate(w.bins, w.trial[0], w.bins, bins, table)
     if not is_complex:
