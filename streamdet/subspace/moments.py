@@ -82,7 +82,7 @@ def _trimmed_moments(
                 colouring[i, j] = i == j
         _second_moments(planes, count, inner)
         for _ in range(ROUNDS):
-            _cholesky(inner, factor)
+            _cholesky(inner, colouring, factor)
             _multiply_lower(colouring, factor)
             before, count = count, _whiten_and_trim(planes, factor, limit, keep)
             _second_moments(planes, count, inner)
@@ -134,17 +134,19 @@ def _second_moments(planes: Array, count: int, out: Array) -> None:
 
 
 @step
-def _cholesky(matrix: Array, factor: Array) -> None:
-    """Loaded by the rounding error of float32 sums, so that a singular matrix has a factor too."""
+def _cholesky(matrix: Array, colouring: Array, factor: Array) -> None:
+    """Loaded by the rounding of the sums and of the samples, so that neither passes for noise."""
     for i in range(len(matrix)):
+        loading = 1e-5 * matrix[i, i]
         for j in range(i + 1):
             rest = matrix[i, j]
             for k in range(j):
                 rest -= factor[i, k] * factor[j, k]
             if j < i:
                 factor[i, j] = rest / factor[j, j]
+                loading += 1e-12 * matrix[j, j] * (colouring[i, j] / colouring[i, i]) ** 2
             else:
-                factor[i, i] = np.sqrt(max(rest, 0) + 1e-5 * matrix[i, i]) if matrix[i, i] else 1
+                factor[i, i] = np.sqrt(max(rest, 0) + loading) or 1.0
 
 
 @step

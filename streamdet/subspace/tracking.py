@@ -27,7 +27,8 @@ class Fit:
     def __init__(self, basis: Array, covariance: Array, *, found: bool = True) -> None:
         self.basis = basis
         self.found = found  # False for a stand-in, used when there was nothing to steer by
-        self._whitener = whitener(covariance if covariance.any() else np.eye(len(basis)))
+        # Silence says nothing of the noise, so white noise stands in until the hops correct it.
+        self._whitener = whitener(covariance + np.eye(len(basis)) * (not covariance.any()))
         self._white_span = np.linalg.qr(self._whitener @ basis)[0]
         self._precision = adjoint(self._whitener) @ self._whitener
         self.projection = Projection(basis, unbiased_weights(basis, self._precision))

@@ -122,6 +122,19 @@ def test_a_constant_stream_gives_finite_output(route, value):
     assert len(output) and np.isfinite(output).all()
 
 
+def test_a_jammer_is_cancelled_after_a_silent_training_stretch():
+    signal, samples = continuous("gaussian", 40_000)
+    samples[:8192] = 0
+    error = run(Blue(basis=steering(10), train=8192), samples)[:, 0] - signal
+    assert np.mean(np.abs(error[8192:]) ** 2) < 0.25
+
+
+@pytest.mark.parametrize("options", [{"basis": steering(10)}, {"rank": 1}, {"rank": "auto"}])
+def test_a_signal_without_noise_passes_unchanged(options):
+    signal = np.outer(qpsk(np.random.default_rng(0), 20_000), steering(10))
+    np.testing.assert_allclose(run(Blue(**options), signal), signal, atol=1e-4)
+
+
 def test_a_rank_above_the_live_channels_keeps_the_vectors():
     samples = continuous("none", 8000)[1] * [1, 1, 0, 1, 0]
     np.testing.assert_allclose(run(Blue(rank=4), samples), samples, atol=1e-3)

@@ -108,6 +108,11 @@ def test_the_covariance_ignores_impulses_and_resolves_noise_under_a_jammer():
     np.testing.assert_allclose(values, [1, 1, 1, 4e8], rtol=0.05)
 
 
+def test_duplicated_channels_cost_the_covariance_no_vectors():
+    vectors = gaussian(np.random.default_rng(0), (20_000, 3), True)[:, [0, 0, 1, 1, 2]]
+    assert robust_covariance(vectors)[1].mean() > 0.999
+
+
 def test_a_version_1_projection_still_opens():
     projection = Projection.load(Path(__file__).parent / "data" / "projection-v1.npz")
     np.testing.assert_allclose(projection.matrix, [[0.75, -0.25j], [0.75j, 0.25]], atol=1e-12)
