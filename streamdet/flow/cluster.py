@@ -6,10 +6,12 @@ after, and keeps the events that fall inside. Dask repeats the shares of a worke
 
 import dataclasses
 import logging
+import os
+import signal
 from collections import deque
 from collections.abc import Iterator
 from concurrent.futures import CancelledError
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -21,6 +23,7 @@ from streamdet.flow.detecting import Detecting, Search, cores
 from streamdet.flow.inputs import Input, open_input
 from streamdet.flow.meter import Meter
 from streamdet.flow.pump import pump
+from streamdet.flow.stopping import stop
 from streamdet.sinks.base import Sink
 from streamdet.sources.files import antenna_paths
 from streamdet.sources.open import is_file
@@ -180,4 +183,16 @@ def connect(cluster: str) -> Iterator[Any]:
             raise InputError(
                 f"no Dask scheduler at {cluster}: give tcp://HOST:8786, local or a number"
             ) from error
-        yield stack.enter_context(client)
+        stack.enter_context(client)
+        if target is not cluster:
+            stack.callback(_dismiss, target)
+        yield client
+
+
+def _dismiss(local: Any) -> None:
+    """Workers hold nothing of value, and closing would wait for the shares that they are on."""
+    for nanny in list(local.workers.values()):
+        if stop.signal and nanny.pid:
+            nanny.close_gracefully()  # or it would start another
+            with suppress(ProcessLookupError):
+                os.kill(nanny.pid, signal.SIGTERM)
