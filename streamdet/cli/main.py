@@ -87,7 +87,3 @@ def _call(arguments: list[str]) -> int:
         return 1
     except Stopped:
         return 128 + signal.SIGINT
-
-
-def main() -> None:
-    sys.exit(execute(sys.argv[1:]))

@@ -1,58 +1,130 @@
 """The one way kernels are compiled: cached on disk, without the GIL, with fused multiply-add."""
 
 import hashlib
+import logging
+import pickle
+import sys
 from collections.abc import Callable
-from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
 
 import numba
+from numba.core import event, serialize
 from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
+
+from streamdet.output import atomic_write
+from streamdet.stream import InputError
+
+log = logging.getLogger("streamdet")
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-_PACKAGE = Path(__file__).parent.parent
 _OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": {"contract"}}
 _INNER = {**_OPTIONS, "_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 
+_steps: set[Any] = set()
+_uncached: set[Any] = set()
+
 
 @cache
-def _fingerprint(folder: Path) -> str:
-    """A hash of the sources that a kernel in this folder can call."""
-    paths = sorted({*folder.glob("*.py"), *(_PACKAGE / "dsp").glob("*.py")})
-    sources = (path.read_bytes() for path in paths)
-    return hashlib.sha256(
-        b"".join(text for text in sources if b"numba" in text or b"dsp.jit" in text)
-    ).hexdigest()
+def _fingerprint(folder: Path) -> bytes:
+    """A hash of the compiler's version and of the sources that a kernel in this folder can use."""
+    paths = sorted({*folder.glob("*.py"), *Path(__file__).parent.glob("*.py")})
+    sources = [(path.stem.encode(), path.read_bytes()) for path in paths]
+    compiled = b"".join(text for _, text in sources if b"numba" in text or b"dsp.jit" in text)
+    # Constants are frozen into the machine code, wherever they are imported from.
+    imported = b"".join(text for name, text in sources if b"%s import" % name in compiled)
+    versions = f"{sys.version} {numba.__version__}".encode()
+    return hashlib.sha256(versions + compiled + imported).digest()
 
 
 class _Cache(FunctionCache):
-    """numba's cache, made to notice a change in a callee's file and to bear a failed write."""
+    """Machine code in numba's cache folder, one self-contained file for each build of a kernel.
+
+    numba's own cache misses a change in a callee's file, fails the run if it cannot write, and
+    shares one index between builds, which processes that compile at the same time can mix up.
+    """
 
     def __init__(self, function: Callable[..., Any]) -> None:
         super().__init__(function)
-        self._cache_file._source_stamp = _fingerprint(Path(function.__code__.co_filename).parent)
+        self._stamp = _fingerprint(Path(function.__code__.co_filename).parent)
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        try:
+            content = self._path(signature, context.codegen()).read_bytes()
+        except OSError:
+            return None
+        seal, code = content[: len(self._stamp)], content[len(self._stamp) :]
+        if seal != self._seal(code):
+            return None
+        # Finished code needs only the runtime. Readying the whole compiler would import scipy.
+        rtsys.initialize(context)
+        return self._impl.rebuild(context, pickle.loads(code))
 
     def save_overload(self, signature: Any, result: Any) -> None:
-        with suppress(OSError):
-            super().save_overload(signature, result)
+        if not self._impl.check_cachable(result):
+            return
+        code = serialize.dumps(self._impl.reduce(result))
+        try:
+            with atomic_write(self._path(signature, result.codegen), overwrite=True) as file:
+                file.write(self._seal(code) + code)
+        except (OSError, InputError) as error:
+            log.warning("the compiled code was not kept: %s", error)
+
+    def _path(self, signature: Any, codegen: Any) -> Path:
+        build = repr((self._index_key(signature, codegen), numba.__version__))
+        digest = hashlib.sha256(build.encode()).hexdigest()[:16]
+        return Path(self.cache_path, f"{self._impl.filename_base}.{digest}.nbc")
+
+    def _seal(self, code: bytes) -> bytes:
+        """Differs if the sources have changed or the file is damaged."""
+        return hashlib.sha256(self._stamp + code).digest()
+
+
+@cache
+def _announce() -> None:
+    # As a warning it also reaches a program that has not set up logging, and would seem to hang.
+    log.warning(
+        "compiling for this processor, which takes up to half a minute; %s",
+        "to keep the result, set NUMBA_CACHE_DIR to a folder you can write"
+        if _uncached
+        else "later runs start at once",
+    )
+
+
+class _Announcer(event.Listener):
+    """Explains the wait. A kernel that calls no step compiles too quickly to need that."""
+
+    def on_start(self, compilation: Any) -> None:
+        if compilation.data["dispatcher"] in _steps:
+            _announce()
+
+    def on_end(self, compilation: Any) -> None:
+        pass
+
+
+event.register("numba:compile", _Announcer())
 
 
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls, and keep the machine code for the next run."""
     compiled = numba.njit(function, no_cfunc_wrapper=True, **_OPTIONS)
-    # With nowhere to write, numba raises RuntimeError and each run compiles afresh.
-    with suppress(RuntimeError):
+    try:
         compiled._cache = _Cache(function)
+    except RuntimeError:  # there is no folder to write in, so each run compiles afresh
+        _uncached.add(compiled)
     return compiled
 
 
-def step(function: Function) -> Function:
+def step(function: Function, **options: Any) -> Function:
     """Compile a function that only kernels call. It cannot allocate, so it counts no references."""
-    return numba.njit(function, **_INNER)
+    compiled = numba.njit(function, **_INNER, **options)
+    _steps.add(compiled)
+    return compiled
 
 
 def inline(function: Function) -> Function:
     """A step of a few instructions, merged into the loop that calls it."""
-    return numba.njit(function, forceinline=True, **_INNER)
+    return step(function, forceinline=True)
