@@ -1,0 +1,54 @@
+"""The FFT against NumPy's, at every size that a template can need."""
+
+import numpy as np
+import pytest
+from numba import njit
+
+from streamdet.dsp import fft
+from streamdet.dsp.vector import to_planes, zeros
+
+SIZES = [1 << bits for bits in range(6, 21)]
+
+
+@njit
+def _transform_and_correlate(x, response, spectrum, out, size, table):
+    fft.forward(x, spectrum, size, table)
+    fft.correlate(spectrum, response, out, size, table)
+
+
+def run(x, taps, table):
+    size = len(x)
+    spectrum, out = zeros(2, size), zeros(2, size)
+    _transform_and_correlate(to_planes(x), fft.response(taps, size), spectrum, out, size, table)
+    return [re + 1j * im for re, im in (spectrum[:, :size], out[:, :size])]
+
+
+def noise(size):
+    return np.random.default_rng(size).normal(size=2 * size).view(complex)
+
+
+@pytest.mark.parametrize("size", SIZES)
+def test_spectrum_and_correlation_equal_numpy(size):
+    x, taps = noise(size), noise(size // 3)
+    spectrum, correlation = run(x, taps, fft.twiddles(size))
+
+    # The order of the bins is the transform's own, but for bin 0.
+    expected = np.fft.fft(x)
+    tolerance = 1e-5 * np.sqrt(size)
+    assert abs(spectrum[0] - expected[0]) < tolerance
+    for part in (np.real, np.imag, np.abs):
+        assert np.max(abs(np.sort(part(spectrum)) - np.sort(part(expected)))) < tolerance
+    circular = np.fft.ifft(expected * np.fft.fft(taps, size).conj())
+    assert np.max(abs(correlation - circular)) < tolerance
+
+
+@pytest.mark.parametrize("size", SIZES[:7])
+def test_a_larger_table_serves_smaller_transforms(size):
+    x, taps = noise(size), noise(9)
+    own, larger = (run(x, taps, fft.twiddles(points)) for points in (size, 1 << 14))
+    np.testing.assert_array_equal(own, larger)
+
+
+@pytest.mark.parametrize(("points", "size"), [(1, 64), (64, 64), (64.5, 128), (4097, 8192)])
+def test_size_is_the_next_power_of_two(points, size):
+    assert fft.fft_size(points) == size

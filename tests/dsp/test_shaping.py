@@ -1,0 +1,69 @@
+"""The nonlinearities against NumPy."""
+
+import numpy as np
+import pytest
+from numba import njit
+
+from streamdet.dsp import shaping
+from streamdet.dsp.vector import LANES, to_planes, zeros
+
+SIZE = 2048
+
+
+def caller(step):
+    """A step has no entry from Python, so this compiles one."""
+    return njit(lambda *arguments: step(*arguments))
+
+
+shape, look_up, limit, cumulative_energy = map(
+    caller, (shaping.shape, shaping.look_up, shaping.limit, shaping.cumulative_energy)
+)
+
+
+def samples(smallest, largest):
+    rng = np.random.default_rng(0)
+    radii = rng.permutation(np.geomspace(smallest, largest, SIZE))
+    return radii * np.exp(2j * np.pi * rng.random(SIZE))
+
+
+def values(planes):
+    return planes[0, :SIZE] + 1j * planes[1, :SIZE]
+
+
+def radial(radius):
+    """A curve that rises with slope 1, falls again, and ends in a flat tail."""
+    return 0.8 * radius / (1 + radius**2 / 4) + 0.2 * radius / np.hypot(1, radius)
+
+
+@pytest.mark.parametrize("level", [1e-6, 1.0, 3e4])
+def test_shape_applies_the_fitted_curve_and_counts_outliers(level):
+    x = samples(1e-3, 1e5)
+    out, counts = zeros(2, SIZE), np.zeros(SIZE // LANES + 1, np.int32)
+    curve = shaping.fit_curve(radial)
+    mean = shape(to_planes(level * x), SIZE, level**2, curve, 9.0, out, counts)
+    np.testing.assert_allclose(values(out), x / abs(x) * radial(abs(x)), atol=0.02)
+    assert mean == pytest.approx(values(out).mean(), abs=1e-5)
+    np.testing.assert_array_equal(counts[1:], np.cumsum(abs(x) > 3)[LANES - 1 :: LANES])
+
+
+def test_look_up_interpolates_and_holds_the_ends():
+    x, out = samples(0.01, 100), zeros(2, SIZE)
+    grid = np.linspace(-8, 8, 161)
+    table = np.clip(grid, -5, 6).astype(np.float32) ** 2
+    look_up(to_planes(x), SIZE, table, grid[0], grid[1] - grid[0], out)
+    np.testing.assert_allclose(values(out), np.interp(x.real, grid, table), atol=1e-4)
+
+
+def test_limit_keeps_the_phase():
+    x, out = samples(0.01, 1e4), zeros(2, SIZE)
+    x[5] = 0
+    ceilings = np.linspace(1, 5, SIZE // LANES, dtype=np.float32)
+    limit(to_planes(x), SIZE, 0.5, ceilings, out)
+    magnitudes = np.minimum(abs(x), np.repeat(ceilings, LANES))
+    np.testing.assert_allclose(values(out), 0.5 * magnitudes * np.exp(1j * np.angle(x)), 0.002)
+
+
+def test_cumulative_energy_is_the_sum_before_each_sample():
+    x, energy = samples(0.1, 3), zeros(SIZE + 1)
+    cumulative_energy(to_planes(x), SIZE, energy)
+    np.testing.assert_allclose(energy[: SIZE + 1], np.cumsum(abs(np.r_[0, x]) ** 2), 1e-5, 1e-5)
