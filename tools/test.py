@@ -7,14 +7,7 @@ import sys
 
 from environment import prepare, run
 
-# Once, here: otherwise every worker, and every process that a test starts, compiles its own copy.
-COMPILE = """
-import streamdet
-from streamdet.sources.simulator import qpsk_template
-streamdet.Detector(streamdet.design(qpsk_template())).prepare(True, 1)
-"""
-
 if __name__ == "__main__":
     python = prepare(".venv-test", "[test]")
-    run(python, "-c", COMPILE)
+    run(python, "tools/compile_kernels.py")
     run(python, "-m", "pytest", "--numprocesses=auto", "--maxprocesses=4", *sys.argv[1:])

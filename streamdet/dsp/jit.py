@@ -3,13 +3,13 @@
 import hashlib
 import logging
 import pickle
-import sys
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
 
 import numba
+import numpy as np
 from numba.core import event, serialize
 from numba.core.caching import FunctionCache
 from numba.core.runtime import rtsys
@@ -30,14 +30,13 @@ _uncached: set[Any] = set()
 
 @cache
 def _fingerprint(folder: Path) -> bytes:
-    """A hash of the compiler's version and of the sources that a kernel in this folder can use."""
+    """A hash of the sources that a kernel in this folder can use."""
     paths = sorted({*folder.glob("*.py"), *Path(__file__).parent.glob("*.py")})
     sources = [(path.stem.encode(), path.read_bytes()) for path in paths]
     compiled = b"".join(text for _, text in sources if b"numba" in text or b"dsp.jit" in text)
     # Constants are frozen into the machine code, wherever they are imported from.
     imported = b"".join(text for name, text in sources if b"%s import" % name in compiled)
-    versions = f"{sys.version} {numba.__version__}".encode()
-    return hashlib.sha256(versions + compiled + imported).digest()
+    return hashlib.sha256(compiled + imported).digest()
 
 
 class _Cache(FunctionCache):
@@ -74,7 +73,8 @@ class _Cache(FunctionCache):
             log.warning("the compiled code was not kept: %s", error)
 
     def _path(self, signature: Any, codegen: Any) -> Path:
-        build = repr((self._index_key(signature, codegen), numba.__version__))
+        # Environments that share a checkout each keep their own builds.
+        build = repr((self._index_key(signature, codegen), numba.__version__, np.__version__))
         digest = hashlib.sha256(build.encode()).hexdigest()[:16]
         return Path(self.cache_path, f"{self._impl.filename_base}.{digest}.nbc")
 
