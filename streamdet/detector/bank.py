@@ -1,5 +1,7 @@
 """Keeps the templates in step with the whitener, with all that the tests need to know of them."""
 
+import math
+
 from streamdet.detector.state import ALPHA, SLOPE, Bank, Plan, Work
 from streamdet.dsp import fft
 from streamdet.dsp.jit import step
@@ -10,6 +12,7 @@ from streamdet.stream import Array
 
 # A template with more of its energy in its mean would be lost if the mean were fitted apart.
 _MOSTLY_DC = 0.9
+_OUTLYING = 0.6  # of its large samples are outliers when a burst is strong
 
 
 @step
@@ -40,6 +43,7 @@ def _describe(plan: Plan, bank: Bank, index: int, table: Array, x: Array) -> Non
         summed += load(alpha, n)
     row.energy, row.sum = energy, total(summed)
     row.skew, row.peakiness = third / energy**1.5, fourth / energy**2
+    row.strong = math.ceil(_OUTLYING * min(row.large, 1 / row.peakiness))
     in_mean = squared(row.sum) / row.length
     row.centred = centred = in_mean < _MOSTLY_DC * energy
     row.level = row.sum * (centred / row.length)

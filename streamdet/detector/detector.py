@@ -11,7 +11,7 @@ from streamdet.detector.events import describe
 from streamdet.detector.options import Options
 from streamdet.detector.peaks import Peaks
 from streamdet.detector.scanner import Scanner
-from streamdet.detector.setup import Setup, grid_for, make_setup, peak_radius
+from streamdet.detector.setup import Setup, grid_for, make_setup
 from streamdet.detector.waveforms import adapt, hypotheses, length_in_stream
 from streamdet.dsp.channel import Channel, check_offset
 from streamdet.dsp.framing import Framer, Span, layout_of
@@ -20,6 +20,7 @@ from streamdet.kfda.model import Model
 from streamdet.stream import Array, Detection, InputError
 
 MOST_TEMPLATES = 256
+LAST_INDEX = 1 << 52  # the kernel hands indices over as float64
 _BATCH_SAMPLES = 131_072
 _BATCH_SECONDS = 0.05
 _FEWEST_AFTER_DECIMATION = 32
@@ -46,8 +47,7 @@ class Detector:
         asked = self.options.holdoff
         self._holdoff = None if asked is None else int(asked) // self._decimation
         self._holdoffs = [
-            peak_radius(len(w.template)) if self._holdoff is None else self._holdoff
-            for w in self._waveforms
+            w.radius if self._holdoff is None else self._holdoff for w in self._waveforms
         ]
         self._grid = grid_for(self._waveforms)
         self._slack = math.ceil(max(waveform.slack for waveform in self._waveforms))
@@ -170,6 +170,8 @@ class Detector:
 
     def reset(self, start: int = 0) -> None:
         """Forget the past; the next sample has index ``start``. The counters go on."""
+        if not 0 <= start <= LAST_INDEX:
+            raise InputError(f"a stream cannot start at index {start}: give 0 to {LAST_INDEX}")
         self._start, self._end = int(start), math.inf
         self._peaks = Peaks(self._holdoffs)
         if self._channel:

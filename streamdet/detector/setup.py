@@ -19,6 +19,7 @@ from streamdet.stream import Array, InputError
 
 MOST_BANK_BYTES = 1 << 30
 _EPOCH_SAMPLES = 65_536
+_ENOUGH_BLOCK = 1 << 19
 _POLARITIES = {"either": 0, "positive": 1, "negative": -1}
 # The paper's g has no natural scale. This one keeps it well above the screen's rounding guard.
 TABLE_PEAK = 100.0
@@ -45,14 +46,11 @@ class Grid(NamedTuple):
 def grid_for(waveforms: Sequence[Waveform]) -> Grid:
     """Blocks several templates long, so that little of each is overlap and most of it is noise."""
     longest = max(len(waveform.template) for waveform in waveforms)
-    size = max(SHORTEST_BLOCK, fft.fft_size(4 * longest))
+    # A smooth template needs a long block to see enough independent outputs of the correlator.
+    widest = min(128 * max(waveform.width for waveform in waveforms), _ENOUGH_BLOCK)
+    size = fft.fft_size(max(SHORTEST_BLOCK, 4 * longest, widest))
     hop = (size - whitening.TAPS - longest + 1) // LANES * LANES
     return Grid(size, hop, max(2, _EPOCH_SAMPLES // hop))
-
-
-def peak_radius(length: int) -> int:
-    """Sidelobes lie within this distance of a peak, and a burst that follows at once does not."""
-    return int(0.9 * length)
 
 
 def make_setup(
@@ -127,10 +125,10 @@ def _make_bank(
     given, tapers = zeros(len(rows), 4, 2, check_size), zeros(len(waveforms), check_size)
     for number, waveform in enumerate(waveforms):
         length, mine = len(waveform.template), np.flatnonzero(rows["template"] == number)
-        radius = min(peak_radius(length), length if holdoff is None else holdoff)
+        radius = min(waveform.radius, length if holdoff is None else holdoff)
         rows["length"][mine], rows["radius"][mine] = length, radius
         rows["cell"][mine] = max(1, min(length // 2, radius))
-        rows["strong"][mine] = math.ceil(0.6 * waveform.large)
+        rows["large"][mine] = waveform.large
         rows["slack"][mine] = waveform.slack
         tapers[number, :check_size] = _taper(_lags(waveform), check_size)
         kinds = with_derivatives(waveform)

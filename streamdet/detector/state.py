@@ -36,7 +36,7 @@ ROW = np.dtype(
         ("length", np.int64),
         ("radius", np.int64),  # one peak is kept within this distance
         ("cell", np.int64),  # and one is examined within this one
-        ("strong", np.int64),  # a window with this many outliers may hold a strong burst
+        ("large", np.float64),  # how many samples carry the template's energy, as it was given
         ("omega", np.float64),  # the frequency hypothesis, radians per sample
         ("log_trials", np.float64),  # ln of the independent tests per position, over all rows
         ("slack", np.float64),  # how far the timing estimate may leave the peak
@@ -47,6 +47,7 @@ ROW = np.dtype(
         ("level", np.complex128),  # the mean that the centred template lacks
         ("centred_energy", np.float64),
         ("freedom", np.float64),  # independent samples in a window
+        ("strong", np.int64),  # a window with this many outliers may hold a strong burst
         ("given_freedom", np.float64),  # the same without the whitener
         ("output_freedom", np.float64),  # and in as long a stretch of the correlator's output
         ("fitted", np.float64),  # how many of them fitting the template uses up

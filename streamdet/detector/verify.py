@@ -7,10 +7,12 @@ matched filter that knows the noise, but holds only if the window is like the re
 
 *Local*: against what remains in the window once the template and a mean are fitted, with the
 residual's spectrum weighted by the template's. This costs degrees of freedom, but holds inside a
-payload, under a tone and across a step in gain.
+payload, under a tone and across a step in gain. A short template has few to spend, so it gets
+credit where the window is loud and its sides are quiet: few positions are like that.
 """
 
 import math
+from typing import Any
 
 from streamdet.detector.state import Bank, Plan, Work
 from streamdet.detector.tails import (
@@ -19,8 +21,8 @@ from streamdet.detector.tails import (
     allow_for_skew,
     compiled_log_tail,
 )
-from streamdet.detector.window import fit_window
-from streamdet.dsp.jit import step
+from streamdet.detector.window import Fit, fit_window
+from streamdet.dsp.jit import inline, step
 from streamdet.dsp.planes import moments, squared
 from streamdet.stream import Array
 
@@ -28,6 +30,8 @@ from streamdet.stream import Array
 _STEADY, _LOCAL = 0.9, 0.25
 _LIMITER = 0.5  # of those, for the second view
 _DOUBT = 2.5  # standard deviations by which a window may be louder than the block
+_QUIET_SIDE = math.log(1e3)
+_HARDLY_DC = 0.99
 _LEAD_IN = 256
 _MOST_SKEW = 0.65  # the envelope of Gaussian noise; any more comes from signals or impulses
 
@@ -41,60 +45,97 @@ def _moments_around(x: Array, begin: int, end: int, low: int, high: int) -> tupl
     return count, second, (left[1] + right[1]) / count, (left[2] + right[2]) / count
 
 
+@inline
+def _local(row: Any, fit: Fit, shape: float) -> float:
+    """The evidence of the local test."""
+    freedom = max(row.freedom - row.fitted, 1.0)
+    roundness = min(fit.kurtosis / (1 + 1 / shape), 1.0)
+    evidence = against_residual(squared(fit.centred) / fit.variance, freedom, roundness)
+    # A flat payload has half the degrees of freedom, and fewer where its symbols line up.
+    evidence /= 1 + fit.flatness * (2.8 - 1.6 * row.freedom / row.length)
+    return shape * evidence * (1 - (1 - shape) / freedom)
+
+
+@step
+def _isolated(row: Any, fit: Fit, shape: float, x: Array, noise: float, n: int, end: int) -> float:
+    """The local test's evidence for a good match that stands out of quiet noise, or else 0."""
+    loudness = squared(fit.centred) / (row.centred_energy * row.length)
+    if fit.unexplained > 0.4 or loudness < 3:
+        return 0.0
+    # A ringing impulse can match a short template in sign, but does not fill its window.
+    second, _, fourth = moments(x, n, n + row.length)
+    if row.large < 12 or not fourth < 1.5 * row.peakiness * second**2:
+        return 0.0
+    gap, side, credit = row.length // 4 + 2, max(row.length, 96), 0.0
+    for begin in (n - gap - side, n + row.length + gap):
+        low, high = max(begin, 0), min(begin + side, end)
+        quiet = moments(x, low, high)[0] < (1.5 + loudness / 1000) * noise * (high - low)
+        credit += _QUIET_SIDE * (quiet or high <= low)
+    freedom = max(row.freedom - row.fitted, 1.0)
+    evidence = shape * against_residual(squared(fit.centred) / fit.variance, freedom, 1.0)
+    return evidence + credit if credit else 0.0
+
+
+@inline
+def _reference(
+    row: Any, fit: Fit, correlation: complex, shape: float, count: float, measured: float
+) -> tuple[float, float]:
+    """The variance for the steady test, and its degrees of freedom; infinite where it cannot hold.
+
+    ``measured`` is the output's mean power at ``count`` other positions.
+    """
+    kept, freedom = row.centred_energy / row.energy, count * row.output_freedom / row.length
+    own, own_freedom = fit.variance / kept, max(row.freedom - row.fitted, 1.0)
+    # An on-off payload matches the template's mean, but not the rest of it.
+    lopsided = shape * squared(fit.centred - kept * correlation) / (kept * (1 - kept) + 1e-9)
+    flat = fit.flatness > _DOUBT * math.sqrt(max(1 / row.freedom, row.peakiness))
+    if count < row.length / 2 or flat or (kept <= _HARDLY_DC and lopsided > 9 * measured):
+        return math.inf, 1.0
+    spread = math.sqrt((1 / own_freedom + 1 / freedom) / shape)
+    louder = own / (measured * (1 + _DOUBT * spread / 2) ** 2)
+    if louder > 1:  # trust fades, so that a chance excess does not lose a clear burst
+        return own * louder**2, freedom
+    if measured > own * (1 + 1.5 / math.sqrt(shape * freedom)):
+        return measured, freedom
+    # The window is like the rest, so it adds to what is known. That matters for an on-off
+    # template, whose slowly varying output says little.
+    return (measured * freedom + own * own_freedom) / (freedom + own_freedom), freedom + own_freedom
+
+
 @step
 def _weigh_channel(
     plan: Plan, bank: Bank, work: Work, table: Array, index: int, c: int, n: int, valid: range
 ) -> tuple[float, float]:
-    """One channel's evidence by the steady test and by the local test."""
+    """One channel's evidence by each test. The local stands in for a steady that does not hold."""
     row, view, energy = bank.rows[index], work.shaped[c], work.energy[c]
     length, shape = row.length, 1.0 if plan.is_complex else 0.5
-    gaussian_kurtosis = 1 + 1 / shape
-    correlation, centred, variance, kurtosis, flatness = fit_window(
-        plan, bank, index, view, n, table, work.window[0]
-    )
+    fit = fit_window(plan, bank, index, view, n, table, work.window[0])
     _, level, third, fourth = _moments_around(
         view, valid.start, valid.stop + length - 1, n, n + length
     )
     skew = min(max(third / level**1.5, -_MOST_SKEW), _MOST_SKEW) * (not plan.is_complex)
-    skew *= math.copysign(1.0, centred.real) * row.skew
+    skew *= math.copysign(1.0, fit.centred.real) * row.skew
+    isolated = _isolated(row, fit, shape, work.clean[c], work.noise[c], n, valid.stop + length - 1)
+    local = allow_for_skew(max(_local(row, fit, shape), isolated), skew)
 
-    freedom = max(row.freedom - row.fitted, 1.0)
-    variance *= row.freedom / freedom
-    ratio = squared(centred) / variance
-    roundness = min(kurtosis / gaussian_kurtosis, 1.0)
-    local = shape * against_residual(ratio, freedom, roundness) * (1 - (1 - shape) / freedom)
-    # A flat payload has half the degrees of freedom, and fewer where its symbols line up.
-    flatness = max(flatness - 1 / math.sqrt(freedom), 0.0)
-    local = allow_for_skew(local / (1 + flatness * (2.8 - 1.6 * row.freedom / length)), skew)
-
-    count, reference, _, _ = _moments_around(
+    count, measured, _, _ = _moments_around(
         work.output[c], valid.start, valid.stop, n - length + 1, n + length
     )
-    reference_freedom = count * row.output_freedom / length
-    correlation -= work.means[c] * row.sum.conjugate()
-    kept = row.centred_energy / row.energy
-    louder = variance > reference * kept * (1 + _DOUBT / (2 * math.sqrt(shape * freedom))) ** 2
-    # An on-off payload matches the template's mean, but not the rest of it.
-    lopsided = shape * squared(centred - kept * correlation) > 7 * reference * kept * (1 - kept)
-    flat = flatness > _DOUBT / math.sqrt(freedom)
-    if count < length / 2 or louder or flat or (lopsided and kept < 0.99):
-        return local, local
-    # The window is like the rest, so it adds to what is known. That matters for an on-off
-    # template, whose slowly varying output says little.
-    if reference < variance / kept * (1 + 1.5 / math.sqrt(shape * reference_freedom)):
-        reference = reference * reference_freedom + variance / kept * freedom
-        reference_freedom += freedom
-        reference /= reference_freedom
+    correlation = fit.correlation - work.means[c] * row.sum.conjugate()
+    if row.centred and row.centred_energy > _HARDLY_DC * row.energy:
+        correlation = fit.centred  # as sensitive, and safe from a step in DC
+    variance, freedom = _reference(row, fit, correlation, shape, count, measured)
+    holds = variance <= max(measured, fit.variance * row.energy / row.centred_energy)
     # After a step up in level, the block's average is too low.
     at = n - _LEAD_IN if n - _LEAD_IN >= valid.start else n + length
     nearby = (energy[min(at + _LEAD_IN, plan.size)] - energy[at]) / (_LEAD_IN * level)
     if nearby > 1 + _DOUBT / math.sqrt(shape * _LEAD_IN):
-        reference *= nearby
-    excess = (fourth / level**2 - gaussian_kurtosis) * row.peakiness
+        variance *= nearby
+    excess = (fourth / level**2 - 1 - 1 / shape) * row.peakiness / (2 if plan.is_complex else 6)
     excess *= length / row.freedom if excess > 0 else 1.0
-    ratio = squared(correlation) / reference
-    ratio = against_reference(ratio, reference_freedom, excess / (2 if plan.is_complex else 6))
-    return allow_for_skew(shape * ratio, skew), local
+    steady = against_reference(squared(correlation) / variance, freedom, excess)
+    steady = allow_for_skew(shape * steady, skew)
+    return steady if holds else max(steady, local), local
 
 
 @step

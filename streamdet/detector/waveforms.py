@@ -28,6 +28,12 @@ class Waveform(NamedTuple):
     width: int  # of the correlation's main lobe, to half its height
 
     @property
+    def radius(self) -> int:
+        """Sidelobes lie within this distance of a peak; a burst that follows at once does not."""
+        length = len(self.template)
+        return length - min(math.ceil(length / 10), 2 * self.width + 8)
+
+    @property
     def slack(self) -> float:
         """How far a timing estimate may lie from the correlation's peak."""
         return max(0.75, self.width / 2)

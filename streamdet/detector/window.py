@@ -4,6 +4,7 @@ A mean and the template's slope are fitted with it, so that neither DC nor a pea
 between two samples counts as noise.
 """
 
+import math
 from typing import NamedTuple
 
 from streamdet.detector.state import ALPHA, Bank, Plan
@@ -20,8 +21,9 @@ class Fit(NamedTuple):
     correlation: complex
     centred: complex  # with the template less its mean
     variance: float  # of that, were the window all like its residual
+    unexplained: float  # the share of the window that is residual
     kurtosis: float  # of the correlation's terms
-    flatness: float  # 0 for a circular residual, to 1 for one in line with the correlation
+    flatness: float  # 0 for a circular residual, near 1 for one in line with the correlation
 
 
 @step
@@ -73,7 +75,8 @@ def fit_window(
     return Fit(
         correlation,
         centred,
-        total(weighted) * crowding + rounding,
+        (total(weighted) * crowding + rounding) * row.freedom / max(row.freedom - row.fitted, 1.0),
+        unexplained,
         total(fourth) * row.length / (total(second) ** 2 + 1e-30),
-        along * plan.is_complex,
+        max(along - math.sqrt(max(1 / row.freedom, row.peakiness)), 0.0) * plan.is_complex,
     )

@@ -91,8 +91,13 @@ def remove_dc(x: Array, size: int, is_complex: bool, scratch: Array) -> float:
     for i in range(_VECTORS):
         store(scratch, i * LANES, real(load(x, i * spacing)))
     re = _remedian(scratch)
+    quadrature = splat(0.0)
     for i in range(_VECTORS):
-        store(scratch, i * LANES, imag(load(x, i * spacing)))
+        value = imag(load(x, i * spacing))
+        store(scratch, i * LANES, value)
+        quadrature += value * value
+    # Real samples often travel in a complex stream, and keep their own quantile.
+    is_complex &= count_less(0.0, quadrature) > 0
     im = _remedian(scratch)
     noise = noise_power(x, size, complex(re, im), is_complex, scratch)
     if re * re + im * im > _CLEAR_DC * noise:

@@ -22,6 +22,7 @@ from streamdet.dsp.vector import (
     largest,
     load,
     maximum,
+    minimum,
     power,
     rough_log2,
     splat,
@@ -35,9 +36,11 @@ TAPS = 64
 BINS = 256
 CLIP, CLIPS = 512, 16
 TRAINING = CLIP * CLIPS
+_CELL = 64  # a level that lasts this long is no impulse
 _BURST = 3.0  # a clip this many doublings above the quiet ones holds a signal
+_INTERFERER = 100.0
 _FLOOR_SHARE = 0.15  # of the template's energy lies where the noise is below the floor
-_FLAT = 3.0  # the spectrum of white noise, estimated from the clips, peaks below this many floors
+_RIPPLE = 8.0  # white noise peaks under 1 + this / √clips times its floor
 _WORTHWHILE = 10 ** (1 / 10)
 
 
@@ -49,10 +52,11 @@ class Whitener(NamedTuple):
     everywhere: Array  # a flat one
     window: Array
     spectrum: Array
-    bins: Array  # planes of BINS points
+    peaks: Array
+    bins: Array  # two sets of planes of BINS points
     clips: Array  # end to end, each of unit power
-    levels: Array  # log2 of each clip's typical power
-    trial: Array  # three sets of planes
+    levels: Array  # log2 of the typical power in each clip's loudest cell
+    trial: Array  # two sets of planes
     counts: Array
     scratch: Array
 
@@ -66,10 +70,11 @@ def make_whitener(band: Array) -> Whitener:
         np.full(BINS, 1 / BINS, np.float32),
         window / np.linalg.norm(window),
         zeros(BINS),
-        zeros(2, BINS),
+        zeros(BINS),
+        zeros(2, 2, BINS),
         zeros(2, TRAINING),
         np.zeros(CLIPS),
-        zeros(3, 2, TRAINING),
+        zeros(2, 2, TRAINING),
         np.zeros(TRAINING // LANES + 1, np.int64),
         zeros(SCRATCH),
     )
@@ -95,48 +100,64 @@ def convolve(x: Array, response: Array, out: Array, size: int, table: Array) -> 
 @step
 def keep_clip(x: Array, part: int, slot: int, w: Whitener) -> None:
     """Store one clip of a block at unit power, so that one with a large impulse is not all."""
-    begin, clips, logs = part * CLIP, w.clips, splat(0.0)
+    begin, clips, level = part * CLIP, w.clips, -math.inf
     mean = max(moments(x, begin, begin + CLIP)[0] / CLIP, 1e-33)
-    for k in range(0, CLIP, LANES):
-        value = load(x, begin + k) * mean**-0.5
-        store(clips, slot * CLIP + k, value)
-        logs += rough_log2(power(value) + 1e-4)
-    w.levels[slot] = total(logs) / CLIP + math.log2(mean)
+    for cell in range(0, CLIP, _CELL):
+        logs = splat(0.0)
+        for k in range(cell, cell + _CELL, LANES):
+            value = load(x, begin + k) * mean**-0.5
+            store(clips, slot * CLIP + k, value)
+            logs += rough_log2(power(value) + 1e-4)
+        level = max(level, total(logs) / _CELL)
+    w.levels[slot] = level + math.log2(mean)
 
 
 @step
-def _replace_bursts(w: Whitener, chosen: Array) -> bool:
-    """If any clip holds a burst, fill ``chosen`` with the others in turn and say so."""
-    quiet = loudest = -math.inf
+def _choose(w: Whitener, headroom: float, chosen: Array) -> tuple[int, bool]:
+    """Fill ``chosen``, over and over, with the clips at most ``headroom`` above the quiet ones.
+
+    Returns how many of them differ, and whether any clip holds a burst.
+    """
+    quiet = -math.inf
     for level in w.levels:
         below = 0
         for other in w.levels:
             below += other < level
-        quiet, loudest = max(quiet, level) if below < CLIPS // 4 else quiet, max(loudest, level)
-    if loudest <= quiet + _BURST:
-        return False
-    source, clips = 0, w.clips
+        quiet = max(quiet, level) if below < CLIPS // 4 else quiet
+    count, clips, bursts = 0, w.clips, False
     for slot in range(CLIPS):
-        while w.levels[source] > quiet + _BURST:
-            source = (source + 1) % CLIPS
-        for k in range(0, CLIP, LANES):
-            store(chosen, slot * CLIP + k, load(clips, source * CLIP + k))
-        source = (source + 1) % CLIPS
-    return True
+        wanted = w.levels[slot] <= quiet + headroom
+        bursts |= w.levels[slot] > quiet + _BURST
+        for earlier in range(slot):
+            wanted &= w.levels[earlier] != w.levels[slot]
+        for k in range(0, CLIP * wanted, LANES):
+            store(chosen, count * CLIP + k, load(clips, slot * CLIP + k))
+        count += wanted
+    for k in range(count * CLIP, TRAINING, LANES):
+        store(chosen, k, load(chosen, k - count * CLIP))
+    return count, bursts
 
 
 @step
-def _measure_spectrum(x: Array, table: Array, w: Whitener) -> None:
-    """Sum two periodograms of each clip, past the ``TAPS`` in which a filter settles."""
+def _measure_spectrum(x: Array, count: int, table: Array, w: Whitener) -> None:
+    """Sum the periodograms of some clips. Each bin drops its largest: one weak burst is no colour.
+
+    A clip gives two, past the ``TAPS`` samples in which a filter settles.
+    """
+    summed, peaks, early, late = w.spectrum, w.peaks, w.bins[0], w.bins[1]
     for k in range(0, BINS, LANES):
-        store(w.spectrum, k, 0.0)
-    for clip in range(0, TRAINING, CLIP):
-        for begin in (clip + TAPS, clip + CLIP - BINS):
-            for k in range(0, BINS, LANES):
-                store(w.bins, k, load(x, begin + k) * load(w.window, k))
-            fft.forward(w.bins, w.bins, len(w.window), table)
-            for k in range(0, BINS, LANES):
-                store(w.spectrum, k, load(w.spectrum, k) + power(load(w.bins, k)))
+        store(summed, k, 0.0)
+        store(peaks, k, 0.0)
+    for clip in range(0, count * CLIP, CLIP):
+        for k in range(0, BINS, LANES):
+            store(early, k, load(x, clip + TAPS + k) * load(w.window, k))
+            store(late, k, load(x, clip + CLIP - BINS + k) * load(w.window, k))
+        fft.forward(early, early, len(w.window), table)
+        fft.forward(late, late, len(w.window), table)
+        for k in range(0, BINS, LANES):
+            value, peak = power(load(early, k)) + power(load(late, k)), load(peaks, k)
+            store(summed, k, load(summed, k) + minimum(value, peak))
+            store(peaks, k, maximum(value, peak))
 
 
 @step
@@ -194,17 +215,24 @@ def _levinson(lags: Array, taps: Array) -> None:
 
 
 @step
-def _efficacy(
-    x: Array, size: int, is_complex: bool, curve: Array, table: Array, w: Whitener
-) -> float:
-    """Pass clips through g. Returns g's squared slope, and leaves its output's spectrum."""
+def _squared_slope(x: Array, size: int, is_complex: bool, curve: Array, w: Whitener) -> float:
+    """Pass clips through g into ``w.trial[1]``. Returns the gain in power for a weak signal."""
     out, noise = w.trial[1], noise_power(x, size, 0j, is_complex, w.scratch)
     nudge = 0.1 * math.sqrt(noise)
     rescale(x, out, size, 1.0, nudge + 0j)
     moved = shape(out, size, noise, curve, 1.0, out, w.counts)
-    slope = (moved - shape(x, size, noise, curve, 1.0, out, w.counts)).real / nudge
-    _measure_spectrum(out, table, w)
-    return slope * slope
+    return ((moved - shape(x, size, noise, curve, 1.0, out, w.counts)).real / nudge) ** 2
+
+
+@step
+def _deflection(gains: Array, w: Whitener) -> float:
+    """The SNR in noise of ``w.spectrum`` of the template, shaped by a filter's response."""
+    passed = spread = splat(0.0)
+    for k in range(0, BINS, LANES):
+        band = load(w.band, k) * power(load(gains, k))
+        passed += band
+        spread += band * load(w.spectrum, k)
+    return total(passed) ** 2 / total(spread)
 
 
 @step
@@ -214,35 +242,37 @@ def fit(is_complex: bool, curve: Array, table: Array, w: Whitener) -> bool:
     That is measured after the nonlinearity: whitening can uncover impulses, or smear them.
     """
     bins, size = len(w.window), (len(w.counts) - 1) * LANES
-    clips = w.trial[2] if _replace_bursts(w, w.trial[2]) else w.clips
-    _measure_spectrum(clips, table, w)
-    if not _largest(w.spectrum) > _FLAT * _low_level(w.spectrum, w.everywhere):
-        return False
-    _find_excess(w.spectrum, w.band, w.bins[0])
-    if not _largest(w.bins[0]) > _FLAT:
+    clips, shaped, first, second = w.trial[0], w.trial[1], w.bins[0], w.bins[1]
+    # Loud clips count only if they hold a strong interferer, nothing like the template.
+    for headroom in (math.inf, _BURST):
+        count, bursts = _choose(w, headroom, clips)
+        _measure_spectrum(clips, count, table, w)
+        flat = 1 + _RIPPLE / math.sqrt(count)
+        coloured = _largest(w.spectrum) > flat * _low_level(w.spectrum, w.everywhere)
+        if coloured:
+            _find_excess(w.spectrum, w.band, first[0])
+            coloured = _largest(first[0]) > flat
+        if not bursts or (coloured and _largest(first[0]) > _INTERFERER):
+            break
+    if not coloured:
         return False
     for k in range(0, BINS, LANES):
-        store(w.bins[1], k, 0.0)
-        store(w.trial[0], k, 1 + 0j)
-    fft.correlate(w.bins, w.trial[0], w.bins, bins, table)
+        store(first[1], k, 0.0)
+        store(second, k, 1 + 0j)
+    fft.correlate(first, second, first, bins, table)
     if not is_complex:
         for k in range(TAPS):
-            w.bins[1, k] = 0.0
-    _levinson(w.bins, w.taps)
+            first[1, k] = 0.0
+    _levinson(first, w.taps)
 
-    plain = _efficacy(clips, size, is_complex, curve, table, w)
-    spread = splat(0.0)
-    for k in range(0, BINS, LANES):
-        spread += load(w.band, k) * load(w.spectrum, k)
-    plain /= total(spread)
+    plain = _squared_slope(clips, size, is_complex, curve, w)
+    _measure_spectrum(shaped, count, table, w)
+    rescale(first, first, bins, 0.0, 1 + 0j)
+    plain *= _deflection(first, w)
 
-    respond(w.taps, size, table, w.trial[1])
-    convolve(clips, w.trial[1], w.trial[0], size, table)
-    whitened = _efficacy(w.trial[0], size, is_complex, curve, table, w)
-    respond(w.taps, bins, table, w.bins)
-    passed = spread = splat(0.0)
-    for k in range(0, BINS, LANES):
-        band = load(w.band, k) * power(load(w.bins, k)) * BINS**2
-        passed += band
-        spread += band * load(w.spectrum, k)
-    return whitened * total(passed) ** 2 / total(spread) > _WORTHWHILE * plain
+    respond(w.taps, size, table, shaped)
+    convolve(clips, shaped, clips, size, table)
+    whitened = _squared_slope(clips, size, is_complex, curve, w)
+    _measure_spectrum(shaped, count, table, w)
+    respond(w.taps, bins, table, first)
+    return whitened * _deflection(first, w) * BINS**2 > _WORTHWHILE * plain

@@ -68,7 +68,9 @@ PULSED = {
 def test_pulsed_signals_at_every_level(name, is_complex):
     rng = np.random.default_rng(5)
     template = PULSED[name] / np.linalg.norm(PULSED[name])
-    levels = np.arange(22, 80)  # dB of energy over the noise: a matched filter needs about 17
+    # dB of energy over the noise. A matched filter that knows the noise needs about 17. A bare tone
+    # needs more here, as one block holds few independent outputs to measure that noise by.
+    levels = np.arange(30 if name == "tone" else 22, 80)
     truth = 3000 + 6000 * np.arange(len(levels))
     stream = noise(rng, truth[-1] + 3000, is_complex=is_complex)
     for at, level in zip(truth, levels, strict=True):
