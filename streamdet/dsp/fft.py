@@ -2,7 +2,7 @@
 
 The forward transform decimates in frequency and the inverse in time, so nothing is ever reordered:
 spectra are in a scrambled order that only products and sums care nothing about. Bin 0 comes first.
-Radix-4 passes work on whole vectors down to groups of 64 points, which finish in registers.
+Radix-4 passes work on whole vectors down to groups of 64 points, which finish with transposes.
 """
 
 from functools import cache
@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from streamdet.dsp.jit import inline, kernel, step
-from streamdet.dsp.vector import LANES, conj, exchange, imag, join, load, real, store, to_planes
+from streamdet.dsp.vector import LANES, conj, deal_lanes, deal_quarters, imag, join, load, real, store, to_planes
 from streamdet.stream import Array
 
 SMALLEST = 64
@@ -81,26 +81,40 @@ def _store4(x: Array, at: int, gap: int, values: Any) -> None:
 @inline
 def swap_quarters(a: Any, b: Any, c: Any, d: Any) -> Any:
     """Transpose four vectors, seen as a 4 × 4 matrix of four-lane groups."""
-    (a, c), (b, d) = exchange(a, c, 8), exchange(b, d, 8)
-    (a, b), (c, d) = exchange(a, b, 4), exchange(c, d, 4)
+    (a, c), (b, d) = deal_quarters(a, b), deal_quarters(c, d)
+    (a, c), (b, d) = deal_quarters(a, b), deal_quarters(c, d)
     return a, b, c, d
 
 
 @inline
 def swap_lanes(a: Any, b: Any, c: Any, d: Any) -> Any:
     """Transpose the 4 × 4 matrix that each four-lane group forms across four vectors."""
-    (a, c), (b, d) = exchange(a, c, 2), exchange(b, d, 2)
-    (a, b), (c, d) = exchange(a, b, 1), exchange(c, d, 1)
+    (a, c), (b, d) = deal_lanes(a, b), deal_lanes(c, d)
+    (a, c), (b, d) = deal_lanes(a, b), deal_lanes(c, d)
     return a, b, c, d
 
 
 @inline
-def _pass_down(x: Array, out: Array, begin: int, end: int, m: int, table: Array) -> None:
+def _split_quarters(a: Any, b: Any, c: Any, d: Any, factors: Any) -> Any:
+    """From one 64-point transform to four of 16 points, one in each quarter of the vectors."""
+    a, b, c, d = _down(a, b, c, d, factors)
+    return swap_quarters(a, b, c, d)
+
+
+@inline
+def _join_quarters(x: Array, at: int, factors: Any) -> Any:
+    a, b, c, d = _load4(x, at, LANES)
+    a, b, c, d = swap_quarters(a, b, c, d)
+    return _up(a, b, c, d, factors)
+
+
+@inline
+def _pass_down(x: Array, begin: int, end: int, m: int, table: Array) -> None:
     gap = m >> 2
     for group in range(begin, end, m):
         for k in range(0, gap, LANES):
             a, b, c, d = _load4(x, group + k, gap)
-            _store4(out, group + k, gap, _down(a, b, c, d, _factors(table, m + 3 * k)))
+            _store4(x, group + k, gap, _down(a, b, c, d, _factors(table, m + 3 * k)))
 
 
 @inline
@@ -120,32 +134,33 @@ def _piece(size: int) -> int:
 
 
 @step
-def forward(x: Array, out: Array, size: int, table: Array) -> None:
-    """Transform the first ``size`` points of ``x`` into ``out``, which may be ``x``."""
+def forward(x: Array, size: int, table: Array) -> None:
+    """Transform the first ``size`` points in place."""
     piece = _piece(size)
     for begin in range(0, size, piece):
         end, m = begin + piece, size
         # Depth first: a large group takes its pass when its first piece comes up.
         while m > 128:
             if begin & (m - 1) == 0:
-                _pass_down(x, out, begin, max(end, begin + m), m, table)
-                x = out
+                _pass_down(x, begin, max(end, begin + m), m, table)
             m >>= 2
-        if m == 128:
-            for group in range(begin, end, 128):
-                for k in range(0, 64, LANES):
-                    a, b = load(x, group + k), load(x, group + k + 64)
-                    store(out, group + k, a + b)
-                    store(out, group + k + 64, (a - b) * load(table, 128 + k))
-            x = out
         outer, inner = _factors(table, 64), _factors(table, 16)
+        if m == 128:
+            w0, w1, w2, w3 = _load4(table, 128, LANES)
+            for group in range(begin, end, 128):
+                (a, b, c, d), (p, q, r, s) = _load4(x, group, LANES), _load4(x, group + 64, LANES)
+                _store4(x, group, LANES, _split_quarters(a + p, b + q, c + r, d + s, outer))
+                a, b, c, d = (a - p) * w0, (b - q) * w1, (c - r) * w2, (d - s) * w3
+                _store4(x, group + 64, LANES, _split_quarters(a, b, c, d, outer))
+        else:
+            for group in range(begin, end, 64):
+                a, b, c, d = _load4(x, group, LANES)
+                _store4(x, group, LANES, _split_quarters(a, b, c, d, outer))
         for group in range(begin, end, 64):
             a, b, c, d = _load4(x, group, LANES)
-            a, b, c, d = _down(a, b, c, d, outer)
-            a, b, c, d = swap_quarters(a, b, c, d)
             a, b, c, d = _down(a, b, c, d, inner)
             a, b, c, d = swap_lanes(a, b, c, d)
-            _store4(out, group, LANES, _butterfly(a, b, c, d))
+            _store4(x, group, LANES, _butterfly(a, b, c, d))
 
 
 @step
@@ -160,18 +175,20 @@ def correlate(spectrum: Array, response: Array, out: Array, size: int, table: Ar
             p, q, r, s = _load4(response, group, LANES)
             a, b, c, d = _butterfly(a * conj(p), d * conj(s), c * conj(r), b * conj(q))
             a, b, c, d = swap_lanes(a, b, c, d)
-            a, b, c, d = _up(a, b, c, d, inner)
-            a, b, c, d = swap_quarters(a, b, c, d)
-            _store4(out, group, LANES, _up(a, b, c, d, outer))
-        m = 256
+            _store4(out, group, LANES, _up(a, b, c, d, inner))
         if size & 0x2AAAAAAA:  # an odd power of two
-            for group in range(begin, end, 128):
-                for k in range(0, 64, LANES):
-                    a = load(out, group + k)
-                    b = load(out, group + k + 64) * conj(load(table, 128 + k))
-                    store(out, group + k, a + b)
-                    store(out, group + k + 64, a - b)
             m = 512
+            w0, w1, w2, w3 = _load4(table, 128, LANES)
+            for group in range(begin, end, 128):
+                p, q, r, s = _join_quarters(out, group + 64, outer)
+                p, q, r, s = p * conj(w0), q * conj(w1), r * conj(w2), s * conj(w3)
+                a, b, c, d = _join_quarters(out, group, outer)
+                _store4(out, group, LANES, (a + p, b + q, c + r, d + s))
+                _store4(out, group + 64, LANES, (a - p, b - q, c - r, d - s))
+        else:
+            m = 256
+            for group in range(begin, end, 64):
+                _store4(out, group, LANES, _join_quarters(out, group, outer))
         while m <= size and end & (m - 1) == 0:
             _pass_up(out, min(begin, end - m), end, m, table)
             m <<= 2
@@ -179,7 +196,7 @@ def correlate(spectrum: Array, response: Array, out: Array, size: int, table: Ar
 
 @kernel
 def _transform(x: Array, size: int, table: Array) -> None:
-    forward(x, x, size, table)
+    forward(x, size, table)
 
 
 def response(taps: Array, size: int) -> Array:

@@ -306,22 +306,29 @@ def last_lane(_typing: Any, x: Any) -> Any:
     return _REAL(x), _lowering(lambda b, p: [_shuffle(b, p[0], p[0], [LANES - 1] * LANES)])
 
 
-@intrinsic(prefer_literal=True)
-def exchange(_typing: Any, a: Any, b: Any, width: Any) -> Any:
-    """Swap the odd groups of ``width`` lanes in ``a`` with the even groups in ``b``."""
-    size = width.literal_value
-    first = [LANES + i - size if i & size else i for i in range(LANES)]
-    second = [LANES + i if i & size else i + size for i in range(LANES)]
+def _two_way_shuffle(first: Sequence[int], shift: int) -> Any:
+    """Two vectors from two: the lanes ``first`` of both, and those ``shift`` further on."""
 
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        pairs = list(zip(*(_parts(context, builder, a, v) for v in values[:2]), strict=True))
-        results = [
-            _join(builder, [_shuffle(builder, x, y, order) for x, y in pairs])
-            for order in (first, second)
-        ]
-        return context.make_tuple(builder, signature.return_type, results)
+    @intrinsic
+    def shuffle(_typing: Any, a: Any, b: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            pairs = list(zip(*(_parts(context, builder, a, v) for v in values), strict=True))
+            results = [
+                _join(builder, [_shuffle(builder, x, y, order) for x, y in pairs])
+                for order in (first, [lane + shift for lane in first])
+            ]
+            return context.make_tuple(builder, signature.return_type, results)
 
-    return types.UniTuple(a, 2)(a, b, width), generate
+        return types.containers.UniTuple(a, 2)(a, b), generate
+
+    return shuffle
+
+
+# A quarter is a group of four lanes. Shuffles within quarters, or of whole ones, are cheapest.
+# The even quarters of a and then of b; and the odd ones.
+deal_quarters = _two_way_shuffle([q + i for q in range(0, 2 * LANES, 8) for i in range(4)], 4)
+# In each quarter, the even lanes of a and then of b; and the odd ones.
+deal_lanes = _two_way_shuffle([q + i for q in range(0, LANES, 4) for i in (0, 2, 16, 18)], 1)
 
 
 # Memory.
