@@ -52,11 +52,11 @@ def _describe(plan: Plan, bank: Bank, index: int, table: Array, x: Array) -> Non
     rescale(alpha, x, size, 1.0, -row.level)
     clear(x, row.length, size)
     _set_apart(bank.taps[index, SLOPE], x, row.length, size, centred, bank.slopes[index])
-    fft.forward(x, x, size, table)
+    fft.forward(x, size, table)
     fft.correlate(x, x, x, size, table)
     for n in range(0, size, LANES):
         store(x, n, load(x, n) * load(taper, n))
-    fft.forward(x, x, size, table)
+    fft.forward(x, size, table)
     sums = squares = splat(0.0)
     for n in range(0, size, LANES):
         weight = maximum(real(load(x, n)), 0.0)
@@ -84,15 +84,14 @@ def retune(plan: Plan, bank: Bank, work: Work, filter_taps: Array, table: Array)
     for index in range(len(bank.rows)):
         for kind in range(bank.taps.shape[1]):
             given, taps = bank.given[index, kind], bank.taps[index, kind]
+            rescale(given, taps, size, 1.0, 0j)
             if whitening:
-                convolve(given, response, taps, size, table)
+                convolve(taps, response, size, table)
                 clear(taps, bank.rows[index].length, size)
-            else:
-                rescale(given, taps, size, 1.0, 0j)
         spectrum = bank.responses[index]
         rescale(bank.taps[index, ALPHA], spectrum, size, 1 / plan.size, 0j)
         clear(spectrum, size, plan.size)
-        fft.forward(spectrum, spectrum, plan.size, table)
+        fft.forward(spectrum, plan.size, table)
         second, _, fourth = moments(spectrum, 0 * size, plan.size)
         bank.rows[index].output_freedom = bank.rows[index].length * second**2 / (plan.size * fourth)
         _describe(plan, bank, index, table, work.window[0])

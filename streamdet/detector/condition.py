@@ -7,16 +7,17 @@ from streamdet.detector.state import Bank, Plan, Shared, Work
 from streamdet.dsp import whitening
 from streamdet.dsp.framing import Span
 from streamdet.dsp.gather import LARGEST, deinterleave, gather, scrub
-from streamdet.dsp.jit import step
+from streamdet.dsp.jit import inline, step
 from streamdet.dsp.level import noise_power, remove_dc
 from streamdet.dsp.planes import moments
+from streamdet.dsp.spatial import Rotation, decorrelate
 from streamdet.dsp.vector import LANES, if_less, join, load, power, root, splat, store
 from streamdet.stream import Array
 
 _RANGE = 1e12  # float32 transforms keep the noise intact beside a power this many times larger
 
 
-@step
+@inline
 def read_block(plan: Plan, work: Work, span: Span, origin: int, begin: int, end: int) -> float:
     """Fill ``work.raw`` from ``origin`` on, counting the non-finite samples in a range of it.
 
@@ -41,7 +42,7 @@ def read_block(plan: Plan, work: Work, span: Span, origin: int, begin: int, end:
 
 
 @step
-def take_envelope(plan: Plan, work: Work) -> None:
+def _take_envelope(plan: Plan, work: Work) -> None:
     """Replace channel 0 by the magnitude over all channels."""
     for c in range(plan.channels):
         remove_dc(work.raw[c], plan.size, plan.complex_input, work.scratch)
@@ -53,7 +54,7 @@ def take_envelope(plan: Plan, work: Work) -> None:
 
 
 @step
-def centre(x: Array, size: int, energy: float, is_complex: bool, scratch: Array) -> float:
+def _centre(x: Array, size: int, energy: float, is_complex: bool, scratch: Array) -> float:
     """Remove DC and cut what is too large to compute with. Returns the noise power."""
     noise = remove_dc(x, size, is_complex, scratch)
     if noise == 0:
@@ -69,7 +70,25 @@ def centre(x: Array, size: int, energy: float, is_complex: bool, scratch: Array)
     return noise
 
 
-@step
+@inline
+def clean(plan: Plan, work: Work, rotation: Rotation, energy: float, as_it_is: bool) -> None:
+    """From ``work.raw`` to ``work.clean`` and ``work.noise``. The paper's g takes it as it is."""
+    if plan.envelope:
+        _take_envelope(plan, work)
+    elif plan.channels > 1:
+        decorrelate(work.raw, plan.size, rotation, work.clean)
+    summed = 0.0
+    for c in range(len(work.noise)):
+        x = work.clean[c]
+        if as_it_is:
+            work.noise[c] = max(noise_power(x, plan.size, 0j, plan.is_complex, work.scratch), 1e-30)
+        else:
+            work.noise[c] = _centre(x, plan.size, energy, plan.is_complex, work.scratch)
+        summed += work.noise[c]
+    work.memory[0].noise = summed / len(work.noise)
+
+
+@inline
 def whiten(
     plan: Plan, bank: Bank, work: Work, shared: Shared, whitener: whitening.Whitener, block: int
 ) -> None:
@@ -91,6 +110,6 @@ def whiten(
         if memory.whitening or was_whitening:
             retune(plan, bank, work, whitener.taps, shared.twiddles)
     if memory.whitening and work.noise[0] > 0:
-        whitening.convolve(x, work.whitening, x, size, shared.twiddles)
+        whitening.convolve(x, work.whitening, size, shared.twiddles)
         whitened = noise_power(x, size, 0j, plan.is_complex, work.scratch)
         work.noise[0] = max(whitened, 1e-9 * work.noise[0])

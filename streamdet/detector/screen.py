@@ -1,11 +1,16 @@
-"""The cheap test that every position gets: is its correlation large for its window's energy?
+"""The cheap tests that come before ``verify``. Each is scaled so that 1 just passes.
 
-It passes a few positions in a million, well under the threshold, for ``verify`` to judge.
+``glance`` compares a row's highest output with its mean, and clears nearly every block of noise.
+``screen`` then compares each position's output with the energy in its own window.
 """
 
+import math
+from typing import Any
+
 from streamdet.detector.state import Bank, Plan, Shared, Work
+from streamdet.detector.views import keep_view
 from streamdet.dsp import fft
-from streamdet.dsp.jit import step
+from streamdet.dsp.jit import inline, step
 from streamdet.dsp.vector import (
     LANES,
     count_less,
@@ -27,59 +32,78 @@ _ROUNDING = 5e-7
 
 
 @step
-def _normalise(
-    output: Array, energy: Array, length: int, begin: int, end: int, out: Array
-) -> tuple[float, float]:
-    """|output|² over each window's energy. Returns the largest, and the ratio of their sums."""
-    peak = powers = energies = splat(0.0)
-    for n in range(begin, end, LANES):
+def _peak_and_mean(output: Array, begin: int, end: int) -> tuple[float, float]:
+    peak = summed = splat(0.0)
+    whole = end - (end - begin) % LANES
+    for n in range(begin, whole, LANES):
         q = power(load(output, n))
-        window = load(energy, n + length) * (1 + _ROUNDING) - load(energy, n) + 1e-3
-        if end - n < LANES:
-            q = if_less(lane_numbers(), end - n, q, 0.0)
-            window = if_less(lane_numbers(), end - n, window, 1e-3)
-        ratio = q / window
-        store(out, n, ratio)
-        peak = maximum(peak, ratio)
-        powers += q
-        energies += window
-    return largest(peak), total(powers) / total(energies)
+        peak, summed = maximum(peak, q), summed + q
+    q = if_less(lane_numbers(), end - whole, power(load(output, whole)), 0.0)
+    return largest(maximum(peak, q)), total(summed + q) / (end - begin)
+
+
+@inline
+def _level(work: Work, shared: Shared) -> float:
+    live = 0
+    for c in range(len(work.noise)):
+        live += work.noise[c] > 0
+    return shared.screens[live]
+
+
+@inline
+def _colour(row: Any, output_power: float, view_power: float) -> float:
+    """How much coloured noise raises the output: at most as noise shaped like the template does."""
+    return min(output_power / (view_power * row.energy), row.length / row.freedom) + 1e-9
+
+
+@inline
+def glance(
+    plan: Plan, bank: Bank, work: Work, shared: Shared, index: int, positions: range
+) -> float:
+    """Correlate one row into ``work.output``, and bound its screen. An uneven view has no bound."""
+    row, level, bound = bank.rows[index], _level(work, shared), 0.0
+    for c in range(len(work.noise)):
+        if work.noise[c] > 0:
+            view, output = work.views[c], work.output[c]
+            fft.correlate(
+                work.spectrum[c], bank.responses[index], output, plan.size, shared.twiddles
+            )
+            peak, view.output_power = _peak_and_mean(output, positions.start, positions.stop)
+            needed = min(level * _colour(row, view.output_power, view.level), row.length / 2)
+            bound += peak / (needed * view.level * row.energy) if view.even else math.inf
+    return bound
 
 
 @step
 def screen(
-    plan: Plan, bank: Bank, work: Work, shared: Shared, index: int, begin: int, end: int, bar: float
-) -> bool:
-    """Correlate one row. If any position passes ``bar``, fill ``work.screen[0]`` and say so.
-
-    The screen is 1 where a position is just worth verifying.
-    """
-    row, live = bank.rows[index], 0
+    plan: Plan, bank: Bank, work: Work, shared: Shared, index: int, positions: range
+) -> float:
+    """Fill ``work.screen`` for the row just glanced at, and return its highest value."""
+    row, level, values = bank.rows[index], _level(work, shared), work.screen
+    length, end, peak, earlier = row.length, positions.stop, splat(0.0), False
     for c in range(len(work.noise)):
-        live += work.noise[c] > 0
-    level, bound = shared.screens[live], 0.0
-    for c in range(len(work.noise)):
-        work.scratch[c] = 0.0
         if work.noise[c] > 0:
-            output = work.output[c]
-            fft.correlate(
-                work.spectrum[c], bank.responses[index], output, plan.size, shared.twiddles
+            keep_view(plan, work, shared.curve, c)
+            output, energy = work.output[c], work.energy[c]
+            inside = energy[end + length - 1] - energy[positions.start] + 1e-3
+            colour = _colour(
+                row, work.views[c].output_power, inside / (len(positions) + length - 1)
             )
-            peak, ratio = _normalise(output, work.energy[c], row.length, begin, end, work.screen[c])
-            # Coloured noise raises the ratio, but no more than noise shaped like the template.
-            colour = min(ratio * row.length / row.energy, row.length / row.freedom) + 1e-9
-            work.scratch[c] = (1 + row.length / (level * colour)) / row.energy
-            bound += peak * work.scratch[c]
-    if not bound > bar:
-        return False
-    for n in range(begin, end, LANES):
-        summed = splat(0.0)
-        for c in range(len(work.noise)):
-            summed += load(work.screen[c], n) * work.scratch[c]
-        if plan.polarity:
-            summed = if_less(0.0, real(load(work.output[0], n)) * plan.polarity, summed, 0.0)
-        store(work.screen[0], n, if_less(lane_numbers(), end - n, summed, 0.0))
-    return True
+            weight = (1 + length / (level * colour)) / row.energy
+            for n in range(positions.start, end, LANES):
+                value = load(output, n)
+                window = load(energy, n + length) * (1 + _ROUNDING) - load(energy, n) + 1e-3
+                ratio = power(value) * weight / window
+                if earlier:
+                    ratio += load(values, n)
+                if plan.polarity:
+                    ratio = if_less(0.0, real(value) * plan.polarity, ratio, 0.0)
+                if end - n < LANES:
+                    ratio = if_less(lane_numbers(), end - n, ratio, 0.0)
+                store(values, n, ratio)
+                peak = maximum(peak, ratio)
+            earlier = True
+    return largest(peak)
 
 
 @step

@@ -87,12 +87,23 @@ MEMORY = np.dtype(
         ("blocks", np.int64),  # since the stream began
         ("nonfinite", np.int64),
         ("noise", np.float64),
-        ("best_screen", np.float64),
+        ("best_promise", np.float64),
         ("best_score", np.float64),
     ],
     align=True,
 )
 
+
+VIEW = np.dtype(
+    [
+        ("mean", np.complex128),  # what it has lost before correlation
+        ("level", np.float64),  # its mean power
+        ("output_power", np.float64),  # the mean for the latest row
+        ("even", np.bool_),  # whether no stretch is much quieter than the rest
+        ("kept", np.bool_),  # whether ``shaped`` and ``energy`` hold it
+    ],
+    align=True,
+)
 
 # One channel's share of a burst, in units of the channel's noise: ``unit`` converts to them.
 FIT = np.dtype(
@@ -115,7 +126,7 @@ class Work(NamedTuple):
     clean: Array  # rotated, freed of DC and whitened
     noise: Array  # power; 0 for a dead channel
     shaped: Array  # the view: after a nonlinearity
-    means: Array  # what the view has lost before correlation
+    views: Array  # of VIEW
     counts: Array  # cumulative outliers, by vector
     ceilings: Array
     energy: Array  # cumulative, of the view
@@ -144,14 +155,14 @@ def make_work(plan: Plan, rows: Array) -> Work:
         clean=raw[:1] if live == 1 else zeros(live, 2, size),
         noise=np.zeros(live),
         shaped=zeros(live, 2, size),
-        means=np.zeros(live, np.complex128),
+        views=np.zeros(live, VIEW),
         counts=np.zeros((live, size // LANES + 1), np.int64),
         ceilings=zeros(size // LANES),
         energy=zeros(live, size + LANES),
         spectrum=spectrum,
         # With one row the spectrum is used once, and sharing its memory spares the cache.
         output=spectrum if len(rows) == 1 else zeros(live, 2, size),
-        screen=zeros(live, size),
+        screen=zeros(size),
         cells=np.zeros((rows["template"].max() + 1, size // rows["cell"].min() + 1, 3)),
         window=zeros(2, 2, plan.check_size),
         weights=zeros(live, plan.check_size),

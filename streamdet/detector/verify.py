@@ -32,6 +32,7 @@ _LIMITER = 0.5  # of those, for the second view
 _DOUBT = 2.5  # standard deviations by which a window may be louder than the block
 _QUIET_SIDE = math.log(1e3)
 _HARDLY_DC = 0.99
+_PULSE = 12  # a template with fewer large samples is no longer than a ringing impulse
 _LEAD_IN = 256
 _MOST_SKEW = 0.65  # the envelope of Gaussian noise; any more comes from signals or impulses
 
@@ -64,7 +65,7 @@ def _isolated(row: Any, fit: Fit, shape: float, x: Array, noise: float, n: int, 
         return 0.0
     # A ringing impulse can match a short template in sign, but does not fill its window.
     second, _, fourth = moments(x, n, n + row.length)
-    if row.large < 12 or not fourth < 1.5 * row.peakiness * second**2:
+    if row.large < _PULSE or not fourth < 1.5 * row.peakiness * second**2:
         return 0.0
     gap, side, credit = row.length // 4 + 2, max(row.length, 96), 0.0
     for begin in (n - gap - side, n + row.length + gap):
@@ -121,7 +122,7 @@ def _weigh_channel(
     count, measured, _, _ = _moments_around(
         work.output[c], valid.start, valid.stop, n - length + 1, n + length
     )
-    correlation = fit.correlation - work.means[c] * row.sum.conjugate()
+    correlation = fit.correlation - work.views[c].mean * row.sum.conjugate()
     if row.centred and row.centred_energy > _HARDLY_DC * row.energy:
         correlation = fit.centred  # as sensitive, and safe from a step in DC
     variance, freedom = _reference(row, fit, correlation, shape, count, measured)
@@ -132,6 +133,10 @@ def _weigh_channel(
     if nearby > 1 + _DOUBT / math.sqrt(shape * _LEAD_IN):
         variance *= nearby
     excess = (fourth / level**2 - 1 - 1 / shape) * row.peakiness / (2 if plan.is_complex else 6)
+    if excess > 0 and row.large < _PULSE:
+        # A few bounded terms have an exponential tail, where the usual allowance is a power law.
+        bend = 2 * excess * squared(correlation) / variance
+        variance, excess = variance * (1 + math.sqrt(1 + bend)) / 2, 0.0
     excess *= length / row.freedom if excess > 0 else 1.0
     steady = against_reference(squared(correlation) / variance, freedom, excess)
     steady = allow_for_skew(shape * steady, skew)

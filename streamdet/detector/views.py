@@ -10,8 +10,8 @@ import math
 
 from streamdet.detector.state import Plan, Shared, Work
 from streamdet.dsp import fft
-from streamdet.dsp.jit import step
-from streamdet.dsp.planes import squared
+from streamdet.dsp.jit import inline, step
+from streamdet.dsp.planes import rescale, squared
 from streamdet.dsp.shaping import cumulative_energy, limit, look_up, shape
 from streamdet.dsp.vector import LANES, count_less, load, power
 from streamdet.stream import Array
@@ -20,39 +20,64 @@ _RUNG = 9.0  # the limiter's levels are this far apart in power
 _RUNGS = 8
 _HEADROOM = 1.5
 _SIGNIFICANT_MEAN = 5.0  # in variances of the mean
+_EVEN = 0.5  # in an even view, no stretch has less than this share of the mean power
 
 
-@step
-def _transform(plan: Plan, work: Work, c: int, mean: complex, table: Array) -> None:
-    """Finish channel c's view. A mean that chance does not explain is DC, and is left out."""
-    cumulative_energy(work.shaped[c], plan.size, work.energy[c])
-    spectrum = work.spectrum[c]
-    fft.forward(work.shaped[c], spectrum, plan.size, table)
-    work.means[c] = 0j
-    if squared(mean) * plan.size**2 > _SIGNIFICANT_MEAN * work.energy[c, plan.size]:
-        work.means[c] = mean
-        spectrum[0, 0] = spectrum[1, 0] = 0.0
+@inline
+def kfda_view(plan: Plan, work: Work, shared: Shared, upcoming: Array) -> None:
+    """Put the spectrum of each channel through g in ``work.spectrum``.
 
-
-@step
-def kfda_view(plan: Plan, work: Work, shared: Shared) -> None:
-    """Look through g."""
+    Most blocks need no more, so the view itself is not kept: ``keep_view`` makes it again.
+    """
     for c in range(len(work.noise)):
         if work.noise[c] > 0:
-            x, view = work.clean[c], work.shaped[c]
-            mean = shape(
-                x, plan.size, work.noise[c], shared.curve, plan.outlier, view, work.counts[c]
+            x, view, spectrum = work.clean[c], work.views[c], work.spectrum[c]
+            mean, level, least = shape(
+                x,
+                plan.size,
+                work.noise[c],
+                shared.curve,
+                plan.outlier,
+                spectrum,
+                work.counts[c],
+                upcoming,
             )
+            view.kept, view.level, view.even = False, level, least > _EVEN * level
+            # A mean that chance does not explain is DC that the median has missed.
+            view.mean = mean if squared(mean) * plan.size > _SIGNIFICANT_MEAN * level else 0j
             if len(shared.table):
-                look_up(x, plan.size, shared.table, plan.table_low, plan.table_spacing, view)
-                mean = 0j
-            _transform(plan, work, c, mean, shared.twiddles)
+                look_up(
+                    x, plan.size, shared.table, plan.table_low, plan.table_spacing, work.shaped[c]
+                )
+                _adopt(plan.size, work, c)
+            fft.forward(spectrum, plan.size, shared.twiddles)
+            if view.mean:
+                spectrum[0, 0] = spectrum[1, 0] = 0.0
 
 
 @step
-def _mark_strong(size: int, rows: Array, counts: Array, ceilings: Array, ceiling: float) -> bool:
+def keep_view(plan: Plan, work: Work, curve: Array, c: int) -> None:
+    """Make sure of ``work.shaped[c]`` and its cumulative energy."""
+    if not work.views[c].kept:
+        x, shaped, counts = work.clean[c], work.shaped[c], work.counts[c]
+        shape(x, plan.size, work.noise[c], curve, plan.outlier, shaped, counts, curve)
+        cumulative_energy(shaped, plan.size, work.energy[c])
+        work.views[c].kept = True
+
+
+@inline
+def _adopt(size: int, work: Work, c: int) -> None:
+    """Take ``work.shaped[c]`` as the view, ready for its transform."""
+    view = work.views[c]
+    view.kept, view.even, view.mean = True, False, 0j
+    cumulative_energy(work.shaped[c], size, work.energy[c])
+    rescale(work.shaped[c], work.spectrum[c], size, 1.0, 0j)
+
+
+@step
+def _mark_strong(rows: Array, counts: Array, ceilings: Array, ceiling: float) -> bool:
     """Raise the ceiling of every window that has enough outliers. Returns whether any has."""
-    vectors, found = size // LANES, False
+    vectors, found = len(counts) - 1, False
     for index in range(len(rows)):
         if index and rows[index].template == rows[index - 1].template:
             continue
@@ -60,38 +85,42 @@ def _mark_strong(size: int, rows: Array, counts: Array, ceilings: Array, ceiling
         if counts[vectors] < strong:
             continue
         most, ends = 0, counts[reach:]
-        for v in range(vectors - reach + 1):
+        for v in range(len(ends)):
             most = max(most, ends[v] - counts[v])
-        if most < strong:
-            continue
-        found, until = True, 0
-        for v in range(vectors):
-            if v + reach <= vectors and ends[v] - counts[v] >= strong:
-                until = v + reach
-            if v < until:
-                ceilings[v] = ceiling
+        until = 0
+        for v in range(vectors if most >= strong else 0):
+            until = v + reach if v < len(ends) and ends[v] - counts[v] >= strong else until
+            ceilings[v] = ceiling if v < until else ceilings[v]
+        found |= most >= strong
     return found
 
 
-@step
-def limiter_view(plan: Plan, work: Work, rows: Array, table: Array) -> bool:
-    """Look through the limiter, if the counts from ``kfda_view`` call for it."""
-    size, ceilings, needed = plan.size, work.ceilings, False
+@inline
+def looks_strong(work: Work, rows: Array) -> bool:
+    """Whether the outliers that ``kfda_view`` counted call for the limiter."""
     for c in range(len(work.noise)):
-        needed |= work.noise[c] > 0 and _mark_strong(size, rows, work.counts[c], ceilings, 0.0)
-    for c in range(len(work.noise) if needed else 0):
+        if work.noise[c] > 0 and _mark_strong(rows, work.counts[c], work.ceilings, 0.0):
+            return True
+    return False
+
+
+@step
+def limiter_view(plan: Plan, work: Work, rows: Array, table: Array) -> None:
+    """Put the spectrum of each channel through the limiter in ``work.spectrum``."""
+    size, ceilings = plan.size, work.ceilings
+    for c in range(len(work.noise)):
         if work.noise[c] > 0:
             x, counts, level = work.clean[c], work.counts[c], work.noise[c] * plan.outlier
             for v in range(size // LANES):
                 ceilings[v] = _HEADROOM * math.sqrt(level)
             for _ in range(_RUNGS):
                 level *= _RUNG
-                if not _mark_strong(size, rows, counts, ceilings, _HEADROOM * math.sqrt(level)):
+                if not _mark_strong(rows, counts, ceilings, _HEADROOM * math.sqrt(level)):
                     break
                 count = 0
                 for v in range(size // LANES):
                     count += count_less(level, power(load(x, v * LANES)))
                     counts[v + 1] = count
             limit(x, size, work.noise[c] ** -0.5, ceilings, work.shaped[c])
-            _transform(plan, work, c, 0j, table)
-    return needed
+            _adopt(size, work, c)
+            fft.forward(work.spectrum[c], size, table)

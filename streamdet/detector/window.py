@@ -59,7 +59,7 @@ def fit_window(
         underneath += power(term)
         aligned += term * term
     clear(residual, row.length, plan.check_size)
-    fft.forward(residual, residual, plan.check_size, table)
+    fft.forward(residual, plan.check_size, table)
     weighted, weights = splat(0.0), bank.weights[index]
     for k in range(0, plan.check_size, LANES):
         weighted += power(load(residual, k)) * load(weights, k)

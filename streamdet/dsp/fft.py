@@ -11,7 +11,18 @@ from typing import Any
 import numpy as np
 
 from streamdet.dsp.jit import inline, kernel, step
-from streamdet.dsp.vector import LANES, conj, deal_lanes, deal_quarters, imag, join, load, real, store, to_planes
+from streamdet.dsp.vector import (
+    LANES,
+    conj,
+    deal_lanes,
+    deal_quarters,
+    imag,
+    join,
+    load,
+    real,
+    store,
+    to_planes,
+)
 from streamdet.stream import Array
 
 SMALLEST = 64

@@ -43,7 +43,7 @@ def _filter(
             nonfinite += scrub(x, size, energy, lead, lead + hop)
             if spacing:
                 blank(x, size, spacing, scratch)
-            fft.forward(x, x, size, table)
+            fft.forward(x, size, table)
             fft.correlate(x, response, x, size, table)
             last = min(-(-(block + 1) * hop // decimation), first + len(out))
             for m in range(max(-(-block * hop // decimation), first), last):

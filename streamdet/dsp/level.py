@@ -51,12 +51,10 @@ def _remedian(values: Array) -> float:
         for n in range(0, count, LANES):
             third = load(values, n + 2 * count)
             store(values, n, _middle(load(values, n), load(values, n + count), third))
-    lanes = load(values, 0)
-    median = values[0] - _NONE
+    lanes, below = load(values, 0), splat(0.0)
     for lane in range(LANES):
-        low = count_less(lanes, values[lane]) < LANES // 2
-        median = max(median, values[lane] if low else median)
-    return median
+        below += if_less(values[lane], lanes, 1.0, 0.0)
+    return largest(if_less(below, LANES // 2, lanes, -_NONE))
 
 
 @step

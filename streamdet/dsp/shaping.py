@@ -1,9 +1,11 @@
 """Memoryless nonlinearities, applied to a block in units of its noise level."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from numpy import uint64
 
 from streamdet.dsp.jit import inline, step
 from streamdet.dsp.vector import (
@@ -13,6 +15,7 @@ from streamdet.dsp.vector import (
     load,
     minimum,
     power,
+    prefetch,
     rough_inverse_root,
     running_sum,
     splat,
@@ -22,6 +25,7 @@ from streamdet.dsp.vector import (
 from streamdet.stream import Array
 
 DEGREE = 10
+_STRETCH = 128
 _KNEE = 8.0
 
 
@@ -50,29 +54,45 @@ def _accumulate(energy: Array, n: int, value: Any, before: Any) -> Any:
 
 @step
 def shape(
-    x: Array, size: int, noise: float, curve: Array, outlier: float, out: Array, counts: Array
-) -> complex:
-    """Apply g, and return the output's mean. ``counts[i]`` gets the outliers before vector i."""
+    x: Array,
+    size: int,
+    noise: float,
+    curve: Array,
+    outlier: float,
+    out: Array,
+    counts: Array,
+    upcoming: Array,
+) -> tuple[complex, float, float]:
+    """Apply g. Returns the output's mean, its mean power, and that of its quietest stretch.
+
+    ``counts[i]`` gets the outliers before vector i. This loop leaves the memory bus idle, so it
+    also fetches ``upcoming``, the floats that will be read next.
+    """
     gain, knee, limit = noise**-0.5, 1 / (noise * _KNEE), noise * outlier
     c0, c1, c2, c3, c4, c5 = curve[0], curve[1], curve[2], curve[3], curve[4], curve[5]
     c6, c7, c8, c9, c10 = curve[6], curve[7], curve[8], curve[9], curve[10]
-    summed = splat(0j)
-    count = 0
-    for n in range(0, size, LANES):
-        value = load(x, n)
-        q = power(value)
-        count += count_less(limit, q)
-        counts[(n >> 4) + 1] = count
-        t = rough_inverse_root(q * knee + 1.0)
-        u = t - 0.5
-        # Two chains in u² are half as long as one in u.
-        v = u * u
-        even = ((((v * c0 + c2) * v + c4) * v + c6) * v + c8) * v + c10
-        odd = (((v * c1 + c3) * v + c5) * v + c7) * v + c9
-        value = value * ((odd * u + even) * (t * gain))
-        store(out, n, value)
-        summed += value
-    return total(summed) / size
+    summed, count, energy, least = splat(0j), 0, 0.0, math.inf
+    for begin in range(0, size, _STRETCH):
+        powers = splat(0.0)
+        for n in range(begin, begin + _STRETCH, LANES):
+            prefetch(upcoming, 2 * n)
+            prefetch(upcoming, 2 * n + LANES)
+            value = load(x, n)
+            q = power(value)
+            count += count_less(limit, q)
+            counts[uint64((n >> 4) + 1)] = count
+            t = rough_inverse_root(q * knee + 1.0)
+            u = t - 0.5
+            # Two chains in u² are half as long as one in u.
+            v = u * u
+            even = ((((v * c0 + c2) * v + c4) * v + c6) * v + c8) * v + c10
+            odd = (((v * c1 + c3) * v + c5) * v + c7) * v + c9
+            value = value * ((odd * u + even) * (t * gain))
+            store(out, n, value)
+            summed += value
+            powers += power(value)
+        energy, least = energy + total(powers), min(least, total(powers))
+    return total(summed) / size, energy / size, least / _STRETCH
 
 
 @step

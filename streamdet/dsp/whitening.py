@@ -87,14 +87,14 @@ def respond(taps: Array, size: int, table: Array, out: Array) -> None:
     for k in range(TAPS):
         out[0, -k & (size - 1)] = taps[k].real / size
         out[1, -k & (size - 1)] = -taps[k].imag / size
-    fft.forward(out, out, size, table)
+    fft.forward(out, size, table)
 
 
 @step
-def convolve(x: Array, response: Array, out: Array, size: int, table: Array) -> None:
-    """Filter circularly: the first ``TAPS`` outputs also see the end of ``x``."""
-    fft.forward(x, out, size, table)
-    fft.correlate(out, response, out, size, table)
+def convolve(x: Array, response: Array, size: int, table: Array) -> None:
+    """Filter in place, circularly: the first ``TAPS`` outputs also see the end of ``x``."""
+    fft.forward(x, size, table)
+    fft.correlate(x, response, x, size, table)
 
 
 @step
@@ -152,8 +152,8 @@ def _measure_spectrum(x: Array, count: int, table: Array, w: Whitener) -> None:
         for k in range(0, BINS, LANES):
             store(early, k, load(x, clip + TAPS + k) * load(w.window, k))
             store(late, k, load(x, clip + CLIP - BINS + k) * load(w.window, k))
-        fft.forward(early, early, len(w.window), table)
-        fft.forward(late, late, len(w.window), table)
+        fft.forward(early, len(w.window), table)
+        fft.forward(late, len(w.window), table)
         for k in range(0, BINS, LANES):
             value, peak = power(load(early, k)) + power(load(late, k)), load(peaks, k)
             store(summed, k, load(summed, k) + minimum(value, peak))
@@ -220,8 +220,8 @@ def _squared_slope(x: Array, size: int, is_complex: bool, curve: Array, w: White
     out, noise = w.trial[1], noise_power(x, size, 0j, is_complex, w.scratch)
     nudge = 0.1 * math.sqrt(noise)
     rescale(x, out, size, 1.0, nudge + 0j)
-    moved = shape(out, size, noise, curve, 1.0, out, w.counts)
-    return ((moved - shape(x, size, noise, curve, 1.0, out, w.counts)).real / nudge) ** 2
+    moved = shape(out, size, noise, curve, 1.0, out, w.counts, curve)[0]
+    return ((moved - shape(x, size, noise, curve, 1.0, out, w.counts, curve)[0]).real / nudge) ** 2
 
 
 @step
@@ -271,7 +271,7 @@ def fit(is_complex: bool, curve: Array, table: Array, w: Whitener) -> bool:
     plain *= _deflection(first, w)
 
     respond(w.taps, size, table, shaped)
-    convolve(clips, shaped, clips, size, table)
+    convolve(clips, shaped, size, table)
     whitened = _squared_slope(clips, size, is_complex, curve, w)
     _measure_spectrum(shaped, count, table, w)
     respond(w.taps, bins, table, first)

@@ -15,7 +15,7 @@ from numba.core import types
 from numba.extending import intrinsic
 
 from streamdet.dsp.jit import inline, kernel
-from streamdet.dsp.vector import LANES, exchange, load, prefetch, splat, store, total
+from streamdet.dsp.vector import LANES, load, pair_lanes, prefetch, splat, store, total
 from streamdet.stream import Array
 from streamdet.subspace.moments import as_floats
 
@@ -130,5 +130,5 @@ def _product(fixed_width: int) -> Callable[..., bool]:
 @inline
 def _merge(evens: Any, odds: Any) -> Any:
     """Add each pair of lanes, and interleave the even outputs with the odd."""
-    firsts, seconds = exchange(evens, odds, 1)
+    firsts, seconds = pair_lanes(evens, odds)
     return firsts + seconds
