@@ -49,7 +49,9 @@ class Chunk(msgspec.Struct, frozen=True):
         return self.start + len(self.samples)
 
 
-class Record(msgspec.Struct, frozen=True, kw_only=True, tag_field="type", omit_defaults=True):
+class Record(
+    msgspec.Struct, frozen=True, kw_only=True, tag_field="type", omit_defaults=True, gc=False
+):
     """One line of a detection log."""
 
     file: str | None = None

@@ -90,7 +90,13 @@ def clean(plan: Plan, work: Work, rotation: Rotation, energy: float, as_it_is: b
 
 @inline
 def whiten(
-    plan: Plan, bank: Bank, work: Work, shared: Shared, whitener: whitening.Whitener, block: int
+    plan: Plan,
+    bank: Bank,
+    work: Work,
+    shared: Shared,
+    whitener: whitening.Whitener,
+    block: int,
+    spare: int,
 ) -> None:
     """Apply the whitener, if one helps. It is fitted afresh each epoch, to clips of the last.
 
@@ -111,5 +117,8 @@ def whiten(
             retune(plan, bank, work, whitener.taps, shared.twiddles)
     if memory.whitening and work.noise[0] > 0:
         whitening.convolve(x, work.whitening, size, shared.twiddles)
+        # The filter's transient would pass for a strong burst, and no window starts in it.
+        for n in range(0, min(spare, whitening.TAPS) - LANES + 1, LANES):
+            store(x, n, load(x, n + whitening.TAPS))
         whitened = noise_power(x, size, 0j, plan.is_complex, work.scratch)
         work.noise[0] = max(whitened, 1e-9 * work.noise[0])

@@ -12,7 +12,7 @@ from streamdet.detector.options import Options
 from streamdet.detector.peaks import Peaks
 from streamdet.detector.scanner import Scanner
 from streamdet.detector.setup import Setup, grid_for, make_setup
-from streamdet.detector.waveforms import adapt, hypotheses, length_in_stream
+from streamdet.detector.waveforms import adapt, hypotheses, length_in_stream, named_apart
 from streamdet.dsp.channel import Channel, check_offset
 from streamdet.dsp.framing import Framer, Span, layout_of
 from streamdet.kfda.design import design
@@ -43,14 +43,16 @@ class Detector:
         self.pfa = threshold.false_alarm_probability(self.options)
         self._channel = self._select_channel()
         self._decimation = self._channel.decimation if self._channel else 1
-        self._waveforms = [adapt(model, self.options, self._channel) for model in self._models]
+        self._waveforms = named_apart([adapt(m, self.options, self._channel) for m in self._models])
         asked = self.options.holdoff
         self._holdoff = None if asked is None else int(asked) // self._decimation
-        self._holdoffs = [
-            w.radius if self._holdoff is None else self._holdoff for w in self._waveforms
-        ]
+        self._holdoffs = {
+            w.name: w.radius * self._decimation if asked is None else int(asked)
+            for w in self._waveforms
+        }
         self._grid = grid_for(self._waveforms)
-        self._slack = math.ceil(max(waveform.slack for waveform in self._waveforms))
+        self._slack = math.ceil(max(waveform.slack for waveform in self._waveforms)) + 1
+        self._end: float
         self._layout: tuple[bool, int] | None = None
         self.reset(start)
 
@@ -67,19 +69,17 @@ class Detector:
     @property
     def settled(self) -> int:
         """The index before which every detection is out."""
-        settled = (self._peaks.settled - 1) * self._decimation
-        return int(min(max(settled, self._start), self._end))
+        return int(min(max(self._peaks.settled, self._start), self._end))
 
     @property
     def delay(self) -> int:
         """The most by which ``settled`` trails the input after ``drain``."""
-        return self._to_source(self._grid.size + max(self._holdoffs) + self._slack + 1)
+        return self._reach(self._grid.size)
 
     @property
     def memory(self) -> int:
         """A detector started this many samples before an index gives the same events from there."""
-        blocks = 2 * self._grid.epoch * self._grid.hop + self._grid.size
-        return self._to_source(blocks + max(self._holdoffs) + self._slack)
+        return self._reach(2 * self._grid.epoch * self._grid.hop + self._grid.size)
 
     @property
     def nonfinite(self) -> int:
@@ -166,7 +166,7 @@ class Detector:
         found = self._scan(self._framer.feed(self._channel.flush())) if self._channel else []
         found += self._scan(self._framer.flush())
         self._end = self._channel.end if self._channel else self._framer.end
-        return found + self._release(math.inf)
+        return found + self._peaks.release(math.inf)
 
     def reset(self, start: int = 0) -> None:
         """Forget the past; the next sample has index ``start``. The counters go on."""
@@ -180,18 +180,18 @@ class Detector:
             self._framer.reset(-(-self._start // self._decimation))
             self._scanner.forget()
 
-    def _to_source(self, samples: int) -> int:
-        return samples * self._decimation + (self._channel.memory if self._channel else 0)
+    def _reach(self, samples: int) -> int:
+        """So many of the correlator's samples in the source's, with all that widens a decision."""
+        filtering = self._channel.memory if self._channel else 0
+        return (samples + self._slack) * self._decimation + filtering + max(self._holdoffs.values())
 
     def _scan(self, spans: Iterable[Span]) -> list[Detection]:
-        for span in spans:
-            self._peaks.add(self._scanner.run(span))
-        return self._release(self._framer.next_block * self._grid.hop - self._slack)
-
-    def _release(self, frontier: float) -> list[Detection]:
-        options = self.options
-        context = (self._waveforms, options.rate_hz, self._channel, options.envelope, self._start)
-        return [describe(hit, *context) for hit in self._peaks.release(frontier)]
+        context = (self._waveforms, self.options, self._channel, self._start)
+        hits = [batch for span in spans for batch in self._scanner.run(span)]
+        if hits:
+            self._peaks.add(describe(np.concatenate(hits), *context))
+        scanned = self._framer.next_block * self._grid.hop
+        return self._peaks.release((scanned - self._slack) * self._decimation)
 
     def _select_channel(self) -> Channel | None:
         options = self.options

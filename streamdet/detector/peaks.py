@@ -5,43 +5,46 @@ beyond that distance, unlike a hold-off that starts at each reported event.
 """
 
 import math
-from collections.abc import Sequence
-from operator import itemgetter
+from collections import deque
+from collections.abc import Mapping, Sequence
+from operator import attrgetter
 
-Hit = list[float]  # starts with its sample, its template's number and its score
+from streamdet.stream import Detection
+
+_ORDER = attrgetter("sample", "template")
 
 
 class Peaks:
-    """Takes hits in order of time, template by template, and lets the winners go once safe."""
+    """Takes detections in order of time, template by template, and lets winners go once safe."""
 
-    def __init__(self, holdoffs: Sequence[int]) -> None:
+    def __init__(self, holdoffs: Mapping[str, int]) -> None:
         self._holdoffs = holdoffs
-        self._rivals: list[list[Hit]] = [[] for _ in holdoffs]  # recent hits, best first
-        self._standing: dict[int, Hit] = {}
+        # The recent detections that no later one beats, so the best comes first.
+        self._rivals: dict[str, deque[Detection]] = {name: deque() for name in holdoffs}
+        self._standing: dict[int, Detection] = {}
         self.settled = -math.inf
 
-    def add(self, hits: Sequence[Hit]) -> None:
-        """Let each hit meet its rivals."""
-        for hit in hits:
-            sample, template, score = hit[0], int(hit[1]), hit[2]
-            rivals, earliest = self._rivals[template], sample - self._holdoffs[template]
-            while rivals and rivals[0][0] < earliest:
-                del rivals[0]
-            while rivals and rivals[-1][2] < score:
+    def add(self, detections: Sequence[Detection]) -> None:
+        """Let each detection meet its rivals."""
+        for new in detections:
+            rivals, earliest = self._rivals[new.template], new.sample - self._holdoffs[new.template]
+            while rivals and rivals[0].sample < earliest:
+                rivals.popleft()
+            while rivals and rivals[-1].score < new.score:
                 self._standing.pop(id(rivals.pop()), None)
             if not rivals:
-                self._standing[id(hit)] = hit
-            rivals.append(hit)
+                self._standing[id(new)] = new
+            rivals.append(new)
 
-    def release(self, frontier: float) -> list[Hit]:
-        """The winners, in order, that no hit at or after the frontier can displace or precede."""
+    def release(self, frontier: float) -> list[Detection]:
+        """The winners, in order, that nothing at or after the frontier can displace or precede."""
         self.settled = frontier
-        if not self._standing:
-            return []
-        waiting = sorted(self._standing.values(), key=itemgetter(0, 1))
-        for count, hit in enumerate(waiting):
-            if hit[0] + self._holdoffs[int(hit[1])] >= frontier:
-                self.settled = min(hit[0], frontier)
-                return waiting[:count]
-            del self._standing[id(hit)]
-        return waiting
+        waiting = sorted(self._standing.values(), key=_ORDER)
+        count = 0
+        for winner in waiting:
+            if winner.sample + self._holdoffs[winner.template] >= frontier:
+                self.settled = min(winner.sample, frontier)
+                break
+            count += 1
+        self._standing = {id(winner): winner for winner in waiting[count:]}
+        return waiting[:count]

@@ -4,15 +4,15 @@ from streamdet.detector import condition
 from streamdet.detector.bank import retune
 from streamdet.detector.search import report, search
 from streamdet.detector.state import Bank, Plan, Shared, Work
-from streamdet.detector.views import kfda_view, limiter_view, looks_strong
+from streamdet.detector.views import kfda_view, limiter_view
 from streamdet.dsp.framing import Span
-from streamdet.dsp.jit import kernel
+from streamdet.dsp.jit import lean_kernel
 from streamdet.dsp.spatial import Rotation
 from streamdet.dsp.whitening import Whitener
 from streamdet.stream import Array
 
 
-@kernel
+@lean_kernel
 def scan(
     span: Span,
     first_reported: int,
@@ -44,13 +44,13 @@ def scan(
         energy = condition.read_block(plan, work, span, origin, owned.start, counted)
         condition.clean(plan, work, rotation, energy, len(shared.table) > 0)
         if plan.epoch:
-            condition.whiten(plan, bank, work, shared, whitener, block)
+            condition.whiten(plan, bank, work, shared, whitener, block, owned.start)
         if block < first_reported or work.memory[0].noise == 0:
             continue
 
-        kfda_view(plan, work, shared, span.floats[(origin + available - span.start) * stride :])
-        found = False
-        for view in range(1 + looks_strong(work, bank.rows)):
+        upcoming = span.floats[(origin + available - span.start) * stride :]
+        strong, found = kfda_view(plan, work, shared, bank.rows, upcoming), False
+        for view in range(1 + strong):
             if view:
                 limiter_view(plan, work, bank.rows, shared.twiddles)
             found |= search(plan, bank, work, shared, owned, available, view > 0)

@@ -43,11 +43,12 @@ class _Worker:
     def forget(self) -> None:
         self.memory["blocks"] = 0
 
-    def run(self, span: Span, first_reported: int, trace: Array) -> list[list[float]]:
-        hits: list[list[float]] = []
+    def run(self, span: Span, first_reported: int, trace: Array) -> list[Array]:
+        hits = []
         while True:
             block, count = scan(span, first_reported, *self._arguments, trace)
-            hits += self._hits[:count].tolist()
+            if count:
+                hits.append(self._hits[:count].copy())
             if block == span.end_block:
                 return hits
             span = span._replace(first_block=block)
@@ -76,8 +77,8 @@ class Scanner:
         """Start a new stream."""
         self._workers[0].forget()
 
-    def run(self, span: Span) -> list[list[float]]:
-        """The span's hits, block by block."""
+    def run(self, span: Span) -> list[Array]:
+        """The span's hits, block by block, in as many arrays as it takes."""
         edges = self._edges(span) if self._threads > 1 else []
         if len(edges) <= 2:
             return self._workers[0].run(span, span.first_block, self.trace)

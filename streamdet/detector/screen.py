@@ -42,6 +42,20 @@ def _peak_and_mean(output: Array, begin: int, end: int) -> tuple[float, float]:
     return largest(maximum(peak, q)), total(summed + q) / (end - begin)
 
 
+@step
+def _add_powers(
+    output: Array, weight: float, earlier: bool, positions: range, sums: Array
+) -> float:
+    """Add one channel's weighted powers to the ``earlier`` ones. Returns the highest sum."""
+    peak = splat(0.0)
+    for n in range(positions.start, positions.stop, LANES):
+        value = if_less(lane_numbers(), positions.stop - n, power(load(output, n)) * weight, 0.0)
+        value = value + load(sums, n) if earlier else value
+        store(sums, n, value)
+        peak = maximum(peak, value)
+    return largest(peak)
+
+
 @inline
 def _level(work: Work, shared: Shared) -> float:
     live = 0
@@ -61,7 +75,8 @@ def glance(
     plan: Plan, bank: Bank, work: Work, shared: Shared, index: int, positions: range
 ) -> float:
     """Correlate one row into ``work.output``, and bound its screen. An uneven view has no bound."""
-    row, level, bound = bank.rows[index], _level(work, shared), 0.0
+    row, level = bank.rows[index], _level(work, shared)
+    bound, even, earlier = 0.0, True, False
     for c in range(len(work.noise)):
         if work.noise[c] > 0:
             view, output = work.views[c], work.output[c]
@@ -70,8 +85,13 @@ def glance(
             )
             peak, view.output_power = _peak_and_mean(output, positions.start, positions.stop)
             needed = min(level * _colour(row, view.output_power, view.level), row.length / 2)
-            bound += peak / (needed * view.level * row.energy) if view.even else math.inf
-    return bound
+            weight = 1 / (needed * view.level * view.boost * row.energy + 1e-30)
+            if len(work.noise) == 1:
+                bound = peak * weight
+            else:
+                bound = _add_powers(output, weight, earlier, positions, work.screen)
+            even, earlier = even and view.even, True
+    return bound if even else math.inf
 
 
 @step

@@ -1,5 +1,7 @@
 """Finds the detections of one block: screens each row, verifies its peaks and keeps the best."""
 
+import math
+
 from streamdet.detector import verify
 from streamdet.detector.estimate import estimate
 from streamdet.detector.screen import glance, next_peak, screen
@@ -42,17 +44,18 @@ def _examine(
     """Verify the peaks of one row that pass the screen."""
     row, memory, values, end = bank.rows[index], work.memory[0], work.screen, positions.stop
     highest = screen(plan, bank, work, shared, index, positions)
-    promise, found = min(promise, highest), False
-    if not promise > min(memory.best_promise, 1.0):
+    passed, found = promise > 1 and highest > 1, False
+    promise = promise if promise < math.inf else highest
+    if not passed and not memory.best_promise < min(promise, 1.0):
         return False
-    bar, radius = (1.0, row.cell) if promise > 1 else (memory.best_promise, plan.size)
     memory.best_promise = max(memory.best_promise, promise)
+    bar, radius = (1.0, row.cell) if passed else (0.999 * highest, plan.size)
     n = next_peak(values, positions.start, end, radius, bar)
     while n < end:
         score = verify.score(plan, bank, work, shared.twiddles, index, n, valid, limited)
         memory.best_score = max(memory.best_score, score)
         cell = work.cells[row.template, n // row.cell]
-        if promise > 1 and score >= plan.threshold and score > cell[0]:
+        if passed and score >= plan.threshold and score > cell[0]:
             cell[0], cell[1], cell[2] = score, n, index
             found = True
         n = next_peak(values, n + radius + 1, end, radius, bar)

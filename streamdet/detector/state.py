@@ -98,6 +98,7 @@ VIEW = np.dtype(
     [
         ("mean", np.complex128),  # what it has lost before correlation
         ("level", np.float64),  # its mean power
+        ("boost", np.float64),  # the power of its noise over that, beside a strong burst
         ("output_power", np.float64),  # the mean for the latest row
         ("even", np.bool_),  # whether no stretch is much quieter than the rest
         ("kept", np.bool_),  # whether ``shaped`` and ``energy`` hold it

@@ -3,6 +3,7 @@
 import logging
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -69,8 +70,7 @@ def trials(template: Array, omegas: Array, pfa: float) -> float:
     Of the crossings of a smooth Gaussian field, the share erf(√evidence · roughness / 2) are peaks.
     """
     height = math.sqrt(-math.log(pfa))
-    varying = template - 0.9 * template.mean()  # the local test leaves the mean out
-    neighbour = abs(np.vdot(varying[1:], varying[:-1])) / np.vdot(varying, varying).real
+    neighbour = abs(np.vdot(template[1:], template[:-1])) / np.vdot(template, template).real
     in_time = math.erf(height * math.sqrt(2 * (1 - neighbour)) / 2)
     spacing = np.ptp(omegas) / max(len(omegas) - 1, 1)
     return in_time * (1 + (len(omegas) - 1) * math.erf(height * duration(template) * spacing / 2))
@@ -89,8 +89,8 @@ def warn_if_short(rows: Array, names: Sequence[str], plan: Plan) -> None:
     shape = (1.0 if plan.is_complex else 0.5) * (1 if plan.envelope else plan.channels)
     per_freedom = shape * (_GOOD_MATCH**2 - math.log(1 - _GOOD_MATCH**2)) / 2
     for number, name in enumerate(names):
-        row = rows[rows["template"] == number][0]
-        reached = per_freedom * max(row["freedom"] - row["fitted"], 1)
+        row: Any = rows[rows["template"] == number][0]
+        reached = per_freedom * max(float(row["freedom"] - row["fitted"]), 1.0)
         needed = plan.threshold * math.log(10) + row["log_trials"]
         if reached < needed:
             log.warning(

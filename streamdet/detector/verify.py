@@ -33,6 +33,7 @@ _DOUBT = 2.5  # standard deviations by which a window may be louder than the blo
 _QUIET_SIDE = math.log(1e3)
 _HARDLY_DC = 0.99
 _PULSE = 12  # a template with fewer large samples is no longer than a ringing impulse
+_BEYOND_DOUBT = 5.0  # evidence of this many times the threshold's score passes whatever else is so
 _LEAD_IN = 256
 _MOST_SKEW = 0.65  # the envelope of Gaussian noise; any more comes from signals or impulses
 
@@ -111,13 +112,15 @@ def _weigh_channel(
     row, view, energy = bank.rows[index], work.shaped[c], work.energy[c]
     length, shape = row.length, 1.0 if plan.is_complex else 0.5
     fit = fit_window(plan, bank, index, view, n, table, work.window[0])
-    _, level, third, fourth = _moments_around(
-        view, valid.start, valid.stop + length - 1, n, n + length
-    )
+    end = valid.stop + length - 1
+    isolated = _isolated(row, fit, shape, work.clean[c], work.noise[c], n, end)
+    local = max(_local(row, fit, shape), isolated)
+    if local > _BEYOND_DOUBT * max(plan.threshold, 10):
+        return local, local
+    _, level, third, fourth = _moments_around(view, valid.start, end, n, n + length)
     skew = min(max(third / level**1.5, -_MOST_SKEW), _MOST_SKEW) * (not plan.is_complex)
     skew *= math.copysign(1.0, fit.centred.real) * row.skew
-    isolated = _isolated(row, fit, shape, work.clean[c], work.noise[c], n, valid.stop + length - 1)
-    local = allow_for_skew(max(_local(row, fit, shape), isolated), skew)
+    local = allow_for_skew(local, skew)
 
     count, measured, _, _ = _moments_around(
         work.output[c], valid.start, valid.stop, n - length + 1, n + length

@@ -21,38 +21,43 @@ _RUNGS = 8
 _HEADROOM = 1.5
 _SIGNIFICANT_MEAN = 5.0  # in variances of the mean
 _EVEN = 0.5  # in an even view, no stretch has less than this share of the mean power
+_RIPPLE = 1.3  # and noise alone lifts none above this many times the mean
 
 
 @inline
-def kfda_view(plan: Plan, work: Work, shared: Shared, upcoming: Array) -> None:
+def kfda_view(plan: Plan, work: Work, shared: Shared, rows: Array, upcoming: Array) -> bool:
     """Put the spectrum of each channel through g in ``work.spectrum``.
 
     Most blocks need no more, so the view itself is not kept: ``keep_view`` makes it again.
+    Returns whether the block's outliers call for the limiter.
     """
+    size, any_strong = plan.size, False
     for c in range(len(work.noise)):
         if work.noise[c] > 0:
-            x, view, spectrum = work.clean[c], work.views[c], work.spectrum[c]
-            mean, level, least = shape(
-                x,
-                plan.size,
-                work.noise[c],
-                shared.curve,
-                plan.outlier,
-                spectrum,
+            x, view, spectrum, counts = (
+                work.clean[c],
+                work.views[c],
+                work.spectrum[c],
                 work.counts[c],
-                upcoming,
             )
-            view.kept, view.level, view.even = False, level, least > _EVEN * level
+            ahead = upcoming[2 * size * c :]
+            mean, level, least, most = shape(
+                x, size, work.noise[c], shared.curve, plan.outlier, spectrum, counts, ahead
+            )
+            strong = _mark_strong(rows, counts, work.ceilings, 0.0)
+            any_strong |= strong
+            # g makes a strong burst quiet. The limiter will see to it, so only the rest matters.
+            view.kept, view.even = False, strong or least > _EVEN * level
+            view.level, view.boost = level, max(most / (_RIPPLE * level), 1.0) if strong else 1.0
             # A mean that chance does not explain is DC that the median has missed.
-            view.mean = mean if squared(mean) * plan.size > _SIGNIFICANT_MEAN * level else 0j
+            view.mean = mean if squared(mean) * size > _SIGNIFICANT_MEAN * level else 0j
             if len(shared.table):
-                look_up(
-                    x, plan.size, shared.table, plan.table_low, plan.table_spacing, work.shaped[c]
-                )
-                _adopt(plan.size, work, c)
-            fft.forward(spectrum, plan.size, shared.twiddles)
+                look_up(x, size, shared.table, plan.table_low, plan.table_spacing, work.shaped[c])
+                _adopt(size, work, c)
+            fft.forward(spectrum, size, shared.twiddles)
             if view.mean:
                 spectrum[0, 0] = spectrum[1, 0] = 0.0
+    return any_strong
 
 
 @step
@@ -93,15 +98,6 @@ def _mark_strong(rows: Array, counts: Array, ceilings: Array, ceiling: float) ->
             ceilings[v] = ceiling if v < until else ceilings[v]
         found |= most >= strong
     return found
-
-
-@inline
-def looks_strong(work: Work, rows: Array) -> bool:
-    """Whether the outliers that ``kfda_view`` counted call for the limiter."""
-    for c in range(len(work.noise)):
-        if work.noise[c] > 0 and _mark_strong(rows, work.counts[c], work.ceilings, 0.0):
-            return True
-    return False
 
 
 @step

@@ -1,6 +1,8 @@
 """The templates as the correlator meets them: at its rate, in its channel, at each frequency."""
 
 import math
+from collections.abc import Sequence
+from itertools import chain, count
 from typing import NamedTuple
 
 import numpy as np
@@ -80,11 +82,21 @@ def adapt(model: Model, options: Options, channel: Channel | None) -> Waveform:
     return Waveform(model.name, alpha, template, _rms(pair[1]), length, large, _main_lobe(alpha))
 
 
+def named_apart(waveforms: Sequence[Waveform]) -> list[Waveform]:
+    """The same waveforms, with -2, -3 and so on after a name that is already taken."""
+    named: dict[str, Waveform] = {}
+    for waveform in waveforms:
+        names = chain([waveform.name], (f"{waveform.name}-{number}" for number in count(2)))
+        name = next(name for name in names if name not in named)
+        named[name] = waveform._replace(name=name)
+    return list(named.values())
+
+
 def hypotheses(template: Array, centre: float, reach: float) -> Array:
     """Frequencies, in radians per sample, that leave no part of ``centre ± reach`` far from one."""
     spacing = 2 * math.sqrt(_SCALLOP_DB * math.log(10) / 10) / max(duration(template), 0.5)
-    count = max(1, math.ceil(2 * reach / spacing))
-    return centre + reach * (2 * np.arange(count) + 1 - count) / count
+    steps = max(1, math.ceil(2 * reach / spacing))
+    return centre + reach * (2 * np.arange(steps) + 1 - steps) / steps
 
 
 def with_derivatives(waveform: Waveform) -> Array:

@@ -1,4 +1,4 @@
-"""The one way kernels are compiled: cached on disk, without the GIL, with fused multiply-add."""
+"""The one way kernels are compiled: cached on disk, without the GIL."""
 
 import hashlib
 import logging
@@ -21,7 +21,7 @@ log = logging.getLogger("streamdet")
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-_OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": {"contract"}}
+_OPTIONS = {"nogil": True, "error_model": "numpy"}
 _INNER = {**_OPTIONS, "_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 
 _steps: set[Any] = set()
@@ -108,9 +108,9 @@ class _Announcer(event.Listener):
 event.register("numba:compile", _Announcer())
 
 
-def kernel(function: Function) -> Function:
+def kernel(function: Function, **options: Any) -> Function:
     """Compile a function that Python calls, and keep the machine code for the next run."""
-    compiled = numba.njit(function, no_cfunc_wrapper=True, **_OPTIONS)
+    compiled = numba.njit(function, no_cfunc_wrapper=True, **_OPTIONS, **options)
     try:
         compiled._cache = _Cache(function)
     except RuntimeError:  # there is no folder to write in, so each run compiles afresh
@@ -118,13 +118,18 @@ def kernel(function: Function) -> Function:
     return compiled
 
 
-def step(function: Function, **options: Any) -> Function:
+def lean_kernel(function: Function) -> Function:
+    """A kernel that allocates nothing, and so need not count references to its many arrays."""
+    return kernel(function, _nrt=False)
+
+
+def step(function: Function, forceinline: bool = False) -> Function:
     """Compile a function that only kernels call. It cannot allocate, so it counts no references."""
-    compiled = numba.njit(function, **_INNER, **options)
+    compiled = numba.njit(function, **_INNER, forceinline=forceinline)
     _steps.add(compiled)
     return compiled
 
 
 def inline(function: Function) -> Function:
-    """A step of a few instructions, merged into the loop that calls it."""
+    """A step that is merged into its caller, for a few instructions or many arguments."""
     return step(function, forceinline=True)

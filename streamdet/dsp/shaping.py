@@ -40,7 +40,9 @@ def fit_curve(radial: Callable[[Array], Array]) -> Array:
     basis = np.vander(t - 0.5, DEGREE + 1) * (radius * t)[:, None]
     wanted = radial(radius)
     slope = np.max(wanted / radius)
-    return np.linalg.lstsq(basis, wanted / slope, rcond=None)[0].astype(np.float32)
+    curve = np.linalg.lstsq(basis, wanted / slope, rcond=None)[0].astype(np.float32)
+    curve.flags.writeable = False
+    return curve
 
 
 @inline
@@ -62,16 +64,16 @@ def shape(
     out: Array,
     counts: Array,
     upcoming: Array,
-) -> tuple[complex, float, float]:
-    """Apply g. Returns the output's mean, its mean power, and that of its quietest stretch.
+) -> tuple[complex, float, float, float]:
+    """Apply g. Returns the output's mean, and its power: on average, at least and at most.
 
     ``counts[i]`` gets the outliers before vector i. This loop leaves the memory bus idle, so it
     also fetches ``upcoming``, the floats that will be read next.
     """
-    gain, knee, limit = noise**-0.5, 1 / (noise * _KNEE), noise * outlier
+    gain, knee, limit = 1 / math.sqrt(noise), 1 / (noise * _KNEE), noise * outlier
     c0, c1, c2, c3, c4, c5 = curve[0], curve[1], curve[2], curve[3], curve[4], curve[5]
     c6, c7, c8, c9, c10 = curve[6], curve[7], curve[8], curve[9], curve[10]
-    summed, count, energy, least = splat(0j), 0, 0.0, math.inf
+    summed, count, energy, least, most = splat(0j), 0, 0.0, math.inf, 0.0
     for begin in range(0, size, _STRETCH):
         powers = splat(0.0)
         for n in range(begin, begin + _STRETCH, LANES):
@@ -91,8 +93,9 @@ def shape(
             store(out, n, value)
             summed += value
             powers += power(value)
-        energy, least = energy + total(powers), min(least, total(powers))
-    return total(summed) / size, energy / size, least / _STRETCH
+        stretch = total(powers)
+        energy, least, most = energy + stretch, min(least, stretch), max(most, stretch)
+    return total(summed) / size, energy / size, least / _STRETCH, most / _STRETCH
 
 
 @step

@@ -38,7 +38,8 @@ CLIP, CLIPS = 512, 16
 TRAINING = CLIP * CLIPS
 _CELL = 64  # a level that lasts this long is no impulse
 _BURST = 3.0  # a clip this many doublings above the quiet ones holds a signal
-_INTERFERER = 100.0
+_INTERFERER = 100.0  # a peak this far over the floor is no burst of the wanted signal
+_OVERWHELMING = 1000.0  # and one this far needs no trial
 _FLOOR_SHARE = 0.15  # of the template's energy lies where the noise is below the floor
 _RIPPLE = 8.0  # white noise peaks under 1 + this / √clips times its floor
 _WORTHWHILE = 10 ** (1 / 10)
@@ -102,10 +103,11 @@ def keep_clip(x: Array, part: int, slot: int, w: Whitener) -> None:
     """Store one clip of a block at unit power, so that one with a large impulse is not all."""
     begin, clips, level = part * CLIP, w.clips, -math.inf
     mean = max(moments(x, begin, begin + CLIP)[0] / CLIP, 1e-33)
+    gain = 1 / math.sqrt(mean)
     for cell in range(0, CLIP, _CELL):
         logs = splat(0.0)
         for k in range(cell, cell + _CELL, LANES):
-            value = load(x, begin + k) * mean**-0.5
+            value = load(x, begin + k) * gain
             store(clips, slot * CLIP + k, value)
             logs += rough_log2(power(value) + 1e-4)
         level = max(level, total(logs) / _CELL)
@@ -183,14 +185,18 @@ def _low_level(spectrum: Array, band: Array) -> float:
 
 
 @step
-def _find_excess(spectrum: Array, band: Array, excess: Array) -> None:
-    """The spectrum over what white noise, or signals shaped like the template, would explain."""
+def _find_excess(spectrum: Array, band: Array, excess: Array) -> float:
+    """The spectrum over what white noise, or signals shaped like the template, would explain.
+
+    Returns its height.
+    """
     faint = 1e-3 * _largest(band)
     for k in range(0, BINS, LANES):
         store(excess, k, load(spectrum, k) / (load(band, k) + faint))
     floor, signal = _low_level(spectrum, band), _low_level(excess, band)
     for k in range(0, BINS, LANES):
         store(excess, k, maximum(load(spectrum, k) / maximum(load(band, k) * signal, floor), 0.5))
+    return _largest(excess)
 
 
 @step
@@ -249,12 +255,10 @@ def fit(is_complex: bool, curve: Array, table: Array, w: Whitener) -> bool:
         _measure_spectrum(clips, count, table, w)
         flat = 1 + _RIPPLE / math.sqrt(count)
         coloured = _largest(w.spectrum) > flat * _low_level(w.spectrum, w.everywhere)
-        if coloured:
-            _find_excess(w.spectrum, w.band, first[0])
-            coloured = _largest(first[0]) > flat
-        if not bursts or (coloured and _largest(first[0]) > _INTERFERER):
+        height = _find_excess(w.spectrum, w.band, first[0]) if coloured else 1.0
+        if not bursts or height > _INTERFERER:
             break
-    if not coloured:
+    if not height > flat:
         return False
     for k in range(0, BINS, LANES):
         store(first[1], k, 0.0)
@@ -264,6 +268,8 @@ def fit(is_complex: bool, curve: Array, table: Array, w: Whitener) -> bool:
         for k in range(TAPS):
             first[1, k] = 0.0
     _levinson(first, w.taps)
+    if height > _OVERWHELMING:
+        return True
 
     plain = _squared_slope(clips, size, is_complex, curve, w)
     _measure_spectrum(shaped, count, table, w)

@@ -177,3 +177,13 @@ def test_a_bad_option_gets_one_line(run, rng, is_complex, flags, words):
 def test_a_bad_template_gets_one_line(run, rng, template):
     code, events, lines = run(noise(rng, 5000), sync=template)
     assert (code != 0, events, len(lines)) == (True, [], 1)
+
+
+def test_models_of_the_same_name_are_told_apart():
+    rng = np.random.default_rng(9)
+    templates = [signals.qpsk(rng, 128) for _ in range(3)]
+    stream = signals.noise(rng, 9000)
+    for template in templates:
+        signals.add(stream, 4000, template)
+    found = streamdet.detect(stream, [streamdet.design(template) for template in templates])
+    assert [hit.template for hit in found] == ["template", "template-2", "template-3"]

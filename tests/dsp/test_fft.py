@@ -5,6 +5,7 @@ import pytest
 from numba import njit
 
 from streamdet.dsp import fft
+from streamdet.dsp.planes import rescale
 from streamdet.dsp.vector import to_planes, zeros
 
 SIZES = [1 << bits for bits in range(6, 21)]
@@ -12,7 +13,8 @@ SIZES = [1 << bits for bits in range(6, 21)]
 
 @njit
 def _transform_and_correlate(x, response, spectrum, out, size, table):
-    fft.forward(x, spectrum, size, table)
+    rescale(x, spectrum, size, 1.0, 0j)
+    fft.forward(spectrum, size, table)
     fft.correlate(spectrum, response, out, size, table)
 
 

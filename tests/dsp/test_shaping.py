@@ -40,7 +40,7 @@ def test_shape_applies_the_fitted_curve_and_counts_outliers(level):
     x = samples(1e-3, 1e5)
     out, counts = zeros(2, SIZE), np.zeros(SIZE // LANES + 1, np.int32)
     curve = shaping.fit_curve(radial)
-    mean = shape(to_planes(level * x), SIZE, level**2, curve, 9.0, out, counts)
+    mean, *_ = shape(to_planes(level * x), SIZE, level**2, curve, 9.0, out, counts, curve)
     np.testing.assert_allclose(values(out), x / abs(x) * radial(abs(x)), atol=0.02)
     assert mean == pytest.approx(values(out).mean(), abs=1e-5)
     np.testing.assert_array_equal(counts[1:], np.cumsum(abs(x) > 3)[LANES - 1 :: LANES])

@@ -81,17 +81,17 @@ def test_rough_functions_keep_their_stated_accuracy():
 
 
 @njit
-def _exchange_fours(x, at):
-    a, b = v.exchange(v.load(x, at), v.load(x, at + LANES), 4)
+def _deal(x, at):
+    a, b = v.deal_quarters(v.load(x, at), v.load(x, at + LANES))
     v.store(x, at, a)
     v.store(x, at + LANES, b)
 
 
-def test_exchange_at_an_unaligned_index_touches_only_its_lanes():
+def test_a_shuffle_at_an_unaligned_index_touches_only_its_lanes():
     x = np.arange(40, dtype=np.float32)
     expected = x.copy()
-    expected[3:35] = x[3:35].reshape(2, 2, 2, 4).swapaxes(0, 2).ravel()
-    _exchange_fours(x, 3)
+    expected[3:35] = x[3:35].reshape(4, 2, 4).swapaxes(0, 1).ravel()
+    _deal(x, 3)
     np.testing.assert_array_equal(x, expected)
 
 
