@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 
 from streamdet.detector import threshold
-from streamdet.detector.events import describe
+from streamdet.detector.events import Describer
 from streamdet.detector.options import Options
 from streamdet.detector.peaks import Peaks
 from streamdet.detector.scanner import Scanner
 from streamdet.detector.setup import Setup, grid_for, make_setup
+from streamdet.detector.state import GAINS
 from streamdet.detector.waveforms import adapt, hypotheses, length_in_stream, named_apart
 from streamdet.dsp.channel import Channel, check_offset
 from streamdet.dsp.framing import Framer, Span, layout_of
@@ -50,6 +51,9 @@ class Detector:
             w.name: w.radius * self._decimation if asked is None else int(asked)
             for w in self._waveforms
         }
+        rate_hz, tuned = self.options.rate_hz, self._channel and not self.options.envelope
+        shifted = self.options.offset_hz / rate_hz if rate_hz and tuned else 0.0
+        self._describer = Describer(self._waveforms, rate_hz, self._decimation, shifted)
         self._grid = grid_for(self._waveforms)
         self._slack = math.ceil(max(waveform.slack for waveform in self._waveforms)) + 1
         self._end: float
@@ -128,6 +132,7 @@ class Detector:
         self._layout = (is_complex, channels)
         self.reset(self._start)
         self._scanner.run(self._framer.idle())
+        self._describer.describe(np.zeros((0, GAINS + 2)), 0)
         threshold.warn_if_short(self._scanner.rows, [w.name for w in self._waveforms], plan)
 
     def record_statistic(self, trace: Array) -> Setup:
@@ -186,10 +191,9 @@ class Detector:
         return (samples + self._slack) * self._decimation + filtering + max(self._holdoffs.values())
 
     def _scan(self, spans: Iterable[Span]) -> list[Detection]:
-        context = (self._waveforms, self.options, self._channel, self._start)
-        hits = [batch for span in spans for batch in self._scanner.run(span)]
-        if hits:
-            self._peaks.add(describe(np.concatenate(hits), *context))
+        for span in spans:
+            for hits in self._scanner.run(span):
+                self._peaks.add(self._describer.describe(hits, self._start))
         scanned = self._framer.next_block * self._grid.hop
         return self._peaks.release((scanned - self._slack) * self._decimation)
 

@@ -1,70 +1,81 @@
-"""Turns the kernel's hits into detections, in the source's indices and the user's units."""
+"""Turns the scan's hits into detections, in the source's indices and the user's units."""
 
 import math
 from collections.abc import Sequence
-from itertools import repeat
-from typing import Any
 
 import numpy as np
 
-from streamdet.detector.options import Options
-from streamdet.detector.state import FRACTION, GAINS, MATCH, NUMBER, OMEGA, SAMPLE, SCORE, SNR
+from streamdet.detector.state import FRACTION, GAINS, NUMBER, OMEGA, SAMPLE, SCORE, SNR
 from streamdet.detector.waveforms import Waveform
-from streamdet.dsp.channel import Channel
+from streamdet.dsp.jit import kernel
 from streamdet.stream import Array, Detection
 
 
-def describe(
-    hits: Array,
-    waveforms: Sequence[Waveform],
-    options: Options,
-    channel: Channel | None,
-    first_sample: int,
-) -> list[Detection]:
-    """A detection for each row of hits. None is placed before ``first_sample``."""
-    numbers, decimation = hits[:, NUMBER].astype(int), channel.decimation if channel else 1
-    shift = np.rint(hits[:, FRACTION] * decimation)
-    sample = np.maximum(hits[:, SAMPLE] * decimation + shift, first_sample)
-    fraction, omega = hits[:, FRACTION] * decimation - shift, hits[:, OMEGA] / decimation
-    scales = np.array([waveform.scale for waveform in waveforms])
-    gains = hits[:, GAINS:].view(complex) / scales[numbers, None]
-    if channel and not options.envelope:
-        gains *= np.exp(1j * (omega * shift + channel.phase_at(sample)))[:, None]
-        omega += channel.phase_at(1)
-    rate_hz, unknown = options.rate_hz, repeat(None)
-    columns: list[Any] = [
-        sample.astype(int).tolist(),
-        [waveforms[number] for number in numbers.tolist()],
-        hits[:, SCORE].tolist(),
-        hits[:, MATCH].tolist(),
-        (10 * np.log10(hits[:, SNR] + 1e-10)).tolist(),
-        np.angle(gains[:, 0]).tolist(),
-        ((omega / math.tau - np.rint(omega / math.tau)) * rate_hz).tolist() if rate_hz else unknown,
-        fraction.tolist(),
-        (np.hypot.reduce(np.abs(gains), axis=1) / math.sqrt(gains.shape[1])).tolist(),
-        ((sample + fraction) / rate_hz).tolist() if rate_hz else unknown,
-        map(_pairs, gains.tolist()) if gains.shape[1] > 1 else unknown,
-    ]
-    return [
-        Detection(
-            sample=index,
-            template=waveform.name,
-            score=score,
-            match=match,
-            snr_db=snr_db,
-            phase_rad=phase,
-            offset_hz=offset,
-            fraction=part,
-            amplitude=size,
-            length=waveform.source_length,
-            time_s=time_s,
-            gains=each,
-        )
-        for index, waveform, score, match, snr_db, phase, offset, part, size, time_s, each in zip(
-            *columns, strict=False
-        )
-    ]
+@kernel
+def _convert(hits: Array, scales: Array, decimation: int, shifted: float, first: int) -> Array:
+    """Rewrite hits in the source's terms, and return them with phase and amplitude appended.
+
+    The channel filter has taken ``shifted`` cycles per sample off the frequency.
+    """
+    out = np.empty((len(hits), GAINS + 2))
+    for i in range(len(hits)):
+        hit, row = hits[i], out[i]
+        for column in range(GAINS):
+            row[column] = hit[column]
+        whole = math.floor(hit[FRACTION] * decimation + 0.5)
+        row[SAMPLE] = max(hit[SAMPLE] * decimation + whole, first)
+        row[FRACTION] = hit[FRACTION] * decimation - whole
+        row[SCORE] = math.floor(hit[SCORE] * 1e4 + 0.5) / 1e4  # builds differ in the last digits
+        row[SNR] = 10 * math.log10(hit[SNR] + 1e-10)
+        cycles = hit[OMEGA] / (math.tau * decimation)
+        row[OMEGA] = (cycles + shifted + 0.5) % 1 - 0.5
+        angle = math.tau * (cycles * whole + shifted * row[SAMPLE] % 1)
+        factor = complex(math.cos(angle), math.sin(angle)) * (1 / scales[int(hit[NUMBER])])
+        size = 0.0
+        for column in range(GAINS, len(hit), 2):
+            gain = complex(hit[column], hit[column + 1]) * factor
+            hit[column], hit[column + 1], size = gain.real, gain.imag, math.hypot(size, abs(gain))
+        row[GAINS] = math.atan2(hit[GAINS + 1], hit[GAINS])
+        row[GAINS + 1] = size / math.sqrt((len(hit) - GAINS) / 2)
+    return out
 
 
-def _pairs(gains: list[complex]) -> tuple[tuple[float, float], ...]:
-    return tuple((gain.real, gain.imag) for gain in gains)
+class Describer:
+    """Knows what was done to the stream and the templates, and undoes it."""
+
+    def __init__(
+        self, waveforms: Sequence[Waveform], rate_hz: float | None, decimation: int, shifted: float
+    ) -> None:
+        self._waveforms, self._rate_hz = waveforms, rate_hz
+        self._changes = (np.array([waveform.scale for waveform in waveforms]), decimation, shifted)
+
+    def describe(self, hits: Array, first_sample: int) -> list[Detection]:
+        """A detection for each row of hits. None is placed before ``first_sample``."""
+        rows, rate_hz, found = (
+            _convert(hits, *self._changes, first_sample).tolist(),
+            self._rate_hz,
+            [],
+        )
+        is_array = hits.shape[1] > GAINS + 2
+        for i, (sample, number, score, match, snr_db, cycles, fraction, phase, size) in enumerate(
+            rows
+        ):
+            waveform = self._waveforms[int(number)]
+            gains = hits[i, GAINS:].reshape(-1, 2).tolist() if is_array else None
+            found.append(
+                Detection(
+                    sample=int(sample),
+                    template=waveform.name,
+                    score=score,
+                    match=match,
+                    snr_db=snr_db,
+                    phase_rad=phase,
+                    offset_hz=cycles * rate_hz if rate_hz else None,
+                    fraction=fraction,
+                    amplitude=size,
+                    length=waveform.source_length,
+                    time_s=(sample + fraction) / rate_hz if rate_hz else None,
+                    gains=tuple(map(tuple, gains)) if gains else None,
+                )
+            )
+        return found

@@ -3,6 +3,7 @@
 import math
 from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from streamdet.detector.scan import scan
 from streamdet.detector.setup import Setup
 from streamdet.detector.state import GAINS, make_work
 from streamdet.dsp.framing import Span
+from streamdet.dsp.jit import specialise
 from streamdet.dsp.spatial import make_rotation
 from streamdet.dsp.vector import zeros
 from streamdet.dsp.whitening import make_whitener
@@ -38,6 +40,7 @@ class _Worker:
         self._hits = np.zeros((work.cells.size // 3 + 256, GAINS + 2 * live))
         stages = (make_whitener(setup.band), make_rotation(live, plan.size))
         self._arguments = (plan, self.bank, work, setup.shared, *stages, self._hits)
+        self._scan: Any = None
         self.forget()
 
     def forget(self) -> None:
@@ -45,8 +48,12 @@ class _Worker:
 
     def run(self, span: Span, first_reported: int, trace: Array) -> list[Array]:
         hits = []
+        if self._scan is None:
+            # The types never change, and working them out costs more than scanning a block.
+            arguments = (span, first_reported, *self._arguments, trace)
+            self._scan = specialise(scan, arguments)
         while True:
-            block, count = scan(span, first_reported, *self._arguments, trace)
+            block, count = self._scan(span, first_reported, *self._arguments, trace)
             if count:
                 hits.append(self._hits[:count].copy())
             if block == span.end_block:

@@ -80,7 +80,9 @@ def screen_levels(pfa_per_trial: float, is_complex: bool, channels: int) -> Arra
     """For each count of live channels, the summed |correlation|² / variance worth verifying."""
     shape = 1.0 if is_complex else 0.5
     live = np.arange(channels + 1)
-    needed = [evidence_for(math.log(pfa_per_trial), shape * max(n, 1)) / shape for n in live]
+    needed = [
+        evidence_for(math.log(pfa_per_trial), shape * max(n, 1)) / shape for n in live.tolist()
+    ]
     return live + _SCREEN * np.maximum(needed - live, 0.1)
 
 
@@ -90,8 +92,8 @@ def warn_if_short(rows: Array, names: Sequence[str], plan: Plan) -> None:
     per_freedom = shape * (_GOOD_MATCH**2 - math.log(1 - _GOOD_MATCH**2)) / 2
     for number, name in enumerate(names):
         row: Any = rows[rows["template"] == number][0]
-        reached = per_freedom * max(float(row["freedom"] - row["fitted"]), 1.0)
-        needed = plan.threshold * math.log(10) + row["log_trials"]
+        reached: float = per_freedom * max(row["freedom"] - row["fitted"], 1)
+        needed: float = plan.threshold * math.log(10) + row["log_trials"]
         if reached < needed:
             log.warning(
                 "the template %r is too short for this false-alarm rate: with about %.0f "

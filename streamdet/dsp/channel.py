@@ -37,10 +37,6 @@ class Channel(Fir):
         spacing = decimation // 2 if decimation >= 4 else 0
         super().__init__(shifted, lead, decimation, blank_spacing=spacing)
 
-    def phase_at(self, index: Array | float) -> Array | float:
-        """The phase that the shift takes off the source's sample at this index."""
-        return 2 * np.pi * (self._cycles * index % 1)
-
     def narrow(self, waveform: Array) -> Array:
         """What becomes of a short waveform in the band, given at baseband and the source's rate."""
         size = len(waveform) + len(self._taps)
@@ -52,7 +48,8 @@ class Channel(Fir):
         first = self._next
         out = super()._run(spans)
         if self._cycles and len(out):
-            phase = np.float32(self.phase_at((first + np.arange(len(out))) * self.decimation))
+            cycles = self._cycles * ((first + np.arange(len(out))) * self.decimation) % 1
+            phase = (2 * np.pi * cycles).astype(np.float32)
             np.multiply(out.T, np.cos(phase) - 1j * np.sin(phase), out=out.T)
         return out
 

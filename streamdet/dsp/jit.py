@@ -2,20 +2,17 @@
 
 import hashlib
 import logging
-import pickle
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
 
 import numba
 import numpy as np
-from numba.core import event, serialize
-from numba.core.caching import FunctionCache
+from numba.core import event
+from numba.core.caching import FunctionCache, IndexDataCacheFile
 from numba.core.runtime import rtsys
-
-from streamdet.output import atomic_write
-from streamdet.stream import InputError
 
 log = logging.getLogger("streamdet")
 
@@ -40,10 +37,10 @@ def _fingerprint(folder: Path) -> bytes:
 
 
 class _Cache(FunctionCache):
-    """Machine code in numba's cache folder, one self-contained file for each build of a kernel.
+    """numba's cache, with an index of its own for each build of a kernel.
 
-    numba's own cache misses a change in a callee's file, fails the run if it cannot write, and
-    shares one index between builds, which processes that compile at the same time can mix up.
+    As it comes it misses a change in a callee's file, fails the run if it cannot read or write,
+    and shares one index between builds, which processes that compile at the same time can mix up.
     """
 
     def __init__(self, function: Callable[..., Any]) -> None:
@@ -51,36 +48,28 @@ class _Cache(FunctionCache):
         self._stamp = _fingerprint(Path(function.__code__.co_filename).parent)
 
     def load_overload(self, signature: Any, context: Any) -> Any:
-        try:
-            content = self._path(signature, context.codegen()).read_bytes()
-        except OSError:
-            return None
-        seal, code = content[: len(self._stamp)], content[len(self._stamp) :]
-        if seal != self._seal(code):
-            return None
         # Finished code needs only the runtime. Readying the whole compiler would import scipy.
         rtsys.initialize(context)
-        return self._impl.rebuild(context, pickle.loads(code))
+        self._select(signature, context.codegen())
+        try:
+            return self._load_overload(signature, context)
+        except Exception:  # whatever a damaged file raises, compiling again mends it
+            with suppress(OSError):
+                self.flush()
+            return None
 
     def save_overload(self, signature: Any, result: Any) -> None:
-        if not self._impl.check_cachable(result):
-            return
-        code = serialize.dumps(self._impl.reduce(result))
+        self._select(signature, result.codegen)
         try:
-            with atomic_write(self._path(signature, result.codegen), overwrite=True) as file:
-                file.write(self._seal(code) + code)
-        except (OSError, InputError) as error:
+            self._save_overload(signature, result)
+        except OSError as error:
             log.warning("the compiled code was not kept: %s", error)
 
-    def _path(self, signature: Any, codegen: Any) -> Path:
+    def _select(self, signature: Any, codegen: Any) -> None:
         # Environments that share a checkout each keep their own builds.
         build = repr((self._index_key(signature, codegen), numba.__version__, np.__version__))
-        digest = hashlib.sha256(build.encode()).hexdigest()[:16]
-        return Path(self.cache_path, f"{self._impl.filename_base}.{digest}.nbc")
-
-    def _seal(self, code: bytes) -> bytes:
-        """Differs if the sources have changed or the file is damaged."""
-        return hashlib.sha256(self._stamp + code).digest()
+        name = f"{self._impl.filename_base}.{hashlib.sha256(build.encode()).hexdigest()[:16]}"
+        self._cache_file = IndexDataCacheFile(self.cache_path, name, self._stamp)
 
 
 @cache
@@ -121,6 +110,11 @@ def kernel(function: Function, **options: Any) -> Function:
 def lean_kernel(function: Function) -> Function:
     """A kernel that allocates nothing, and so need not count references to its many arrays."""
     return kernel(function, _nrt=False)
+
+
+def specialise(compiled: Any, arguments: tuple[Any, ...]) -> Callable[..., Any]:
+    """A kernel's machine code for arguments of these types, to call without checking them."""
+    return compiled.compile(tuple(map(numba.typeof, arguments)))
 
 
 def step(function: Function, forceinline: bool = False) -> Function:

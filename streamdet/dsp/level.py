@@ -13,13 +13,12 @@ from streamdet.dsp.vector import (
     LANES,
     count_less,
     if_less,
-    imag,
     largest,
     load,
+    lower_median,
     maximum,
     minimum,
     power,
-    real,
     splat,
     store,
 )
@@ -42,19 +41,24 @@ def _middle(a: Any, b: Any, c: Any) -> Any:
     return maximum(minimum(a, b), minimum(maximum(a, b), c))
 
 
-@step
-def _remedian(values: Array) -> float:
-    """A value near the median of the first ``SCRATCH``, which are overwritten."""
-    count = SCRATCH
-    while count > LANES:
-        count //= 3
-        for n in range(0, count, LANES):
-            third = load(values, n + 2 * count)
-            store(values, n, _middle(load(values, n), load(values, n + count), third))
-    lanes, below = load(values, 0), splat(0.0)
-    for lane in range(LANES):
-        below += if_less(values[lane], lanes, 1.0, 0.0)
-    return largest(if_less(below, LANES // 2, lanes, -_NONE))
+@inline
+def _middle_of_nine(values: Array, at: int, spacing: int) -> Any:
+    a = _middle(load(values, at), load(values, at + spacing), load(values, at + 2 * spacing))
+    at += 3 * spacing
+    b = _middle(load(values, at), load(values, at + spacing), load(values, at + 2 * spacing))
+    at += 3 * spacing
+    c = _middle(load(values, at), load(values, at + spacing), load(values, at + 2 * spacing))
+    return _middle(a, b, c)
+
+
+@inline
+def _remedian(values: Array, spacing: int) -> float:
+    """A value near the median of ``_VECTORS`` vectors, this far apart."""
+    early, late = (
+        _middle_of_nine(values, 0, spacing),
+        _middle_of_nine(values, 18 * spacing, spacing),
+    )
+    return lower_median(_middle(early, _middle_of_nine(values, 9 * spacing, spacing), late))
 
 
 @step
@@ -74,7 +78,7 @@ def noise_power(x: Array, size: int, centre: complex, is_complex: bool, scratch:
             smallest = if_less(0.0, q, minimum(smallest, q), smallest)
         store(scratch, i * LANES, smallest)
         least = minimum(least, smallest)
-    quantile = _remedian(scratch)
+    quantile = _remedian(scratch, LANES)
     if quantile > _NONE / 2:
         quantile = -largest(0.0 - least)
     if quantile > _NONE / 2:
@@ -86,17 +90,13 @@ def noise_power(x: Array, size: int, centre: complex, is_complex: bool, scratch:
 def remove_dc(x: Array, size: int, is_complex: bool, scratch: Array) -> float:
     """Subtract the block's median if it stands out of the noise. Returns the noise power."""
     spacing = size // SCRATCH * LANES
-    for i in range(_VECTORS):
-        store(scratch, i * LANES, real(load(x, i * spacing)))
-    re = _remedian(scratch)
-    quadrature = splat(0.0)
-    for i in range(_VECTORS):
-        value = imag(load(x, i * spacing))
-        store(scratch, i * LANES, value)
-        quadrature += value * value
-    # Real samples often travel in a complex stream, and keep their own quantile.
-    is_complex &= count_less(0.0, quadrature) > 0
-    im = _remedian(scratch)
+    re, im = _remedian(x[0], spacing), _remedian(x[1], spacing)
+    if is_complex and im == 0:
+        # Real samples often travel in a complex stream, and keep their own quantile.
+        is_complex = False
+        for n in range(0, size, LANES):
+            value = load(x[1], n)
+            is_complex |= count_less(0.0, value * value) > 0
     noise = noise_power(x, size, complex(re, im), is_complex, scratch)
     if re * re + im * im > _CLEAR_DC * noise:
         rescale(x, x, size, 1.0, -complex(re, im))

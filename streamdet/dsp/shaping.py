@@ -2,21 +2,22 @@
 
 import math
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 from numpy import uint64
 
-from streamdet.dsp.jit import inline, step
+from streamdet.dsp.jit import step
 from streamdet.dsp.vector import (
     LANES,
+    add_power,
     count_less,
+    guess_inverse_root,
     last_lane,
     load,
     minimum,
     power,
     prefetch,
-    rough_inverse_root,
+    root,
     running_sum,
     splat,
     store,
@@ -24,34 +25,26 @@ from streamdet.dsp.vector import (
 )
 from streamdet.stream import Array
 
-DEGREE = 10
+_DEGREE = 6
 _STRETCH = 128
-_KNEE = 8.0
+_KNEE = 12.0  # the power, over the noise's, near which g falls
+_FAR = 1e4
 
 
 def fit_curve(radial: Callable[[Array], Array]) -> Array:
-    """Coefficients for ``shape``, highest first, from |g| as a function of radius.
+    """Coefficients for ``shape``, from |g| as a function of radius, scaled to a slope of 1.
 
-    With t = (1 + r²/8)^−½ the fit is g(r) = r · t · p(t − ½). Every radius maps into (0, 1] and
-    r · t levels off, so a polynomial covers the whole axis and g's tail is flat.
+    With q = r²/12 and t = 1/(1 + q²), the fit is g(r) = r · (c₀t⁶ + … + c₅t + c₆/√(1 + q)). Every
+    radius maps into (0, 1], so a polynomial covers the whole axis; the last term is g's flat tail.
     """
-    t = (1 - np.cos(np.linspace(0.02, np.pi - 0.02, 200))) / 2
-    radius = np.sqrt(_KNEE * (t**-2 - 1))
-    basis = np.vander(t - 0.5, DEGREE + 1) * (radius * t)[:, None]
-    wanted = radial(radius)
-    slope = np.max(wanted / radius)
-    curve = np.linalg.lstsq(basis, wanted / slope, rcond=None)[0].astype(np.float32)
+    radius = np.concatenate([np.arange(0.05, 8, 0.05), np.geomspace(8, 100, 40)])
+    q, tail = radius**2 / _KNEE, radial(np.array([_FAR]))[0] / math.sqrt(_KNEE)
+    basis = np.vander(1 / (1 + q**2), _DEGREE + 1)[:, :-1] * radius[:, None]
+    wanted = radial(radius) - tail * radius / np.sqrt(1 + q)
+    curve = np.append(np.linalg.lstsq(basis, wanted, rcond=None)[0], tail)
+    curve = (curve / np.max(radial(radius) / radius)).astype(np.float32)
     curve.flags.writeable = False
     return curve
-
-
-@inline
-def _accumulate(energy: Array, n: int, value: Any, before: Any) -> Any:
-    """Record the energy before each sample of this vector, and return the energy after it."""
-    q = power(value)
-    sums = running_sum(q)
-    store(energy, n, before + (sums - q))
-    return before + last_lane(sums)
 
 
 @step
@@ -70,9 +63,9 @@ def shape(
     ``counts[i]`` gets the outliers before vector i. This loop leaves the memory bus idle, so it
     also fetches ``upcoming``, the floats that will be read next.
     """
-    gain, knee, limit = 1 / math.sqrt(noise), 1 / (noise * _KNEE), noise * outlier
-    c0, c1, c2, c3, c4, c5 = curve[0], curve[1], curve[2], curve[3], curve[4], curve[5]
-    c6, c7, c8, c9, c10 = curve[6], curve[7], curve[8], curve[9], curve[10]
+    gain, to_knee, limit = 1 / math.sqrt(noise), 1 / (noise * _KNEE), outlier / _KNEE
+    c0, c1, c2, c3 = curve[0] * gain, curve[1] * gain, curve[2] * gain, curve[3] * gain
+    c4, c5, c6 = curve[4] * gain, curve[5] * gain, curve[6] * gain
     summed, count, energy, least, most = splat(0j), 0, 0.0, math.inf, 0.0
     for begin in range(0, size, _STRETCH):
         powers = splat(0.0)
@@ -80,19 +73,17 @@ def shape(
             prefetch(upcoming, 2 * n)
             prefetch(upcoming, 2 * n + LANES)
             value = load(x, n)
-            q = power(value)
+            q = power(value) * to_knee
             count += count_less(limit, q)
             counts[uint64((n >> 4) + 1)] = count
-            t = rough_inverse_root(q * knee + 1.0)
-            u = t - 0.5
-            # Two chains in u² are half as long as one in u.
-            v = u * u
-            even = ((((v * c0 + c2) * v + c4) * v + c6) * v + c8) * v + c10
-            odd = (((v * c1 + c3) * v + c5) * v + c7) * v + c9
-            value = value * ((odd * u + even) * (t * gain))
+            t = 1.0 / (q * q + 1.0)
+            # Three short chains run side by side, where Horner's rule is one long one.
+            t2, rest = t * t, guess_inverse_root(q + 1.0) * c6 + t * c5
+            high = (t * c0 + c1) * t2 + (t * c2 + c3)
+            value = value * ((high * t + c4) * t2 + rest)
             store(out, n, value)
             summed += value
-            powers += power(value)
+            powers = add_power(value, powers)
         stretch = total(powers)
         energy, least, most = energy + stretch, min(least, stretch), max(most, stretch)
     return total(summed) / size, energy / size, least / _STRETCH, most / _STRETCH
@@ -113,7 +104,7 @@ def limit(x: Array, size: int, gain: float, ceilings: Array, out: Array) -> None
     """Cut magnitudes to a ceiling for each vector, keeping their phase, and apply a gain."""
     for n in range(0, size, LANES):
         value = load(x, n)
-        factor = minimum(rough_inverse_root(power(value)) * ceilings[n >> 4], 1.0)
+        factor = minimum(ceilings[n >> 4] / root(power(value)), 1.0)
         store(out, n, value * (factor * gain))
 
 
@@ -122,5 +113,8 @@ def cumulative_energy(x: Array, size: int, energy: Array) -> None:
     """``energy[n]`` gets the sum of |x|² before sample n, for n up to ``size``."""
     before = splat(0.0)
     for n in range(0, size, LANES):
-        before = _accumulate(energy, n, load(x, n), before)
+        q = power(load(x, n))
+        sums = running_sum(q)
+        store(energy, n, before + (sums - q))
+        before += last_lane(sums)
     store(energy, size, before)

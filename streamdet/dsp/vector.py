@@ -187,6 +187,18 @@ def power(_typing: Any, z: Any) -> Any:
 
 
 @intrinsic
+def add_power(_typing: Any, z: Any, start: Any) -> Any:
+    """``start + power(z)``, in two instructions."""
+
+    def emit(builder: Any, parts: list[Any], summed: list[Any]) -> list[Any]:
+        for part in parts:
+            summed = [builder.fadd(summed[0], builder.fmul(part, part, flags=_FUSE), flags=_FUSE)]
+        return summed
+
+    return _REAL(z, start), _lowering(emit)
+
+
+@intrinsic
 def root(_typing: Any, x: Any) -> Any:
     """The square root."""
 
@@ -210,15 +222,12 @@ def rough_log2(_typing: Any, x: Any) -> Any:
 
 
 @intrinsic
-def rough_inverse_root(_typing: Any, x: Any) -> Any:
-    """``x ** -0.5`` within 0.2%: a guess from the bits, then one step of Newton's method."""
+def guess_inverse_root(_typing: Any, x: Any) -> Any:
+    """``x ** -0.5`` within 3.5%, read off the bits of a positive float."""
 
     def emit(builder: Any, parts: list[Any]) -> list[Any]:
         halved = builder.lshr(builder.bitcast(parts[0], _INTS), _INTS(1))
-        guess = builder.bitcast(builder.sub(_INTS(0x5F375A86), halved), _FLOATS)
-        square = builder.fmul(builder.fmul(parts[0], guess), guess, flags=_FUSE)
-        factor = builder.fsub(_FLOATS(3.0), square, flags=_FUSE)
-        return [builder.fmul(builder.fmul(guess, _FLOATS(0.5)), factor)]
+        return [builder.bitcast(builder.sub(_INTS(0x5F37642F), halved), _FLOATS)]
 
     return _REAL(x), _lowering(emit)
 
@@ -282,6 +291,24 @@ def largest(_typing: Any, x: Any) -> Any:
 
     def emit(builder: Any, parts: list[Any]) -> list[Any]:
         return [_fold(builder, parts[0], lambda a, b: _choose(builder, [b], [a], [a], [b])[0])]
+
+    return types.float64(x), _lowering(emit)
+
+
+@intrinsic
+def lower_median(_typing: Any, x: Any) -> Any:
+    """The eighth smallest lane, by a bitonic sorting network."""
+
+    def emit(builder: Any, parts: list[Any]) -> list[Any]:
+        value = parts[0]
+        for run in (2, 4, 8, 16):
+            for distance in (d for d in (8, 4, 2, 1) if d < run):
+                other = _shuffle(builder, value, value, [i ^ distance for i in range(LANES)])
+                (low,) = _choose(builder, [value], [other], [value], [other])
+                (high,) = _choose(builder, [other], [value], [value], [other])
+                order = [i + LANES * (bool(i & distance) != bool(i & run)) for i in range(LANES)]
+                value = _shuffle(builder, low, high, order)
+        return [builder.fpext(builder.extract_element(value, _I32(7)), ir.DoubleType())]
 
     return types.float64(x), _lowering(emit)
 
