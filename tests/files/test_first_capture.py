@@ -97,7 +97,8 @@ def test_kiwisdr_files_give_the_events_of_their_plain_copies(case, capsys):
 
 
 FSK = ("fsk-sync-ci8", "--rate 1M --max-offset 10k", 2)
-SATELLITE = ("satellite-sync-real", "", 3)
+# FM audio has one sign. Its weakest frame is too faint for a threshold that must cover both.
+SATELLITE = ("satellite-sync-real", "--polarity positive", 3)
 
 
 @pytest.mark.parametrize(
