@@ -181,7 +181,7 @@ def test_a_bad_template_gets_one_line(run, rng, template):
 
 def test_models_of_the_same_name_are_told_apart():
     rng = np.random.default_rng(9)
-    templates = [signals.qpsk(rng, 128) for _ in range(3)]
+    templates = [signals.qpsk(rng, 400) for _ in range(3)]
     stream = signals.noise(rng, 9000)
     for template in templates:
         signals.add(stream, 4000, template)

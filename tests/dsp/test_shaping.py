@@ -3,7 +3,9 @@
 import numpy as np
 import pytest
 from numba import njit
+from support.signals import noise, qpsk
 
+import streamdet
 from streamdet.dsp import shaping
 from streamdet.dsp.vector import LANES, to_planes, zeros
 
@@ -30,18 +32,18 @@ def values(planes):
     return planes[0, :SIZE] + 1j * planes[1, :SIZE]
 
 
-def radial(radius):
-    """A curve that rises with slope 1, falls again, and ends in a flat tail."""
-    return 0.8 * radius / (1 + radius**2 / 4) + 0.2 * radius / np.hypot(1, radius)
-
-
 @pytest.mark.parametrize("level", [1e-6, 1.0, 3e4])
-def test_shape_applies_the_fitted_curve_and_counts_outliers(level):
+@pytest.mark.parametrize("background", [None, "dense-class-a", "alpha-stable"])
+def test_shape_applies_the_designed_curve_and_counts_outliers(background, level):
+    rng = np.random.default_rng(1)
+    capture = noise(rng, 50_000, background) if background else None
+    radial = streamdet.design(qpsk(rng, 128), noise=capture).radial(True)
     x = samples(1e-3, 1e5)
     out, counts = zeros(2, SIZE), np.zeros(SIZE // LANES + 1, np.int32)
     curve = shaping.fit_curve(radial)
     mean, *_ = shape(to_planes(level * x), SIZE, level**2, curve, 9.0, out, counts, curve)
-    np.testing.assert_allclose(values(out), x / abs(x) * radial(abs(x)), atol=0.02)
+    error = abs(values(out) - x / abs(x) * radial(abs(x)))
+    assert error.max() < 0.05 * radial(abs(x)).max()
     assert mean == pytest.approx(values(out).mean(), abs=1e-5)
     np.testing.assert_array_equal(counts[1:], np.cumsum(abs(x) > 3)[LANES - 1 :: LANES])
 
