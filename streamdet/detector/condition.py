@@ -4,7 +4,7 @@ import math
 
 from streamdet.detector.bank import retune
 from streamdet.detector.state import Bank, Plan, Shared, Work
-from streamdet.dsp import whitening
+from streamdet.dsp import clips, whitening
 from streamdet.dsp.framing import Span
 from streamdet.dsp.gather import LARGEST, deinterleave, gather, scrub
 from streamdet.dsp.jit import inline, step
@@ -103,13 +103,13 @@ def whiten(
     A new stream has no last epoch. Its first blocks stand in, and the fits come quicker.
     """
     memory, x, size = work.memory[0], work.clean[0], plan.size
-    seen, phase, per_block = memory.blocks, block % plan.epoch, size // whitening.CLIP
+    seen, phase, per_block = memory.blocks, block % plan.epoch, size // clips.CLIP
     memory.blocks += 1
-    for slot in range(min(seen * per_block, whitening.CLIPS), whitening.CLIPS):
-        whitening.keep_clip(x, slot % per_block, slot, whitener)
-    for slot in range(whitening.CLIPS):
-        if slot * plan.epoch // whitening.CLIPS == phase:
-            whitening.keep_clip(x, slot * 5 % per_block, slot, whitener)
+    for slot in range(min(seen * per_block, clips.CLIPS), clips.CLIPS):
+        clips.keep_clip(x, slot % per_block, slot, whitener.kept)
+    for slot in range(clips.CLIPS):
+        if slot * plan.epoch // clips.CLIPS == phase:
+            clips.keep_clip(x, slot * 5 % per_block, slot, whitener.kept)
     if phase == 0 or (seen < plan.epoch and seen & (seen + 1) == 0):
         was_whitening = memory.whitening
         memory.whitening = whitening.fit(plan.is_complex, shared.curve, shared.twiddles, whitener)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from streamdet.detector.scan import scan
-from streamdet.detector.setup import Setup
+from streamdet.detector.setup import MOST_BANK_BYTES, Setup
 from streamdet.detector.state import GAINS, make_work
 from streamdet.dsp.framing import Span
 from streamdet.dsp.jit import specialise
@@ -65,6 +65,8 @@ class Scanner:
     """Shares out long spans. Each thread first replays one epoch, so the hits never differ."""
 
     def __init__(self, setup: Setup, threads: int) -> None:
+        # Each thread has a whitened bank of its own.
+        threads = min(threads, max(2, MOST_BANK_BYTES // setup.bank_bytes))
         self.setup, self._threads = setup, threads
         self.trace = np.zeros(0, np.complex64)
         self._workers = [_Worker(setup)]

@@ -10,7 +10,7 @@ from streamdet.detector import threshold
 from streamdet.detector.options import Options
 from streamdet.detector.state import ROW, Bank, Plan, Shared
 from streamdet.detector.waveforms import Waveform, with_derivatives
-from streamdet.dsp import fft, whitening
+from streamdet.dsp import clips, fft, whitening
 from streamdet.dsp.level import SHORTEST_BLOCK
 from streamdet.dsp.shaping import fit_curve
 from streamdet.dsp.vector import LANES, to_planes, zeros
@@ -33,6 +33,7 @@ class Setup(NamedTuple):
     shared: Shared
     band: Array  # the templates' power spectrum, for the whitener
     table_scale: float  # the paper's g over its table
+    bank_bytes: int
 
 
 class Grid(NamedTuple):
@@ -73,7 +74,8 @@ def make_setup(
     size, hop, epoch = grid_for(waveforms)
     check_size = fft.fft_size(longest + max(whitening.TAPS, longest // 8))
     count = sum(map(len, omegas))
-    if count * 8 * (size + 9 * check_size) > MOST_BANK_BYTES:
+    bank_bytes = count * 8 * (size + 10 * check_size)
+    if bank_bytes > MOST_BANK_BYTES:
         raise InputError(
             f"{count:,} frequency hypotheses of {longest:,} samples need over "
             f"{MOST_BANK_BYTES >> 30} GiB: lower --max-offset, select a channel with --bandwidth, "
@@ -104,12 +106,12 @@ def make_setup(
     )
     screens = threshold.screen_levels(min(pfa / trials, 0.5), is_complex, live)
     shared = Shared(
-        fft.twiddles(max(size, whitening.TRAINING)),
+        fft.twiddles(max(size, clips.TRAINING)),
         fit_curve(model.radial(is_complex)),
         table,
         screens,
     )
-    return Setup(plan, bank, shared, _band(bank, waveforms), table_scale)
+    return Setup(plan, bank, shared, _band(bank, waveforms), table_scale, bank_bytes)
 
 
 def _make_bank(
@@ -152,7 +154,7 @@ def _taper(reach: float, size: int) -> Array:
 
 def _band(bank: Bank, waveforms: Sequence[Waveform]) -> Array:
     """The rows' mean smoothed power spectrum, at the whitener's resolution and in its order."""
-    bins = whitening.BINS
+    bins = clips.BINS
     lag = np.fft.fftfreq(bins, 1 / bins).astype(int)
     lags = np.zeros(bins, complex)
     for number, waveform in enumerate(waveforms):

@@ -1,16 +1,13 @@
-"""The detector's inner quantities along a whole array, for tests and pictures."""
+"""The detector's raw statistic along a whole array, to check it against the method."""
 
 import math
 
 import numpy as np
 
 from streamdet.detector.detector import Detector
-from streamdet.dsp.fir import Fir
 from streamdet.dsp.framing import layout_of
 from streamdet.kfda.model import Model
 from streamdet.stream import Array
-
-Correlation = Fir  # output n is the plain correlation with the window that starts at n
 
 
 def statistic(model: Model, samples: Array) -> Array:

@@ -28,12 +28,8 @@ _uncached: set[Any] = set()
 @cache
 def _fingerprint(folder: Path) -> bytes:
     """A hash of the sources that a kernel in this folder can use."""
-    paths = sorted({*folder.glob("*.py"), *Path(__file__).parent.glob("*.py")})
-    sources = [(path.stem.encode(), path.read_bytes()) for path in paths]
-    compiled = b"".join(text for _, text in sources if b"numba" in text or b"dsp.jit" in text)
-    # Constants are frozen into the machine code, wherever they are imported from.
-    imported = b"".join(text for name, text in sources if b"%s import" % name in compiled)
-    return hashlib.sha256(compiled + imported).digest()
+    paths = sorted({*folder.glob("*.py"), *Path(__file__).parent.rglob("*.py")})
+    return hashlib.sha256(b"".join(path.read_bytes() for path in paths)).digest()
 
 
 class _Cache(FunctionCache):

@@ -12,9 +12,19 @@ from typing import NamedTuple
 import numpy as np
 
 from streamdet.dsp import fft
+from streamdet.dsp.clips import (
+    BINS,
+    BURST,
+    SETTLING,
+    TRAINING,
+    Clips,
+    choose_clips,
+    make_clips,
+    measure_spectrum,
+)
 from streamdet.dsp.jit import step
 from streamdet.dsp.level import SCRATCH, noise_power
-from streamdet.dsp.planes import clear, moments, rescale
+from streamdet.dsp.planes import clear, rescale
 from streamdet.dsp.shaping import shape
 from streamdet.dsp.vector import (
     LANES,
@@ -22,9 +32,7 @@ from streamdet.dsp.vector import (
     largest,
     load,
     maximum,
-    minimum,
     power,
-    rough_log2,
     splat,
     store,
     total,
@@ -32,12 +40,7 @@ from streamdet.dsp.vector import (
 )
 from streamdet.stream import Array
 
-TAPS = 64
-BINS = 256
-CLIP, CLIPS = 512, 16
-TRAINING = CLIP * CLIPS
-_CELL = 64  # a level that lasts this long is no impulse
-_BURST = 3.0  # a clip this many doublings above the quiet ones holds a signal
+TAPS = SETTLING
 _INTERFERER = 100.0  # a peak this far over the floor is no burst of the wanted signal
 _OVERWHELMING = 1000.0  # and one this far needs no trial
 _FLOOR_SHARE = 0.15  # of the template's energy lies where the noise is below the floor
@@ -51,12 +54,7 @@ class Whitener(NamedTuple):
     taps: Array  # complex128
     band: Array  # the templates' power spectrum, in the FFT's order
     everywhere: Array  # a flat one
-    window: Array
-    spectrum: Array
-    peaks: Array
-    bins: Array  # two sets of planes of BINS points
-    clips: Array  # end to end, each of unit power
-    levels: Array  # log2 of the typical power in each clip's loudest cell
+    kept: Clips
     trial: Array  # two sets of planes
     counts: Array
     scratch: Array
@@ -64,17 +62,11 @@ class Whitener(NamedTuple):
 
 def make_whitener(band: Array) -> Whitener:
     """A whitener for templates with this power spectrum of ``BINS`` points."""
-    window = np.hanning(BINS + 2)[1:-1].astype(np.float32)
     return Whitener(
         np.zeros(TAPS, np.complex128),
         (band / band.sum()).astype(np.float32),
         np.full(BINS, 1 / BINS, np.float32),
-        window / np.linalg.norm(window),
-        zeros(BINS),
-        zeros(BINS),
-        zeros(2, 2, BINS),
-        zeros(2, TRAINING),
-        np.zeros(CLIPS),
+        make_clips(),
         zeros(2, 2, TRAINING),
         np.zeros(TRAINING // LANES + 1, np.int64),
         zeros(SCRATCH),
@@ -96,70 +88,6 @@ def convolve(x: Array, response: Array, size: int, table: Array) -> None:
     """Filter in place, circularly: the first ``TAPS`` outputs also see the end of ``x``."""
     fft.forward(x, size, table)
     fft.correlate(x, response, x, size, table)
-
-
-@step
-def keep_clip(x: Array, part: int, slot: int, w: Whitener) -> None:
-    """Store one clip of a block at unit power, so that one with a large impulse is not all."""
-    begin, clips, level = part * CLIP, w.clips, -math.inf
-    mean = max(moments(x, begin, begin + CLIP)[0] / CLIP, 1e-33)
-    gain = 1 / math.sqrt(mean)
-    for cell in range(0, CLIP, _CELL):
-        logs = splat(0.0)
-        for k in range(cell, cell + _CELL, LANES):
-            value = load(x, begin + k) * gain
-            store(clips, slot * CLIP + k, value)
-            logs += rough_log2(power(value) + 1e-4)
-        level = max(level, total(logs) / _CELL)
-    w.levels[slot] = level + math.log2(mean)
-
-
-@step
-def _choose(w: Whitener, headroom: float, chosen: Array) -> tuple[int, bool]:
-    """Fill ``chosen``, over and over, with the clips at most ``headroom`` above the quiet ones.
-
-    Returns how many of them differ, and whether any clip holds a burst.
-    """
-    quiet = -math.inf
-    for level in w.levels:
-        below = 0
-        for other in w.levels:
-            below += other < level
-        quiet = max(quiet, level) if below < CLIPS // 4 else quiet
-    count, clips, bursts = 0, w.clips, False
-    for slot in range(CLIPS):
-        wanted = w.levels[slot] <= quiet + headroom
-        bursts |= w.levels[slot] > quiet + _BURST
-        for earlier in range(slot):
-            wanted &= w.levels[earlier] != w.levels[slot]
-        for k in range(0, CLIP * wanted, LANES):
-            store(chosen, count * CLIP + k, load(clips, slot * CLIP + k))
-        count += wanted
-    for k in range(count * CLIP, TRAINING, LANES):
-        store(chosen, k, load(chosen, k - count * CLIP))
-    return count, bursts
-
-
-@step
-def _measure_spectrum(x: Array, count: int, table: Array, w: Whitener) -> None:
-    """Sum the periodograms of some clips. Each bin drops its largest: one weak burst is no colour.
-
-    A clip gives two, past the ``TAPS`` samples in which a filter settles.
-    """
-    summed, peaks, early, late = w.spectrum, w.peaks, w.bins[0], w.bins[1]
-    for k in range(0, BINS, LANES):
-        store(summed, k, 0.0)
-        store(peaks, k, 0.0)
-    for clip in range(0, count * CLIP, CLIP):
-        for k in range(0, BINS, LANES):
-            store(early, k, load(x, clip + TAPS + k) * load(w.window, k))
-            store(late, k, load(x, clip + CLIP - BINS + k) * load(w.window, k))
-        fft.forward(early, len(w.window), table)
-        fft.forward(late, len(w.window), table)
-        for k in range(0, BINS, LANES):
-            value, peak = power(load(early, k)) + power(load(late, k)), load(peaks, k)
-            store(summed, k, load(summed, k) + minimum(value, peak))
-            store(peaks, k, maximum(value, peak))
 
 
 @step
@@ -232,12 +160,12 @@ def _squared_slope(x: Array, size: int, is_complex: bool, curve: Array, w: White
 
 @step
 def _deflection(gains: Array, w: Whitener) -> float:
-    """The SNR in noise of ``w.spectrum`` of the template, shaped by a filter's response."""
+    """The SNR in noise of ``w.kept.spectrum`` of the template, shaped by a filter's response."""
     passed = spread = splat(0.0)
     for k in range(0, BINS, LANES):
         band = load(w.band, k) * power(load(gains, k))
         passed += band
-        spread += band * load(w.spectrum, k)
+        spread += band * load(w.kept.spectrum, k)
     return total(passed) ** 2 / total(spread)
 
 
@@ -247,15 +175,15 @@ def fit(is_complex: bool, curve: Array, table: Array, w: Whitener) -> bool:
 
     That is measured after the nonlinearity: whitening can uncover impulses, or smear them.
     """
-    bins, size = len(w.window), (len(w.counts) - 1) * LANES
-    clips, shaped, first, second = w.trial[0], w.trial[1], w.bins[0], w.bins[1]
+    bins, size = len(w.kept.window), (len(w.counts) - 1) * LANES
+    clips, shaped, first, second = w.trial[0], w.trial[1], w.kept.bins[0], w.kept.bins[1]
     # Loud clips count only if they hold a strong interferer, nothing like the template.
-    for headroom in (math.inf, _BURST):
-        count, bursts = _choose(w, headroom, clips)
-        _measure_spectrum(clips, count, table, w)
+    for headroom in (math.inf, BURST):
+        count, bursts = choose_clips(w.kept, headroom, clips)
+        measure_spectrum(clips, count, table, w.kept)
         flat = 1 + _RIPPLE / math.sqrt(count)
-        coloured = _largest(w.spectrum) > flat * _low_level(w.spectrum, w.everywhere)
-        height = _find_excess(w.spectrum, w.band, first[0]) if coloured else 1.0
+        coloured = _largest(w.kept.spectrum) > flat * _low_level(w.kept.spectrum, w.everywhere)
+        height = _find_excess(w.kept.spectrum, w.band, first[0]) if coloured else 1.0
         if not bursts or height > _INTERFERER:
             break
     if not height > flat:
@@ -272,13 +200,13 @@ def fit(is_complex: bool, curve: Array, table: Array, w: Whitener) -> bool:
         return True
 
     plain = _squared_slope(clips, size, is_complex, curve, w)
-    _measure_spectrum(shaped, count, table, w)
+    measure_spectrum(shaped, count, table, w.kept)
     rescale(first, first, bins, 0.0, 1 + 0j)
     plain *= _deflection(first, w)
 
     respond(w.taps, size, table, shaped)
     convolve(clips, shaped, size, table)
     whitened = _squared_slope(clips, size, is_complex, curve, w)
-    _measure_spectrum(shaped, count, table, w)
+    measure_spectrum(shaped, count, table, w.kept)
     respond(w.taps, bins, table, first)
     return whitened * _deflection(first, w) * BINS**2 > _WORTHWHILE * plain

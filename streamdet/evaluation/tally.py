@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamdet.detector.traces import Correlation
+from streamdet.dsp.fir import Fir
 from streamdet.sources.simulator import Burst
 from streamdet.stream import Array
 
@@ -33,7 +33,7 @@ def matched_filter(
 
     That flatters it: the threshold is set after the fact, and no burst's sidelobes count.
     """
-    correlation = Correlation(template)
+    correlation = Fir(template)
     output = np.abs(np.concatenate([correlation.process(samples), correlation.flush()]))
 
     def around(position: int, reach: int) -> slice:

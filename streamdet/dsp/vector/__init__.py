@@ -1,0 +1,72 @@
+"""Sixteen-lane vectors for numba kernels, real and complex.
+
+LLVM lowers them to whatever the processor has, so one source serves AVX-512, AVX2, NEON and plain
+scalar code. They take ``+``, ``-``, ``*`` and ``/`` with each other and with scalars.
+
+Real vectors live in one-dimensional float32 arrays. Complex vectors live in *planes*: a float32
+array of shape (2, n), real parts in one row and imaginary parts in the other, so that complex
+arithmetic needs no shuffles. Loads and stores are not bounds-checked.
+"""
+
+from streamdet.dsp.vector.across import (
+    deal_lanes,
+    deal_quarters,
+    largest,
+    last_lane,
+    lower_median,
+    pair_lanes,
+    running_sum,
+    total,
+)
+from streamdet.dsp.vector.arithmetic import (
+    add_power,
+    conj,
+    count_less,
+    guess_inverse_root,
+    if_less,
+    imag,
+    join,
+    lane_numbers,
+    maximum,
+    minimum,
+    power,
+    real,
+    root,
+    rough_log2,
+    splat,
+)
+from streamdet.dsp.vector.lowering import LANES
+from streamdet.dsp.vector.memory import load, prefetch, split, store, to_planes, zeros
+
+__all__ = [
+    "LANES",
+    "add_power",
+    "conj",
+    "count_less",
+    "deal_lanes",
+    "deal_quarters",
+    "guess_inverse_root",
+    "if_less",
+    "imag",
+    "join",
+    "lane_numbers",
+    "largest",
+    "last_lane",
+    "load",
+    "lower_median",
+    "maximum",
+    "minimum",
+    "pair_lanes",
+    "power",
+    "prefetch",
+    "real",
+    "root",
+    "rough_log2",
+    "running_sum",
+    "splat",
+    "split",
+    "store",
+    "to_planes",
+    "total",
+    "zeros",
+]

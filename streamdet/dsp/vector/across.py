@@ -1,0 +1,109 @@
+"""Operations that combine or rearrange lanes."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from llvmlite import ir
+from numba.core import types
+from numba.extending import intrinsic
+
+from streamdet.dsp.vector.lowering import (
+    COMPLEX,
+    FLOATS,
+    I32,
+    LANES,
+    REAL,
+    choose,
+    lowering,
+    packed,
+    parts_of,
+    shuffled,
+)
+
+
+def _fold(builder: Any, x: Any, combine: Callable[..., Any]) -> Any:
+    for width in (8, 4, 2, 1):
+        x = combine(x, shuffled(builder, x, x, [i ^ width for i in range(LANES)]))
+    return builder.fpext(builder.extract_element(x, I32(0)), ir.DoubleType())
+
+
+@intrinsic
+def total(_typing: Any, x: Any) -> Any:
+    """The sum of the lanes, as float64 or complex128."""
+    result = types.complex128 if x == COMPLEX else types.float64
+    return result(x), lowering(lambda b, parts: [_fold(b, part, b.fadd) for part in parts])
+
+
+@intrinsic
+def largest(_typing: Any, x: Any) -> Any:
+    """The largest lane."""
+
+    def emit(builder: Any, parts: list[Any]) -> list[Any]:
+        return [_fold(builder, parts[0], lambda a, b: choose(builder, [b], [a], [a], [b])[0])]
+
+    return types.float64(x), lowering(emit)
+
+
+@intrinsic
+def lower_median(_typing: Any, x: Any) -> Any:
+    """The eighth smallest lane, by a bitonic sorting network."""
+
+    def emit(builder: Any, parts: list[Any]) -> list[Any]:
+        value = parts[0]
+        for run in (2, 4, 8, 16):
+            for distance in (d for d in (8, 4, 2, 1) if d < run):
+                other = shuffled(builder, value, value, [i ^ distance for i in range(LANES)])
+                (low,) = choose(builder, [value], [other], [value], [other])
+                (high,) = choose(builder, [other], [value], [value], [other])
+                order = [i + LANES * (bool(i & distance) != bool(i & run)) for i in range(LANES)]
+                value = shuffled(builder, low, high, order)
+        return [builder.fpext(builder.extract_element(value, I32(7)), ir.DoubleType())]
+
+    return types.float64(x), lowering(emit)
+
+
+@intrinsic
+def running_sum(_typing: Any, x: Any) -> Any:
+    """Each lane plus all lanes before it."""
+
+    def emit(builder: Any, parts: list[Any]) -> list[Any]:
+        value = parts[0]
+        for step in (1, 2, 4, 8):
+            earlier = shuffled(builder, FLOATS(0.0), value, range(LANES - step, 2 * LANES - step))
+            value = builder.fadd(value, earlier)
+        return [value]
+
+    return REAL(x), lowering(emit)
+
+
+@intrinsic
+def last_lane(_typing: Any, x: Any) -> Any:
+    """The last lane, in every lane."""
+    return REAL(x), lowering(lambda b, p: [shuffled(b, p[0], p[0], [LANES - 1] * LANES)])
+
+
+def _two_way_shuffle(first: Sequence[int], shift: int) -> Any:
+    """Two vectors from two: the lanes ``first`` of both, and those ``shift`` further on."""
+
+    @intrinsic
+    def shuffle(_typing: Any, a: Any, b: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            pairs = list(zip(*(parts_of(context, builder, a, v) for v in values), strict=True))
+            results = [
+                packed(builder, [shuffled(builder, x, y, order) for x, y in pairs])
+                for order in (first, [lane + shift for lane in first])
+            ]
+            return context.make_tuple(builder, signature.return_type, results)
+
+        return types.containers.UniTuple(a, 2)(a, b), generate
+
+    return shuffle
+
+
+# A quarter is a group of four lanes. Shuffles within quarters, or of whole ones, are cheapest.
+# The even quarters of a and then of b; and the odd ones.
+deal_quarters = _two_way_shuffle([q + i for q in range(0, 2 * LANES, 8) for i in range(4)], 4)
+# In each quarter, the even lanes of a and then of b; and the odd ones.
+deal_lanes = _two_way_shuffle([q + i for q in range(0, LANES, 4) for i in (0, 2, 16, 18)], 1)
+# The even lanes of a and b in turn; and the odd ones.
+pair_lanes = _two_way_shuffle([i + side for i in range(0, LANES, 2) for side in (0, LANES)], 1)

@@ -1,0 +1,102 @@
+"""Arrays of vectors, and loading from and storing to them."""
+
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba.core import cgutils, types
+from numba.extending import intrinsic
+
+from streamdet.dsp.vector.lowering import (
+    COMPLEX,
+    FLOATS,
+    I32,
+    LANES,
+    REAL,
+    lowering,
+    packed,
+    parts_of,
+    shuffled,
+)
+from streamdet.stream import Array
+
+
+def zeros(*shape: int) -> Array:
+    """A float32 array whose rows start on cache lines and may be overrun by one vector."""
+    # An odd number of vectors per row also keeps rows out of each other's cache sets.
+    row = ((shape[-1] + 2 * LANES - 1) // LANES | 1) * LANES
+    size = int(np.prod(shape[:-1])) * row
+    memory = np.zeros(size + LANES, np.float32)
+    skip = -memory.ctypes.data % 64 // 4
+    return memory[skip : skip + size].reshape(*shape[:-1], row)
+
+
+def to_planes(values: Array, length: int = 0) -> Array:
+    """Planes holding these values (the last axis), padded with zeros to at least ``length``."""
+    count = values.shape[-1]
+    planes = zeros(*values.shape[:-1], 2, max(count, length))
+    planes[..., 0, :count] = values.real
+    planes[..., 1, :count] = values.imag
+    return planes
+
+
+def _addresses(context: Any, builder: Any, signature: Any, values: Any) -> list[Any]:
+    """Where the vector at an index lies: one address in a plain array, two in planes."""
+    array = context.make_array(signature.args[0])(context, builder, values[0])
+    places = [builder.gep(array.data, [values[1]])]
+    if signature.args[0].ndim == 2:
+        places.append(builder.gep(places[0], [builder.extract_value(array.shape, 1)]))
+    return [builder.bitcast(place, FLOATS.as_pointer()) for place in places]
+
+
+def _holds_vectors(array: Any) -> bool:
+    return array.dtype == types.float32 and array.layout == "C" and array.ndim <= 2
+
+
+@intrinsic
+def load(_typing: Any, array: Any, index: Any) -> Any:
+    """The vector that starts at this index of a plain array or of planes."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        places = _addresses(context, builder, signature, values)
+        return packed(builder, [builder.load(place, align=1) for place in places])
+
+    result = COMPLEX if array.ndim == 2 else REAL
+    return (result(array, types.intp), generate) if _holds_vectors(array) else None
+
+
+@intrinsic
+def store(_typing: Any, array: Any, index: Any, value: Any) -> Any:
+    """Write a vector at this index of a plain array or of planes."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        places = _addresses(context, builder, signature, values)
+        for part, place in zip(parts_of(context, builder, value, values[2]), places, strict=True):
+            builder.store(part, place, align=1)
+
+    return (types.none(array, types.intp, value), generate) if _holds_vectors(array) else None
+
+
+@intrinsic
+def split(_typing: Any, a: Any, b: Any) -> Any:
+    """The complex vector whose interleaved parts fill ``a`` and then ``b``."""
+
+    def emit(builder: Any, x: list[Any], y: list[Any]) -> list[Any]:
+        return [shuffled(builder, x[0], y[0], range(part, 2 * LANES, 2)) for part in (0, 1)]
+
+    return COMPLEX(a, b), lowering(emit)
+
+
+@intrinsic
+def prefetch(_typing: Any, array: Any, index: Any) -> Any:
+    """Start fetching a cache line. An index outside the array is harmless."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        place = builder.bitcast(
+            _addresses(context, builder, signature, values)[0], cgutils.voidptr_t
+        )
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, I32, I32, I32])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, [place, I32(0), I32(2), I32(1)])
+
+    return types.none(array, types.intp), generate
