@@ -20,6 +20,7 @@ from streamdet.flow.stopping import stop
 from streamdet.sinks.base import Product, Sink
 from streamdet.sinks.open import open_sink
 from streamdet.stream import InputError, StreamInfo
+from streamdet.wire.endpoint import SCHEMES
 
 
 @dataclass
@@ -64,6 +65,10 @@ def open_session(
             else:
                 sinks.append(open_sink(spec, product, overwrite=output.overwrite, inputs=inputs))
             stack.push(partial(_close, sinks[-1], session))
+        if any(str(spec).startswith(SCHEMES) for spec in inputs):
+            # Subscribing sets the sender going, and a live one cannot be made to wait afterwards.
+            for sink in sinks:
+                sink.await_receivers()
         yield session
     summarise(session.meter, product)
 

@@ -98,7 +98,7 @@ def _words(block: dict[str, Any], readers: Counter[str]) -> Iterator[str]:
 def _awaiting(destination: str, readers: Counter[str]) -> str:
     """Have a sender wait for all the blocks that read it."""
     address, _, query = destination.partition("?")
-    if not address.startswith(SCHEMES) or readers[address] < 2:
+    if not address.startswith(SCHEMES) or not readers[address]:
         return destination
     return f"{address}?subscribers={readers[address]}&{query}"
 

@@ -30,6 +30,9 @@ class Sink:
     wants: Literal["events", "samples", "bursts"] = "events"
     dropped = 0  # samples or records that a live stream could not wait to deliver
 
+    def await_receivers(self) -> None:
+        """Wait for the receivers that the user has said to expect."""
+
     def begin(self, feed: Feed) -> None:
         """A stream starts. A command that reads many files calls this for each."""
 

@@ -30,6 +30,9 @@ class _Publisher(Sink):
         self._description = Description(info=StreamInfo())
         self._begun = False
 
+    def await_receivers(self) -> None:
+        self._sender.await_receivers(self._outlet.subscribers or 0)
+
     def _start(self, feed: Feed, origin: int, block: str) -> None:
         self._description = Description(
             info=feed.info, live=feed.live, replay=feed.replay, origin=origin

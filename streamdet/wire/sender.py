@@ -75,15 +75,24 @@ class Sender:
             self.frame_bytes, self._queue = REPLAY_FRAME_BYTES, min(outlet.queue, REPLAY_QUEUE)
             self._socket.sndhwm = self._queue
         if self.joined < wanted:
-            self._await(wanted)
+            self.await_receivers(wanted)
+
+    def await_receivers(self, wanted: int) -> None:
+        """Wait until this many are connected, and say so if that takes a while."""
+        if self._receivers < wanted:
+            self.poll(POLL_MS)
+        if self._receivers < wanted:
+            whom = "a receiver" if wanted == 1 else f"{wanted} receivers"
+            log.info("%s: waiting for %s", self._link.address, whom)
+        while self._receivers < wanted:
+            self.poll(POLL_MS)
 
     def send(self, *parts: bytes | memoryview) -> bool:
         """Send these bytes as one message. False if a receiver misses it: its queue is full."""
         is_large = len(parts[-1]) > LIVE_FRAME_BYTES
         data = self._buffers.frame(parts) if is_large else b"".join(parts)
         if self._lossless:
-            if not self._receivers:
-                self._await(1)
+            self.await_receivers(1)
             self._send(data, 0)
             return True
         try:
@@ -146,11 +155,3 @@ class Sender:
         if self._key:
             self._socket.send(self._key, flags | zmq.SNDMORE)
         self._socket.send(data, flags)
-
-    def _await(self, wanted: int) -> None:
-        self.poll(POLL_MS)
-        if self._receivers < wanted:
-            whom = "a receiver" if wanted == 1 else f"{wanted} receivers"
-            log.info("%s: waiting for %s", self._link.address, whom)
-        while self._receivers < wanted:
-            self.poll(POLL_MS)
