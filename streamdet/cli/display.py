@@ -115,7 +115,7 @@ class Status:
             parts.append(f"noise {figures['noise_dbfs']:.1f} dBFS")
         if "noise_dbfs" in figures or figures["detections"]:
             parts.append(f"found {figures['detections']:,}")
-        parts.append(f"lost {figures['lost']:,}")
+        parts.append(f"lost {figures['lost']:,}{'+?' if self._meter.uncounted_gaps else ''}")
         if figures["dropped"]:
             parts.append(f"dropped {figures['dropped']:,}")
         if figures["clipping"] is not None:
@@ -131,6 +131,12 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
+def _extent(meter: Meter) -> str:
+    if not meter.lost:
+        return "of unknown length"
+    return f"with {'over ' if meter.uncounted_gaps else ''}{counted(meter.lost, 'sample')} lost"
+
+
 def summarise(meter: Meter, product: Product) -> None:
     """The closing line."""
     parts = [counted(meter.detections, "detection")] if product == "events" else []
@@ -138,7 +144,5 @@ def summarise(meter: Meter, product: Product) -> None:
         elapsed_s = time.perf_counter() - meter.began
         parts.append(f"{counted(meter.samples, 'sample')} in {elapsed_s:.2f} s")
     if meter.gaps:
-        parts.append(
-            f"{counted(meter.gaps, 'gap')} with {counted(meter.lost, 'sample')} known lost"
-        )
+        parts.append(f"{counted(meter.gaps, 'gap')} {_extent(meter)}")
     log.info("%s", ", ".join(parts))

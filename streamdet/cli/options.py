@@ -149,7 +149,7 @@ class DetectorFlags(ChannelFlags):
         return asdict(self) | {"threads": self.threads or threads}
 
 
-@Parameter(name="*", group="Detector")
+@Parameter(name="*", group="Waveform")
 @dataclass(frozen=True, kw_only=True)
 class ModelFlags(Flags):
     """What to look for.

@@ -15,6 +15,7 @@ class Meter:
 
     def __init__(self) -> None:
         self.samples = self.detections = self.gaps = self.lost = 0
+        self.uncounted_gaps = 0  # those of unknown length
         self.position = 0  # the index after the latest sample
         self.busy_s = 0.0
         self.full_scale: float | None = None
@@ -35,6 +36,7 @@ class Meter:
             self.detections += 1
         elif isinstance(event, Gap):
             self.gaps += 1
+            self.uncounted_gaps += event.lost is None
             self.lost += event.lost or 0
 
     def report(self) -> dict[str, float | None]:

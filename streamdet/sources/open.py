@@ -14,7 +14,7 @@ _KINDS = {
     "rtl_tcp://": ("rtl_tcp", "open_rtl_tcp", _RADIO),
     "kraken://": ("kraken", "open_kraken", _RADIO),
     "soapy:": ("soapy", "open_soapy", _RADIO),
-    "sim:": ("simulator", "open_simulator", ()),
+    "sim:": ("simulator", "open_simulator", ("rate_hz", "channels")),
 }
 _FILE = ("files", "open_file", (*_RAW, "start", "duration", "chunk_samples"))
 

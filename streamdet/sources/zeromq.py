@@ -13,6 +13,7 @@ from streamdet.sources.layout import describe
 from streamdet.sources.zeromq_frames import Piece, Unpacker, decoder_for
 from streamdet.stream import Array, Chunk, Gap, InputError, Item, Retune, Tag
 from streamdet.wire.endpoint import Inlet, parse_endpoint
+from streamdet.wire.messages import is_message
 from streamdet.wire.pmt import Malformed
 from streamdet.wire.receiver import Receiver
 
@@ -73,6 +74,8 @@ class ZeromqSource:
             if hangups != self._receiver.hangups:
                 # The sender may return with other settings.
                 hangups, self._unpacker.tagged = self._receiver.hangups, None
+            if data and self._unpacker.tagged is None and is_message(data):
+                raise InputError(f"{self._receiver.address} carries records: read it with `sink`")
             try:
                 piece = self._unpacker.unpack(data) if data else None
             except Malformed as error:

@@ -41,3 +41,12 @@ def decode_message(data: Any) -> Message:
     except (msgspec.ValidationError, UnicodeError) as error:
         raise pmt.Malformed(f"its record is damaged ({error})") from error
     return Message(event, fields["sequence"], description)
+
+
+def is_message(data: Any) -> bool:
+    """Whether these bytes are a record, which must not be taken for bare samples."""
+    try:
+        decode_message(data)
+    except pmt.Malformed:
+        return False
+    return True

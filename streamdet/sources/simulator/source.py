@@ -61,9 +61,13 @@ class SimulatorSource:
             self._truth.close()
 
 
-def open_simulator(spec: str) -> SimulatorSource:
-    """Open ``sim:``, followed by any of Scene's fields and the keys that name files."""
-    settings = _parse(spec.removeprefix("sim:"))
+def open_simulator(spec: str, **flags: float) -> SimulatorSource:
+    """Open ``sim:``, followed by any of Scene's fields and the keys that name files.
+
+    ``flags`` are further fields, as the command line gives them.
+    """
+    pairs = (f"{name.removesuffix('_hz')}={value}" for name, value in flags.items())
+    settings = _parse(",".join([spec.removeprefix("sim:"), *pairs]))
     given, length = settings.pop("template", None), settings.pop("length", None)
     truth, saved = settings.pop("truth", None), settings.pop("save_template", None)
     overwrite = settings.pop("overwrite", False)
