@@ -56,25 +56,17 @@ class _Header(NamedTuple):
         return self.frame_type == _DATA_FRAME and bool(self.aligned) and not self.noise_source_on
 
 
-def open_kraken(
-    spec: str,
-    *,
-    rate_hz: float | None = None,
-    frequency_hz: float | None = None,
-    gain_db: float | None = None,
-    ppm: float | None = None,
-    channels: int | None = None,
-) -> Radio:
+def open_kraken(spec: str, *, channels: int | None = None, **settings: float) -> Radio:
     """The array at ``kraken://HOST:PORT``; ``?control=PORT`` if that is not the next port up."""
     host, port = radio.address(spec, _DEFAULT_PORT)
     control = urlsplit(spec).query.removeprefix("control=") or str(port + 1)
     if not (control.isdecimal() and int(control) < 1 << 16):
         raise InputError(f"cannot read {spec}: write kraken://HOST:PORT?control=PORT")
-    tuning = Tuning(rate_hz, frequency_hz, gain_db, ppm)
+    tuning = Tuning(**settings)
     info = StreamInfo(
         channels=channels or _DEFAULT_CHANNELS,
-        rate_hz=rate_hz or _DEFAULT_RATE_HZ,
-        frequency_hz=frequency_hz,
+        rate_hz=tuning.rate_hz or _DEFAULT_RATE_HZ,
+        frequency_hz=tuning.frequency_hz,
     )
     _messages(tuning, info.channels)
     return Radio(spec, partial(_read, host, port, int(control), info.channels), tuning, info)

@@ -17,26 +17,18 @@ _READ_BYTES = 1 << 18
 _FREQUENCY, _RATE, _MANUAL_GAIN, _GAIN, _PPM = 1, 2, 3, 4, 5
 
 
-def open_rtl_tcp(
-    spec: str,
-    *,
-    rate_hz: float | None = None,
-    frequency_hz: float | None = None,
-    gain_db: float | None = None,
-    ppm: float | None = None,
-    channels: int | None = None,
-) -> Radio:
+def open_rtl_tcp(spec: str, *, channels: int | None = None, **settings: float) -> Radio:
     """The radio at ``rtl_tcp://HOST:PORT``."""
     if channels not in (None, 1):
         raise InputError("rtl_tcp carries one channel: leave out --channels")
     # The server never tells its rate, so the only way to know it is to set it.
-    tuning = Tuning(_DEFAULT_RATE_HZ if rate_hz is None else rate_hz, frequency_hz, gain_db, ppm)
+    tuning = Tuning(**{"rate_hz": _DEFAULT_RATE_HZ} | settings)
     _commands(tuning)
     # The conversion compiles now, for whole reads and for split ones, before any sample waits.
     decoder = Decoder(_DATATYPE)
     decoder.feed(bytes(3))
     decoder.feed(bytes(3))
-    info = _DATATYPE.info(1, tuning.rate_hz, frequency_hz)
+    info = _DATATYPE.info(1, tuning.rate_hz, tuning.frequency_hz)
     return Radio(spec, partial(_read, radio.address(spec, _DEFAULT_PORT)), tuning, info)
 
 

@@ -16,15 +16,7 @@ _READ_SAMPLES = 1 << 16
 _READ_TIMEOUT_US = 100_000
 
 
-def open_soapy(
-    spec: str,
-    *,
-    rate_hz: float | None = None,
-    frequency_hz: float | None = None,
-    gain_db: float | None = None,
-    ppm: float | None = None,
-    channels: int | None = None,
-) -> Radio:
+def open_soapy(spec: str, *, channels: int | None = None, **settings: float) -> Radio:
     """The device named by ``soapy:KEY=VALUE,...``, receiving on its first ``channels`` channels."""
     try:
         import SoapySDR
@@ -33,12 +25,16 @@ def open_soapy(
             "this Python cannot import SoapySDR: install python3-soapysdr, and streamdet in a "
             "virtual environment made with --system-site-packages"
         ) from None
+    tuning = Tuning(**settings)
     info = StreamInfo(
-        channels=channels or 1, rate_hz=rate_hz, frequency_hz=frequency_hz, full_scale=1.0
+        channels=channels or 1,
+        rate_hz=tuning.rate_hz,
+        frequency_hz=tuning.frequency_hz,
+        full_scale=1.0,
     )
     arguments = spec.removeprefix("soapy:").removeprefix("//")
     read = partial(_read, SoapySDR, arguments, info.channels)
-    return Radio(spec, read, Tuning(rate_hz, frequency_hz, gain_db, ppm), info)
+    return Radio(spec, read, tuning, info)
 
 
 @contextmanager
