@@ -14,7 +14,7 @@ from gnuradio import blocks, gr, zeromq
 
 
 def wait_for(condition):
-    deadline = time.monotonic() + 120
+    deadline = time.monotonic() + 300
     while not condition():
         assert time.monotonic() < deadline, "nothing more arrives"
         time.sleep(0.01)

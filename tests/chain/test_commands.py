@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 from support.chain import (
     LOOK,
+    PATIENCE_S,
     command,
     detections_in,
     finish,
@@ -99,6 +100,12 @@ def test_duration_ends_any_source(tmp_path):
     assert (tmp_path / "a.cf32").stat().st_size == 40_000
 
 
+def test_the_simulator_takes_the_rate_and_channels_flags(tmp_path):
+    flags = ("--rate", "2M", "--channels", 3, "--to", tmp_path / "a.cf32")
+    assert command("play", "sim:samples=5ms", *flags) == 0
+    assert (tmp_path / "a.cf32").stat().st_size == 10_000 * 3 * 8
+
+
 def test_silence_and_non_finite_samples_are_explained(tmp_path, capsys):
     samples = write_capture(tmp_path / "a.cf32", 60_000, snr_db=10).conj()
     samples[100:103] = np.nan
@@ -176,7 +183,7 @@ def test_a_terminal_gets_a_table_and_a_progress_bar(capture):
     ours, theirs = pty.openpty()
     paced = ("--rate", "300k", "--realtime")
     with started("detect", capture, *LOOK, *paced, stdout=theirs, stderr=theirs) as detect:
-        assert detect.wait(120) == 0
+        assert detect.wait(PATIENCE_S) == 0
     shown = os.read(ours, 1 << 16).decode()
     os.close(ours)
     os.close(theirs)

@@ -7,16 +7,17 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
-import psutil
 import pytest
 from support.chain import (
     LOOK,
+    PATIENCE_S,
     command,
     detections_in,
     finish,
     free_endpoint,
     records,
     started,
+    wait_for_socket,
     write_capture,
 )
 from support.peers import run_peer, start_peer
@@ -36,20 +37,14 @@ def gnuradio(**parts):
 
 
 def heard_by(peer):
-    printed, _ = peer.communicate("go\n", timeout=150)
+    printed, _ = peer.communicate("go\n", timeout=PATIENCE_S)
     assert peer.returncode == 0, printed
     return records(printed)[-1]
 
 
 def wait_for_subscription(process, endpoint):
-    port = int(endpoint.rpartition(":")[2])
-    watched = psutil.Process(process.pid)
-    while not any(
-        link.status == "ESTABLISHED" and link.raddr.port == port
-        for link in watched.net_connections()
-    ):
-        time.sleep(0.02)
-    time.sleep(0.3)  # GNU Radio's PUB gives no sign of the subscription that follows
+    wait_for_socket(process, "ESTABLISHED", int(endpoint.rpartition(":")[2]))
+    time.sleep(1)  # GNU Radio's PUB gives no sign of the subscription that follows
 
 
 @pytest.mark.parametrize(

@@ -8,12 +8,15 @@ import numpy as np
 import pytest
 import zmq
 from support.chain import (
+    PATIENCE_S,
     command,
     events_of,
     free_endpoint,
     in_background,
+    read_until,
     receive,
     samples_of,
+    started,
     tags_of,
 )
 
@@ -87,6 +90,17 @@ def test_gaps_retunes_and_times_carry_over():
     assert events_of(items) == events
     times = [(tag.sample, tag.value) for tag in tags_of(items)]
     assert times == [(0, (100, 0.5)), (15, (100, pytest.approx(0.500015, abs=1e-12)))]
+
+
+def test_a_relay_subscribes_only_once_its_own_receiver_is_there():
+    there, onwards = free_endpoint(), free_endpoint()
+    with zmq.Context() as context, context.socket(zmq.XPUB) as publisher:
+        publisher.bind(there)
+        with started("play", there, "--to", onwards + "?subscribers=1") as relay:
+            read_until(relay.stderr, "waiting for a receiver")
+            assert not publisher.poll(200)
+            with closing(Receiver(parse_endpoint(onwards, Inlet))):
+                assert publisher.poll(1000 * PATIENCE_S)
 
 
 def test_a_slow_reader_over_ipc_gets_the_end(tmp_path):
@@ -172,6 +186,15 @@ def test_missing_records_are_a_gap():
         sink.close(False)
         items = iter(item for item in source if not isinstance(item, Chunk))
         assert [next(items) for _ in range(3)] == [first, Gap(sample=5, lost=None), last]
+
+
+def test_records_are_not_taken_for_samples():
+    endpoint = free_endpoint()
+    with (
+        in_background(send, open_sink(endpoint, "events"), [Gap(sample=5, lost=1)]),
+        pytest.raises(InputError, match="read it with `sink`"),
+    ):
+        receive(endpoint)
 
 
 def test_curve_admits_only_the_keys_holder(tmp_path, caplog):

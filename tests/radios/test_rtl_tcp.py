@@ -6,6 +6,7 @@ import time
 
 import numpy as np
 import pytest
+from support.chain import PATIENCE_S, free_port, wait_for_socket
 from support.peers import peer_program
 from support.radios import GREETING, Heard, running, serving, wait_for_hangup
 
@@ -149,11 +150,11 @@ def test_a_wrong_server_or_none_is_named():
             Heard(open_rtl_tcp(f"rtl_tcp://127.0.0.1:{deaf.getsockname()[1]}"), 1)
 
 
-def test_rtl_433s_server_delivers_every_sample_and_understands_the_commands():
+def test_rtl_433s_server_delivers_every_sample_and_understands_the_commands(monkeypatch):
+    monkeypatch.setattr(radio, "STALL_S", PATIENCE_S)  # the test feeds the server when it can
     block = 262_144
     data = random_bytes(4 * block)
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
+    port = free_port()
     command = f"-c 0 -R 0 -r cu8:- -F rtl_tcp:127.0.0.1:{port}".split()
     pipes = {"stdin": subprocess.PIPE, "stderr": subprocess.PIPE}
     with running([peer_program("rtl_433"), *command], **pipes) as server:
@@ -166,7 +167,8 @@ def test_rtl_433s_server_delivers_every_sample_and_understands_the_commands():
 
 def hear_rtl_433(server, port, data, block):
     """The server keeps only its latest block, so each is fed once the one before has arrived."""
-    assert any(b"Reading samples" in line for line in server.stderr)
+    # It listens from a thread, which may start after all its messages of being ready.
+    wait_for_socket(server, "LISTEN", port)
     fed = 0
 
     def feed(item):

@@ -1,13 +1,17 @@
 """Commands as processes, and the two ends of a ZeroMQ link, on loopback."""
 
+import itertools
 import json
+import os
 import socket
 import subprocess
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 
 import numpy as np
+import psutil
 import zmq
 
 from streamdet.cli.main import execute
@@ -19,12 +23,33 @@ from support.shared import CHECKOUT
 
 TEMPLATE = CHECKOUT / "flowgraphs" / "preamble.csv"
 LOOK = ("--template", TEMPLATE)
-PATIENCE_S = 120  # a first run compiles
+PATIENCE_S = 300  # a first run compiles, perhaps beside others that do
+# Each process has its own ports, below those that the system hands out to anyone.
+_FIRST_PORT = 10_000 + os.getpid() % 100 * 200
+_PORTS = itertools.cycle(range(_FIRST_PORT, _FIRST_PORT + 200))
+
+
+def free_port():
+    """One that no other test will take in the time before it is bound."""
+    for port in itertools.islice(_PORTS, 200):
+        with suppress(OSError), socket.create_server(("127.0.0.1", port)):
+            return port
+    raise AssertionError("every port of this process is in use")
 
 
 def free_endpoint():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return f"tcp://127.0.0.1:{listener.getsockname()[1]}"
+    return f"tcp://127.0.0.1:{free_port()}"
+
+
+def wait_for_socket(process, status, port):
+    """Until a process has a socket in this state, with this port at either end."""
+    deadline = time.monotonic() + PATIENCE_S
+    while not any(
+        link.status == status and port in (link.laddr.port, link.raddr and link.raddr.port)
+        for link in psutil.Process(process.pid).net_connections()
+    ):
+        assert process.poll() is None and time.monotonic() < deadline
+        time.sleep(0.02)
 
 
 def write_capture(path, samples=200_000, **scene):

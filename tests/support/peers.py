@@ -36,7 +36,7 @@ def start_peer(*arguments, module="gnuradio", env=None, **popen):
     return subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=environment, **popen)
 
 
-def run_peer(*arguments, timeout=180, **options):
+def run_peer(*arguments, timeout=600, **options):
     """Run that Python to its end, which must be a success, and return what it printed."""
     with start_peer(*arguments, **options) as process:
         try:

@@ -35,9 +35,9 @@ def serving(*scripts):
 
 @contextmanager
 def running(command, **popen):
-    """A process that is killed at the end, or after two minutes, so that no read of it hangs."""
+    """A process that is killed at the end, or after five minutes, so that no read of it hangs."""
     with subprocess.Popen(command, **popen) as process:
-        watchdog = threading.Timer(120, process.kill)
+        watchdog = threading.Timer(300, process.kill)
         watchdog.start()
         try:
             yield process
