@@ -23,7 +23,9 @@ from streamdet import Detector, design
 from streamdet.sources.simulator import qpsk_template, simulate
 
 MEMORY_LIMIT_MB = 300
-HEAVY_SEARCH = 0.1  # --max-offset as a share of the rate, for a detector that can be outrun
+# A search so heavy that a detector is outrun at a rate which costs the other blocks little.
+HEAVY_LENGTH, HEAVY_OFFSET = 512, 0.2  # the template's samples; --max-offset over the rate
+LAG_GROWTH_LIMIT = 0.1  # seconds a second. An unbounded queue would give 0.5.
 FLOWGRAPH = """
 [blocks.source]
 command = "play"
@@ -106,11 +108,16 @@ def check(passed: bool, text: str) -> bool:
     return passed
 
 
+def last_quarters(series: list[float]) -> list[float]:
+    """The medians of the third and the fourth: queues fill and empty with every hiccup."""
+    return [float(np.median(part)) for part in np.array_split(series, 4)[2:]]
+
+
 def check_memory(chain: Chain) -> bool:
     results = []
     for name in ("source", "relay", "detector", "sink"):
         series = chain.memory_mb[name]
-        third, fourth = (max(part) for part in np.array_split(series, 4)[2:])
+        third, fourth = last_quarters(series)
         text = f"{name}: peak {max(series):.0f} MB; {third:.0f} then {fourth:.0f} in the last half"
         results.append(check(max(series) < MEMORY_LIMIT_MB and fourth < 1.1 * third, text))
     return all(results)
@@ -147,23 +154,26 @@ def soak(folder: Path, rate_hz: float, seconds: float) -> bool:
 
 
 def overload(folder: Path, samples: np.ndarray, seconds: float) -> bool:
-    detector = Detector(design(qpsk_template(128)), rate_hz=1e6, max_offset_hz=HEAVY_SEARCH * 1e6)
+    model = design(qpsk_template(HEAVY_LENGTH))
+    model.save(folder / "model.npz", overwrite=True)
+    detector = Detector(model, rate_hz=1e6, max_offset_hz=HEAVY_OFFSET * 1e6)
     detector.prepare()
     began = time.process_time()
     detector.process(samples)
     rate_hz = 2 * len(samples) / (time.process_time() - began)
-    chain = Chain(folder, rate_hz, HEAVY_SEARCH * rate_hz)
+    chain = Chain(folder, rate_hz, HEAVY_OFFSET * rate_hz)
     chain.watch(seconds)
     reports = list(chain.reports["detector"])
     chain.stop()
-    zero = min(report["when"] - report["position"] / rate_hz for report in chain.reports["source"])
-    lags = [report["when"] - zero - report["position"] / rate_hz for report in reports]
-    third, fourth = (max(part) for part in np.array_split(lags, 4)[2:])
+    sent = np.array([(report["position"], report["when"]) for report in chain.reports["source"]])
+    lags_s = [report["when"] - np.interp(report["position"], *sent.T) for report in reports]
+    third, fourth = last_quarters(lags_s)
+    growth = (fourth - third) / (seconds / 4)
     lost = reports[-1]["lost"] / reports[-1]["position"]
     text = (
-        f"offered {rate_hz / 1e6:.0f} MS/s, lost {lost:.0%}; lag {third:.2f} s, then {fourth:.2f} s"
+        f"offered {rate_hz / 1e6:.1f} MS/s, lost {lost:.0%}; lag {third:.2f}, then {fourth:.2f} s"
     )
-    return all([check(lost > 0 and fourth < 1.25 * third, text), check_memory(chain)])
+    return all([check(lost > 0 and growth < LAG_GROWTH_LIMIT, text), check_memory(chain)])
 
 
 def main() -> int:
