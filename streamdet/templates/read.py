@@ -21,7 +21,9 @@ def read_template(
     """A template's samples (float32 or complex64), and its sample rate if that is known."""
     path = Path(path)
     suffix = path.suffix.lower()
-    if suffix in (".mat", ".npz", ".xlsx", ".xls", ".ods"):
+    if suffix == ".npz":
+        raise InputError(f"{path} is no template: give a model as --model, or samples as .npy")
+    if suffix in (".mat", ".xlsx", ".xls", ".ods"):
         raise InputError(f"{path} is not a template format: save the samples as .npy or .csv")
     if format is None and suffix in TEXT_SUFFIXES and path.is_file():
         samples, stated_hz = read_text(path)

@@ -3,27 +3,21 @@
 One column or one row is the samples, real or complex; two are I and Q. Titles may come first.
 """
 
-import csv
 import re
 from collections.abc import Sequence
-from itertools import takewhile
 from pathlib import Path
 
 import numpy as np
 
 from streamdet.sources.containers.names import read_name
 from streamdet.stream import Array, InputError
+from streamdet.templates.cells import Row, number, split
 from streamdet.units import parse_number
 
 TEXT_SUFFIXES = (".txt", ".csv", ".tsv", ".asc", ".text")
 MAX_BYTES = 1 << 24
 
 _RATE = re.compile(r"^[#%]\s*rate_hz\s*[=:]\s*([\w.+]+)", re.MULTILINE)
-_COMMENT = re.compile(r"[#%](?![A-Z/0]+[!?]|N/A).*")  # but not a spreadsheet's #REF! or #N/A
-# MATLAB shows "1 - 2i", and NumPy once wrote "1+-2j".
-_SPACED_COMPLEX = re.compile(r"(?<=[\d.]) *([+-]) +(?=[\d.]+(?:[eE][+-]?\d+)?[ij])")
-_TIDY = str.maketrans({"−": "-"} | dict.fromkeys("\"'()[]", ""))
-_ACCOUNTING = re.compile(r"\([\d.]+\)")  # a negative number to a spreadsheet, but not to Python
 _COUNTERS = {"", "n", "k", "t", "index", "idx", "sample", "time", "no"}
 _IN_PHASE = {"i", "re", "real", "inphase"}
 _QUADRATURE = {"q", "im", "imag", "imaginary", "quadrature"}
@@ -78,93 +72,54 @@ def _counts(column: Array) -> bool:
 
 def _read_table(text: str, path: Path) -> Array:
     """The numbers below any titles, in the columns that the last title picks."""
-    lines = [
-        (number, _SPACED_COMPLEX.sub(r"\1", line).replace("+-", "-"))
-        for number, whole in enumerate(text.split("\n"), 1)
-        if (line := _COMMENT.sub("", whole)).strip(' \t,;"[]')
-    ]
-    # Titles may hold any punctuation, so the later half of the lines tells the separator.
-    typical = "".join(line.strip() for _, line in lines[len(lines) // 2 :])
-    separator = next((mark for mark in ";\t," if mark in typical), None)
-    rows = [(number, _cells(line, separator)) for number, line in lines]
-    titles = list(takewhile(lambda row: _is_title(row[1], len(rows[-1][1])), rows))
-    if len(titles) == len(rows):
-        raise InputError(f"{path} holds no numbers: write one sample a line, as UTF-8 text")
-    header = titles[-1][1] if titles else []
-    if separator == "," and not header and _split_decimals([line for _, line in lines]):
-        raise InputError(
-            f"{path}: {lines[-1][1].strip()!r} may be a decimal comma or I and Q: "
-            "use decimal points, or head the columns I,Q"
-        )
+    header, rows = split(text, path)
     names = [re.split(r"[^a-z]", name.lower().replace("-", ""))[0] for name in header]
     if any(name.startswith(("phase", "angle")) for name in names[1:]):
         raise InputError(f"{path} holds magnitude and phase: save I and Q instead")
-    rows = rows[len(titles) :]
     in_phase = [column for column, name in enumerate(names) if name in _IN_PHASE]
     quadrature = [column for column, name in enumerate(names) if name in _QUADRATURE]
     if in_phase and quadrature:
+        _check_width(rows, len(header), path)
         return _numbers(rows, [in_phase[-1], quadrature[-1]], path) @ [1, 1j]
-    table = _numbers(rows, range(max(len(cells) for _, cells in rows)), path)
-    is_indexed = len(names) == table.shape[1] > 1 and names[0] in _COUNTERS and _counts(table[:, 0])
+    width = max(1, *(len(row.cells) for row in rows))
+    while len(header) >= width > 1 and _holds_remarks(rows, width - 1):
+        width -= 1
+    table = _numbers(rows, range(width), path)
+    is_indexed = len(names) >= width > 1 and names[0] in _COUNTERS and _counts(table[:, 0])
     return table[:, 1:] if is_indexed else table
 
 
-def _numbers(rows: list[tuple[int, list[str]]], columns: Sequence[int], path: Path) -> Array:
-    values = []
-    for number, cells in rows:
-        if len(cells) <= max(columns[0], columns[-1]):
+def _check_width(rows: list[Row], width: int, path: Path) -> None:
+    """A number beyond the header means that the cells have shifted, as at a decimal comma."""
+    for line, cells in rows:
+        if any(number(cell) is not None for cell in cells[width:]):
             raise InputError(
-                f"{path} line {number} has {len(cells)} values, fewer than other lines: "
-                "give each the same, with a point for decimals"
+                f"{path} line {line} has {len(cells)} values under {width} headings: "
+                "head every column, and use a point for decimals"
             )
+
+
+def _holds_remarks(rows: list[Row], column: int) -> bool:
+    """True for a column of words. A spreadsheet's errors, such as #REF! and n/a, are not words."""
+    cells = " ".join(row.cells[column] for row in rows if column < len(row.cells))
+    return not re.search(r"[\d#]|\b(n/a|nan?|inf)\b", cells, re.IGNORECASE)
+
+
+def _numbers(rows: list[Row], columns: Sequence[int], path: Path) -> Array:
+    values = []
+    for line, cells in rows:
         for column in columns:
-            if (value := _number(cells[column])) is None:
+            cell = cells[column] if column < len(cells) else ""
+            if not cell:
                 raise InputError(
-                    f"{path} line {number}: {cells[column][:30]!r} is not a number; "
+                    f"{path} line {line} has no value in column {column + 1}: "
+                    "fill every cell, with a point for decimals"
+                )
+            if (value := number(cell)) is None:
+                raise InputError(
+                    f"{path} line {line}: {cell[:30]!r} is not a number; "
                     "write values like -0.5, 1e-3 or 1+2j"
                 )
             values.append(value)
     table = np.reshape(values, (len(rows), -1))
     return table if table.imag.any() else table.real
-
-
-def _cells(line: str, separator: str | None) -> list[str]:
-    cells = (
-        next(csv.reader([line], delimiter=separator))
-        if separator and '"' in line
-        else line.split(separator or "\n")
-    )
-    cells = [cell if _ACCOUNTING.search(cell) else cell.translate(_TIDY).strip() for cell in cells]
-    while cells and not cells[-1]:
-        cells.pop()
-    return cells if separator else " ".join(cells).split()
-
-
-def _number(cell: str) -> complex | None:
-    """A comma that separates no cells is a decimal mark."""
-    text = cell.replace(",", ".")
-    if "(" in text or not re.search(r"\d|nan|inf", text, re.IGNORECASE):
-        return None  # Python reads a lone "j" as a number
-    try:
-        return complex(text[:-1] + "j" if text.endswith("i") else text)
-    except ValueError:
-        return None
-
-
-def _is_title(cells: list[str], width: int) -> bool:
-    """Words that are no damaged row of numbers, or the column numbers that pandas writes."""
-    if cells[:2] == ["", "0"]:
-        return True
-    first = next((cell for cell in cells if cell), "")
-    if re.match(r"[\d.+#-]|\(\d|n/a$", first.lower()) or _number(first) is not None:
-        return False
-    return len(cells) != width or all(_number(cell) is None for cell in cells)
-
-
-def _split_decimals(lines: list[str]) -> bool:
-    """True for "-0,707": whole numbers whose second is never signed, and longer than any first."""
-    pairs = [re.fullmatch(r"\s*-?(\d+),(\d+)\s*", line) for line in lines]
-    if not all(pairs):
-        return False
-    whole, decimals = (max(len(pair[side]) for pair in pairs if pair) for side in (1, 2))
-    return decimals > whole
