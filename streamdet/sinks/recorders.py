@@ -5,9 +5,8 @@ import struct
 import sys
 from pathlib import Path
 
-from streamdet.output import GrowingFile
+from streamdet.output import GrowingFile, check_destination
 from streamdet.sinks.base import Feed, Sink
-from streamdet.sinks.records import FileSink
 from streamdet.sources.containers import npy
 from streamdet.sources.containers.names import read_name
 from streamdet.sources.formats import Datatype, encode
@@ -41,30 +40,47 @@ class StdoutRecorder(Sink):
         sys.stdout.buffer.flush()
 
 
-class Recorder(FileSink):
-    """Raw samples, of the datatype that the name gives, or else float32."""
+class Recorder(Sink):
+    """Raw samples, of the datatype that the name gives, or else float32.
+
+    The file is created by the first sample, so a command that fails sooner leaves nothing.
+    """
 
     wants = "samples"
 
     def __init__(self, path: Path, overwrite: bool) -> None:
-        super().__init__(path, overwrite)
+        check_destination(path, overwrite=overwrite)
+        self.path = path
+        self.overwrite = overwrite
+        self.file: GrowingFile | None = None
         self.count = 0  # samples written
+        self._begun = False
         self._clipped = 0
 
     def begin(self, feed: Feed) -> None:
-        if self.feed is not None and _shape(feed.info) != _shape(self.info):
+        if not self._begun:
+            self.adopt(feed.info)
+            self._begun = True
+        elif _shape(feed.info) != _shape(self.info):
             raise InputError(
                 f"{feed.name} differs in type, channels or rate from what {self.path} holds: "
                 "record it apart"
             )
-        super().begin(feed)
 
-    def create(self, feed: Feed) -> GrowingFile:
-        self.info = feed.info
-        self.datatype = read_name(self.path).datatype or float_type(feed.info)
-        if feed.info.is_complex and not self.datatype.is_complex:
+    def adopt(self, info: StreamInfo) -> None:
+        """Take the first stream's layout, or refuse it."""
+        self.info = info
+        self.datatype = read_name(self.path).datatype or float_type(info)
+        if info.is_complex and not self.datatype.is_complex:
             raise InputError(f"{self.path} is for real samples, but these are IQ: use .cf32")
+
+    def create(self) -> GrowingFile:
         return GrowingFile(self.path, overwrite=self.overwrite, head=self.header())
+
+    def opened(self) -> GrowingFile:
+        """The file, created if need be."""
+        self.file = self.file or self.create()
+        return self.file
 
     def header(self) -> bytes:
         """What precedes ``count`` samples. Its length never changes."""
@@ -75,14 +91,15 @@ class Recorder(FileSink):
 
     def write_samples(self, chunk: Chunk) -> None:
         data, clipped = encode(chunk.samples, self.datatype)
-        self.file.append(data)
+        self.opened().append(data)
         self.count += len(chunk.samples)
         self._clipped += clipped
         if header := self.header():
-            self.file.patch(0, header)
+            self.opened().patch(0, header)
 
     def close(self, complete: bool = True) -> None:
-        super().close()
+        if self.file or (self._begun and complete):
+            self.opened().close()
         if self._clipped:
             log.warning(f"{self.path}: {self._clipped:,} values beyond ±1 were clipped; use floats")
 
@@ -98,13 +115,13 @@ class NpyRecorder(Recorder):
 class WavRecorder(Recorder):
     """Float WAV with I left and Q right, which becomes RF64 at 4 GB."""
 
-    def create(self, feed: Feed) -> GrowingFile:
-        rate_hz = feed.info.rate_hz
+    def adopt(self, info: StreamInfo) -> None:
+        rate_hz = info.rate_hz
         if rate_hz is None or not 1 <= rate_hz < 2**32 - 1:
             raise InputError(f"{self.path} needs a sample rate of 1 Hz to 4 GHz: give --rate")
         if rate_hz != round(rate_hz):
             log.warning(f"{self.path}: WAV holds whole rates, so it says {round(rate_hz)} Hz")
-        return super().create(feed)
+        super().adopt(info)
 
     def header(self) -> bytes:
         columns = self.info.channels * self.datatype.parts

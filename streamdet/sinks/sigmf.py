@@ -72,9 +72,9 @@ class SigmfRecorder(Recorder):
         super().begin(feed)
         self._frequency_hz, self._next, self._clock = feed.info.frequency_hz, None, None
 
-    def create(self, feed: Feed) -> GrowingFile:
-        file = super().create(feed)
-        document = {"global": _global(feed.info, self.datatype), "annotations": [], "captures": []}
+    def create(self) -> GrowingFile:
+        file = super().create()
+        document = {"global": _global(self.info, self.datatype), "annotations": [], "captures": []}
         self._captures = JsonList(self._meta_path, document, self.overwrite)
         return file
 
@@ -93,6 +93,7 @@ class SigmfRecorder(Recorder):
         if stamps := [tag for tag in chunk.tags if tag.key == "rx_time"]:
             self._clock = (stamps[0].sample, stamps[0].value)
         if chunk.start != self._next:
+            self.opened()
             self._captures.add(
                 _core(
                     sample_start=self.count,
@@ -105,8 +106,8 @@ class SigmfRecorder(Recorder):
         self._next = chunk.end
 
     def close(self, complete: bool = True) -> None:
-        super().close()
-        if self.feed is None:
+        super().close(complete)
+        if self.file is None:
             return
         self._captures.close()
         if self._archive:

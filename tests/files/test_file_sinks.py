@@ -113,9 +113,8 @@ def test_recordings_read_back(tmp_path, kind):
 def test_a_wav_recording_past_4_gb_is_rf64(tmp_path):
     sink = started(path := tmp_path / "x.wav", "samples")
     sink.count = 6 * 10**8
-    with path.open("r+b") as file:
+    with path.open("wb") as file:
         file.truncate(file.write(sink.header()) + 8 * sink.count)
-    sink.close()
     assert soundfile.info(path).frames == open_file(path).length == 6 * 10**8
 
 

@@ -95,9 +95,17 @@ def test_a_mistake_gets_one_line_and_leaves_no_output(flags, message, capsys):
     assert not Path("out.cf32").exists()
 
 
-def test_too_few_samples_are_refused(capsys):
-    assert command(*BLUE, "--rank", 1, "--duration", 20, "--to", "out.cf32") != 0
+@pytest.mark.parametrize("name", ["out.cf32", "out.sigmf", "out.sigmf-meta", "basis.npy"])
+def test_too_few_samples_are_refused_and_no_file_is_touched(name, capsys):
+    before = {path: path.read_bytes() for path in Path().iterdir()}
+    assert command(*BLUE, "--rank", 1, "--duration", 20, "--to", name, "--overwrite") != 0
     assert "20 vectors are too few" in capsys.readouterr().err
+    assert {path: path.read_bytes() for path in Path().iterdir()} == before
+
+
+def test_the_shape_of_a_matrix_is_stated(capsys):
+    assert command(*BLUE, "--basis", "basis.csv", "--to", "out.cf32") == 0
+    assert "basis.csv: 5 × 1 complex values" in capsys.readouterr().err
 
 
 def test_the_flowgraph_finds_every_burst_through_the_jammer():
