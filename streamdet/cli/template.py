@@ -13,6 +13,8 @@ from streamdet.output import check_destination
 from streamdet.stream import InputError
 from streamdet.templates.build import Recipe, build
 from streamdet.templates.modulation import Modulation, Pulse
+from streamdet.templates.read import read_template
+from streamdet.templates.text import TEXT_SUFFIXES
 from streamdet.templates.write import write_template
 from streamdet.units import format_number
 
@@ -119,7 +121,8 @@ def template(
     Parameters
     ----------
     capture
-        The file to cut from, at --start or else at its strongest burst.
+        The file to cut from, at --start or else at its strongest burst. A text file is taken
+        whole, to convert or to mirror it.
     output
         The template: .csv, .sigmf and .wav keep its sample rate; .npy and .cf32 do not.
     overwrite
@@ -139,6 +142,12 @@ def template(
         samples = build(Recipe(**recipe.keywords()), rate_hz, reading.duration)
     elif recipe != BuildFlags():
         raise InputError("give a capture to cut from, or the flags that build a template: not both")
+    elif capture.lower().endswith(TEXT_SUFFIXES) and not reading.format:
+        check_destination(output, overwrite=overwrite, inputs=[capture])
+        whole = reading.start in (None, "0") and reading.duration is None
+        if not whole or channel != ChannelFlags() or search != RefineFlags():
+            raise InputError(f"{capture} is text, which is taken whole: to cut it, save it as .npy")
+        samples, rate_hz = read_template(capture, rate_hz=reading.rate_hz)
     else:
         from streamdet.templates import cut
 

@@ -28,7 +28,7 @@ def draw(figure: Any, overview: Overview, title: str, note: str = "") -> None:
     else:
         _scores(lower, overview, overview.threshold, centres)
         marks = centres[overview.found > 0]
-        place = {"transform": upper.get_xaxis_transform(), "color": _FOUND, "clip_on": False}
+        place = {"transform": upper.get_xaxis_transform(), "color": _FOUND}
         upper.plot(marks, np.full(len(marks), 0.97), "v", markersize=5, **place)
     lower.set_xlim(edges[0], overview.end / scale)
     lower.set_xlabel("Time (s)" if rate_hz else "Sample")

@@ -18,7 +18,10 @@ _SCANNED_SAMPLES = 1 << 25
 _BLOCK = 1 << 15
 _KEPT_BLOCKS = 4
 _CANDIDATES = 32
-_SWAPPED = "I and Q are swapped: mirror the template with 'streamdet template --conjugate'"
+_SWAPPED = (
+    "I and Q are swapped: "
+    "mirror the template with 'streamdet template TEMPLATE --start 0 --conjugate -o NEW'"
+)
 
 
 def likely_cause(source: Source, models: Sequence[Model], **options: Any) -> str:

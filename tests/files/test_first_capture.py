@@ -12,8 +12,10 @@ from support.shared import shared_path
 import streamdet
 from streamdet.cli.main import execute
 from streamdet.dsp.resample import resample
+from streamdet.evaluation import capture_plot
 from streamdet.evaluation.diagnosis import likely_cause
 from streamdet.evaluation.overview import COLUMNS, survey
+from streamdet.evaluation.picture import picture
 from streamdet.sources.files import open_file
 from streamdet.stream import Chunk, Gap, StreamInfo
 from streamdet.templates.build import Recipe, build
@@ -192,14 +194,49 @@ def test_the_likely_cause(samples, options, cause):
     assert re.search(cause, likely_cause(open_file("x_250k.cf32"), models, **options))
 
 
+def test_the_other_sign_is_named_as_the_cause():
+    code = build(Recipe(m_sequence=7))
+    samples = np.random.default_rng(5).normal(size=20000).astype(np.float32)
+    samples[5000 : 5000 + len(code)] -= 1.5 * code
+    samples.tofile("x_250k.rf32")
+    models = [streamdet.design(code)]
+    assert not streamdet.detect(samples, models, rate_hz=RATE, polarity="positive")
+    assert "--polarity" in likely_cause(open_file("x_250k.rf32"), models, polarity="positive")
+
+
+def test_pulses_without_a_common_phase_are_sent_to_the_envelope():
+    pulses = build(Recipe(hex="930B51DE1ACFFC1D", modulation="ook", sps=8))
+    phases = np.exp(2j * np.pi * np.random.default_rng(5).random(len(pulses)))
+    (samples := capture(waveform=pulses * phases)).tofile("x_250k.cf32")
+    models = [streamdet.design(pulses)]
+    assert not streamdet.detect(samples, models, rate_hz=RATE)
+    assert "add --envelope" in likely_cause(open_file("x_250k.cf32"), models)
+    assert len(streamdet.detect(samples, models, rate_hz=RATE, envelope=True)) == len(STARTS)
+
+
+@pytest.mark.parametrize("snr_db", [-60, 10])
+def test_both_panels_keep_their_size_with_and_without_detections(tmp_path, snr_db):
+    models, info = [streamdet.design(SYNC)], StreamInfo(rate_hz=RATE)
+    overview = survey([Chunk(0, capture(snr_db))], info, 64000, models)
+    with picture(tmp_path / "x.png", capture_plot.INCHES, overwrite=False) as figure:
+        capture_plot.draw(figure, overview, "title", "note")
+    assert all(axes.get_position().height > 0.2 for axes in figure.axes[:2])
+
+
 def test_a_picture_of_nothing_found_gives_the_score_and_the_cause(tmp_path, capsys):
     capture().conj().tofile("$x$_250k.cf32")
     np.save("sync.npy", SYNC)
     run("plot", "$x$_250k.cf32", "--template", "sync.npy")
     assert re.search(r"Best score \d.*swapped", capsys.readouterr().err)
     assert (tmp_path / "$x$_250k.png").read_bytes().startswith(b"\x89PNG")
-    run("template", "sync.npy", "--start", 0, "--conjugate", "-o", "mirror.npy")
-    assert len(detected(capsys, "$x$_250k.cf32", "--template", "mirror.npy")) == len(STARTS)
+
+
+@pytest.mark.parametrize("name", ["sync.npy", "sync.CSV", "sync.wav", "sync.sigmf"])
+def test_a_template_of_any_format_can_be_mirrored(tmp_path, name, capsys):
+    capture().conj().tofile("x_250k.cf32")
+    write_template(tmp_path / name, SYNC, RATE)
+    run("template", name, "--start", 0, "--conjugate", "-o", "mirror.csv")
+    assert len(detected(capsys, "x_250k.cf32", "--template", "mirror.csv")) == len(STARTS)
 
 
 def test_short_bursts_show_in_the_overview_of_a_very_long_stream():
