@@ -53,13 +53,13 @@ def demo(*, seed: Annotated[int, COUNT] = 0) -> None:
 
 def _report_impulses(model: Model, scene: dict[str, Any], positions: list[int]) -> None:
     samples, bursts = simulate(**scene)
+    ours = tally(positions, bursts)
+    theirs = matched_filter(samples, model.template, bursts, ours.false_alarms)
     print(
         "\n1. Impulsive noise: source -> K-FDA -> sink\n"
         f"   {len(bursts)} bursts of {len(model.template)} samples; "
         "about one sample in ten is an impulse 30 dB over the background."
     )
-    ours = tally(positions, bursts)
-    theirs = matched_filter(samples, model.template, bursts, ours.false_alarms)
     _print_by_level(bursts, {"K-FDA": ours, "matched filter": theirs})
     print(
         "\n   K-FDA ran at its default of one false alarm an hour. The matched filter was given\n"

@@ -129,7 +129,7 @@ def _read_layouts(path: Path, datatype: Datatype | None) -> list[Layout]:
         path = Path(f"{path}{sigmf.META}")
     if not path.is_file():
         cause = "is not a regular file" if path.exists() else "does not exist"
-        raise InputError(f"{path} {cause}: check the name of the capture")
+        raise InputError(f"{path} {cause}: check its name")
     name = path.name.lower()
     if name.endswith(sigmf.ARCHIVES):
         return [sigmf.read_archive(path)]
@@ -153,7 +153,9 @@ def _raw_layout(path: Path, datatype: Datatype | None) -> Layout:
     if suffix in _COMPRESSED:
         raise InputError(f"{path} is compressed: unpack it, or pipe its raw samples to '-'")
     if (datatype := datatype or read_name(path).datatype) is None:
-        cause = "lacks its header" if suffix[1:] in _CONTAINERS else "does not say what it holds"
+        cause = "does not say what it holds"
+        if suffix[1:] in _CONTAINERS:
+            cause = f"has no {suffix} header that streamdet knows; if it holds raw samples"
         raise UnknownFormat(f"{path} {cause}: {_GIVE_FORMAT}")
     whole = [Segment(0, path.stat().st_size)]
     return Layout(path=path, container="raw", datatype=datatype, segments=whole.copy)

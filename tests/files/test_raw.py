@@ -77,7 +77,7 @@ def test_flags_override_the_name(capture):
     ("name", "flags", "remedy"),
     [
         ("x.bin", {}, "--format"),
-        ("x.wav", {}, "lacks its header"),
+        ("x.wav", {}, "no .wav header"),
         ("x.cu8.gz", {"format": "cu8"}, "compressed"),
         ("x.bin", {"format": "cu7"}, "unknown sample format"),
         ("x.cu8", {"channels": 0}, "--channels"),
