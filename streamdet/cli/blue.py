@@ -60,8 +60,8 @@ class SubspaceFlags(Flags):
 
     def keywords(self) -> dict[str, Any]:
         """The flags as keyword arguments, with their files read."""
+        from streamdet.sources.waveforms.matrix import read_matrix
         from streamdet.subspace.projection import Projection
-        from streamdet.templates.matrix import read_matrix
 
         return super().keywords() | {
             "rank": int(self.rank) if self.rank and self.rank.isdecimal() else self.rank,

@@ -17,8 +17,8 @@ from streamdet.kfda.model import Model
 from streamdet.kfda.noise import NOISES, Noise, named_noise
 from streamdet.kfda.radial import design_curve, gain_db
 from streamdet.output import check_destination
+from streamdet.sources.waveforms.read import read_template
 from streamdet.stream import InputError
-from streamdet.templates.read import read_template
 
 log = logging.getLogger("streamdet")
 

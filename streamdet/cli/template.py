@@ -9,12 +9,13 @@ import numpy as np
 from cyclopts import Parameter
 
 from streamdet.cli.options import COUNT, NUMBER, POSITIVE, ChannelFlags, FileFlags, Flags
+from streamdet.kfda.model import MAX_LENGTH, MIN_LENGTH
 from streamdet.output import check_destination
+from streamdet.sources.waveforms.read import read_template
+from streamdet.sources.waveforms.text import TEXT_SUFFIXES
 from streamdet.stream import InputError
 from streamdet.templates.build import Recipe, build
 from streamdet.templates.modulation import Modulation, Pulse
-from streamdet.templates.read import read_template
-from streamdet.templates.text import TEXT_SUFFIXES
 from streamdet.templates.write import write_template
 from streamdet.units import format_number
 
@@ -163,3 +164,7 @@ def template(
     kind = "complex" if np.iscomplexobj(samples) else "real"
     rate = f" at {format_number(rate_hz, 'S/s')}" if rate_hz else ""
     log.info(f"{output}: {len(samples):,} {kind} samples{rate}")
+    if not MIN_LENGTH <= len(samples) <= MAX_LENGTH:
+        log.warning(
+            f"detect needs {MIN_LENGTH} to {MAX_LENGTH:,} samples: change --sps or --duration"
+        )

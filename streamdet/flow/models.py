@@ -16,7 +16,7 @@ def load_models(models: Sequence[Path], templates: Sequence[Path]) -> list[Model
 
 def _design_from(path: Path) -> Model:
     from streamdet.kfda.design import design
-    from streamdet.templates.read import read_template
+    from streamdet.sources.waveforms.read import read_template
 
     samples, rate_hz = read_template(path)
     return design(samples, name=path.stem, rate_hz=rate_hz)

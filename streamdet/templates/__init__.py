@@ -1,1 +1,1 @@
-"""Reading, building and cutting templates."""
+"""Building, cutting and saving templates."""

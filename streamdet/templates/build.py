@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 
+from streamdet.sources.waveforms.read import MAX_SAMPLES
 from streamdet.stream import Array, InputError
 from streamdet.templates import sequences
 from streamdet.templates.modulation import Modulation, Pulse, frequency_modulate, map_bits, shape
-from streamdet.templates.read import MAX_SAMPLES
 from streamdet.units import parse_samples
 
 _CONTENTS = ("bits", "hex", "barker", "m_sequence", "zadoff_chu", "chirp_hz")

@@ -10,8 +10,8 @@ import numpy as np
 from streamdet.dsp.channel import Channel
 from streamdet.dsp.resample import resample
 from streamdet.sources.files import open_file
+from streamdet.sources.waveforms.read import MAX_SAMPLES
 from streamdet.stream import Array, Chunk, Gap, InputError
-from streamdet.templates.read import MAX_SAMPLES
 from streamdet.units import parse_samples
 
 SEARCHED_SAMPLES = 1 << 23  # for the strongest burst
@@ -47,7 +47,8 @@ class Capture:
         start_text, duration = self._span
         if start_text is None:
             start, count = self._strongest_burst()
-            log.info(f"the strongest burst is at --start {start} --duration {count}")
+            advice = "" if duration else "; if it carries a payload, cut only its fixed part"
+            log.info(f"the strongest burst is at --start {start} --duration {count}{advice}")
         else:
             start = parse_samples(start_text, self.info.rate_hz)
             count = self.length - start

@@ -10,8 +10,8 @@ from streamdet.sinks.base import Feed
 from streamdet.sinks.files import open_file_sink
 from streamdet.sources.containers.names import read_name
 from streamdet.sources.containers.sigmf import DATA, META
+from streamdet.sources.waveforms.text import TEXT_SUFFIXES
 from streamdet.stream import Array, Chunk, InputError, StreamInfo
-from streamdet.templates.text import TEXT_SUFFIXES
 
 
 def write_template(

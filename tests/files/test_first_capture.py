@@ -17,9 +17,9 @@ from streamdet.evaluation.diagnosis import likely_cause
 from streamdet.evaluation.overview import COLUMNS, survey
 from streamdet.evaluation.picture import picture
 from streamdet.sources.files import open_file
+from streamdet.sources.waveforms.read import read_template
 from streamdet.stream import Chunk, Gap, StreamInfo
 from streamdet.templates.build import Recipe, build
-from streamdet.templates.read import read_template
 from streamdet.templates.write import write_template
 
 RATE = 250_000
@@ -145,6 +145,18 @@ def test_without_a_start_the_strongest_burst_is_cut(capsys):
     assert abs(len(read_template("t.wav")[0]) - len(SYNC)) <= 32
     found = [hit["sample"] for hit in detected(capsys, "x_250k.cf32", "--template", "t.wav")]
     assert np.allclose(found, STARTS, rtol=0, atol=16)
+
+
+def test_a_template_too_short_to_detect_with_is_flagged(capsys):
+    run("template", "--barker", 7, "-o", "t.csv")
+    assert "--sps" in capsys.readouterr().err
+
+
+def test_the_simulator_sends_a_template_saved_as_text(capsys):
+    run("template", "--m-sequence", 6, "-o", "t.csv")
+    assert (
+        len(detected(capsys, "sim:samples=100k,snr=9,template=t.csv", "--template", "t.csv")) == 5
+    )
 
 
 def test_a_template_at_another_rate_is_resampled(tmp_path, capsys):

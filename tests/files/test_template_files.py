@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from support.captures import signal
 
+from streamdet.sources.waveforms.read import read_template
 from streamdet.stream import InputError
-from streamdet.templates.read import read_template
 from streamdet.templates.write import write_template
 
 IQ = [0.5 + 1j, -0.25 - 2j, 1 + 0j, -1 + 0.5j]
@@ -28,6 +28,7 @@ def from_text(tmp_path, text):
         ("[0.5, -0.25, 1, -1]", REAL),
         (",0\n0,0.5\n1,-0.25\n2,1\n3,-1\n", REAL),
         ("time (s),value\n0,0.5\n0.1,-0.25\n0.2,1\n0.3,-1\n", REAL),
+        ('My sync word\n""\nvalue\n0.5\n-0.25\n1\n-1\n""\n', REAL),
         ("value,note\n0.5,checked\n-0.25,\n1\n-1,last\n", REAL),
         ("0.5,1\n-0.25,-2\n1,0\n-1,0.5\n", IQ),
         ("0.5 -0.25 1 -1\n1 -2 0 0.5\n", IQ),

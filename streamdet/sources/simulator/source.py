@@ -1,7 +1,6 @@
 """The simulator as a source: ``sim:key=value,key=value``."""
 
 from collections.abc import Iterator
-from contextlib import closing
 from dataclasses import fields
 from difflib import get_close_matches
 from pathlib import Path
@@ -12,9 +11,9 @@ import numpy as np
 
 from streamdet.kfda.model import MAX_LENGTH, Model
 from streamdet.output import GrowingFile, atomic_write, check_destination
-from streamdet.sources.files import open_file
 from streamdet.sources.simulator.render import BLOCK, Simulation
 from streamdet.sources.simulator.scene import Scene, qpsk_template
+from streamdet.sources.waveforms.read import read_template
 from streamdet.stream import Array, Chunk, InputError, StreamInfo
 from streamdet.units import format_number, parse_number, parse_samples
 
@@ -120,9 +119,4 @@ def _convert(key: str, text: str, rate_hz: float) -> Any:
 
 
 def _read_template(path: str) -> Array:
-    if path.lower().endswith(".npz"):
-        return Model.load(path).template
-    # One sample more than the limit is enough for the length check to refuse a long file.
-    with closing(open_file(path, duration=MAX_LENGTH + 1)) as source:
-        pieces = [item.samples.copy() for item in source if isinstance(item, Chunk)]
-    return np.concatenate(pieces or [np.empty(0)])
+    return Model.load(path).template if path.lower().endswith(".npz") else read_template(path)[0]

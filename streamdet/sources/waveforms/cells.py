@@ -32,21 +32,23 @@ def split(text: str, path: Path) -> tuple[list[str], list[Row]]:
     typical = "".join(kept.strip() for _, kept in lines[len(lines) // 2 :])
     separator = next((mark for mark in ";\t," if mark in typical), None)
     rows = [Row(line, _cells(kept, separator)) for line, kept in lines]
-    titles = len(list(takewhile(lambda row: _is_title(row.cells, len(rows[-1].cells)), rows)))
-    if titles == len(rows):
+    filled = [row for row in rows if row.cells]
+    titles = list(takewhile(lambda row: _is_title(row.cells, len(filled[-1].cells)), filled))
+    if len(titles) == len(filled):
         raise InputError(f"{path} holds no numbers: write one sample a line, as UTF-8 text")
-    header = rows[titles - 1].cells if titles else []
-    if separator == "," and len(header) < 2 and _split_decimals([k for _, k in lines[titles:]]):
+    above, header = titles[-1] if titles else Row(0, [])
+    body = [kept for line, kept in lines if line > above]
+    if separator == "," and len(header) < 2 and _split_decimals(body):
         raise InputError(
             f"{path}: {lines[-1][1].strip()!r} may be a decimal comma or I and Q: "
             "use decimal points, or head the columns I,Q"
         )
     if header and re.fullmatch(r"-?\d+[.,]\d+", header[-1]):
         raise InputError(
-            f"{path} line {rows[titles - 1].line}: {' '.join(header)[:40]!r} may be a title or a "
+            f"{path} line {above}: {' '.join(header)[:40]!r} may be a title or a "
             "sample: start a title with #, or leave only the number"
         )
-    return header, rows[titles:]
+    return header, [row for row in rows if above < row.line <= filled[-1].line]
 
 
 def number(cell: str) -> complex | None:
@@ -77,7 +79,7 @@ def _is_title(cells: list[str], width: int) -> bool:
     if cells[:2] == ["", "0"]:
         return True
     first = next((cell for cell in cells if cell), "")
-    if not first or re.match(r"[\d.+#-]|\(\d|n/a$", first.lower()) or number(first) is not None:
+    if re.match(r"[\d.+#-]|\(\d|n/a$", first.lower()) or number(first) is not None:
         return False
     return len(cells) != width or all(number(cell) is None for cell in cells)
 

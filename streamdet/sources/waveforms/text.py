@@ -10,8 +10,8 @@ from pathlib import Path
 import numpy as np
 
 from streamdet.sources.containers.names import read_name
+from streamdet.sources.waveforms.cells import Row, number, split
 from streamdet.stream import Array, InputError
-from streamdet.templates.cells import Row, number, split
 from streamdet.units import parse_number
 
 TEXT_SUFFIXES = (".txt", ".csv", ".tsv", ".asc", ".text")

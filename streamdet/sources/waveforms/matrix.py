@@ -3,9 +3,9 @@
 import logging
 from pathlib import Path
 
+from streamdet.sources.waveforms.read import read_array
+from streamdet.sources.waveforms.text import TEXT_SUFFIXES, read_table
 from streamdet.stream import Array, InputError
-from streamdet.templates.read import read_array
-from streamdet.templates.text import TEXT_SUFFIXES, read_table
 
 log = logging.getLogger("streamdet")
 

@@ -9,8 +9,8 @@ import numpy as np
 from streamdet.sources.containers import npy
 from streamdet.sources.containers.names import read_name
 from streamdet.sources.files import UnknownFormat, open_file
+from streamdet.sources.waveforms.text import TEXT_SUFFIXES, from_columns, read_text
 from streamdet.stream import Array, Chunk, InputError
-from streamdet.templates.text import TEXT_SUFFIXES, from_columns, read_text
 
 MAX_SAMPLES = 1_000_000
 

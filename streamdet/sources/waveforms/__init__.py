@@ -1,0 +1,1 @@
+"""Small files that are read whole: templates and matrices."""
