@@ -58,8 +58,10 @@ def detect(
     cluster
         Spread files over Dask: a scheduler's address, local, or a number of local workers.
     share
-        Samples in each piece of work.
+        With --cluster, the samples in each piece of work.
     """
+    if share and not cluster:
+        raise InputError("--share is for a cluster: give --cluster too, or leave it out")
     specs = expand(source)
     if len(specs) > 1 and (reading.loop or not all(map(is_file, specs))):
         raise InputError("only files can be read in turn, and only once: give one source")

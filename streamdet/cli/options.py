@@ -31,6 +31,7 @@ def _positive(_type: Any, value: float | None) -> None:
 NUMBER = Parameter(converter=_number, allow_leading_hyphen=True)
 COUNT = Parameter(converter=_count, allow_leading_hyphen=True)
 POSITIVE = Parameter(validator=_positive)
+REPEATED = Parameter(show_default=False)
 Spec = str  # a source or a destination
 
 
@@ -162,8 +163,8 @@ class ModelFlags(Flags):
         A template file, from which a model is designed on the spot. Repeat it for several.
     """
 
-    model: tuple[Path, ...] = ()
-    template: tuple[Path, ...] = ()
+    model: Annotated[tuple[Path, ...], REPEATED] = ()
+    template: Annotated[tuple[Path, ...], REPEATED] = ()
 
     def load(self) -> list[Any]:
         """One kfda.model.Model for each file."""
@@ -188,6 +189,6 @@ class OutputFlags(Flags):
         Write the status as a line of JSON to standard error, every this many seconds.
     """
 
-    to: tuple[Spec, ...] = ()
+    to: Annotated[tuple[Spec, ...], REPEATED] = ()
     overwrite: bool = False
     status: Annotated[float | None, NUMBER, POSITIVE] = None

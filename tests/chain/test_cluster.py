@@ -38,11 +38,13 @@ def test_a_killed_worker_loses_and_doubles_nothing(tmp_path):
     with started("detect", tmp_path / "a.cf32", *LOOK, "--cluster", 2, "--share", "20k") as detect:
         first = read_until(detect.stdout, "detection")
         family = [psutil.Process(detect.pid), *psutil.Process(detect.pid).children()]
+        family[0].suspend()  # so that the work cannot end before the kill
         workers = [child for child in family if "spawn_main" in " ".join(child.cmdline())]
         listening = [
             c.laddr.ip for p in family for c in p.net_connections() if c.status == "LISTEN"
         ]
         workers[0].kill()
+        family[0].resume()
         assert records(first + detect.stdout.read()) == expected
         assert detect.wait(120) == 0
     assert (len(workers), set(listening)) == (2, {"127.0.0.1"})

@@ -131,6 +131,7 @@ def test_silence_and_non_finite_samples_are_explained(tmp_path, capsys):
         (["detect", "sim:", *LOOK, "--offset", "-3x"], "not a number"),
         (["detect", "sim:", *LOOK, "--offset", "-900k"], "offset"),
         (["detect", "sim:", *LOOK, "--gain", "3"], "--gain does not apply"),
+        (["detect", "sim:", *LOOK, "--share", "5k"], "--cluster"),
         (["play", "sim:"], "--to"),
         (["play", "sim:", "--to", "tcp://127.0.0.1"], "not an endpoint"),
         (["sink", "a.jsonl"], "not an endpoint"),
