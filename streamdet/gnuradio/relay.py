@@ -18,8 +18,8 @@ from gnuradio import gr
 from streamdet.stream import Array
 
 # GNU Radio's usual 4,096 items a call would leave Python's overhead as the main cost.
-_CALL_BYTES = 1 << 20
-_GATHER_S = 0.0003
+_CALL_BYTES = 1 << 21
+_GATHER_S = 0.0006
 _DRAIN_INTERVAL_S = 0.01
 _TUNING_KEYS = ("rx_rate", "rx_freq")
 

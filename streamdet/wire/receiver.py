@@ -40,6 +40,9 @@ class Receiver:
         self._alone_since: float | None = None
         self._opened = time.monotonic()
         self._said: set[str] = set()
+        # glibc keeps freed memory up to twice the largest block that it has freed. Without this it
+        # hands each frame's pages back to the system, and faults them in again for the next.
+        bytes(REPLAY_QUEUE * REPLAY_FRAME_BYTES)
 
     def __iter__(self) -> Iterator[memoryview | None]:
         """Each message without its key, and None whenever there is a pause."""

@@ -84,7 +84,7 @@ def time_est_has_the_sign_of_corr_est_ccs():
 
 
 def every_sample_and_tag_comes_out_to_the_last_packet():
-    size = 700_001
+    size = 1_400_001
     starts = [0, *range(10_000, size - 10_000, 43_691), size - LENGTH]
     samples = capture(size, starts, noise=0.5)
     upstream = [(0, "first", 1.0), (300_000, "middle", 2.0), (size - 1, "last", 3.0)]
