@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal
 import msgspec
 from cyclopts import Parameter
 
-from streamdet.cli.options import COUNT, NUMBER, POSITIVE, FileFlags, Flags, Spec
+from streamdet.cli.options import COUNT, NUMBER, POSITIVE, FileFlags, Flags
 from streamdet.evaluation import paper, roc_plot
 from streamdet.evaluation.comparison import Comparison, compare
 from streamdet.evaluation.noise_capture import read_noise
@@ -63,7 +63,7 @@ def evaluate(
     /,
     *,
     preset: Literal["paper", "blue"] | None = None,
-    json: Spec | None = None,
+    json: str | None = None,
     plot: Path | None = None,
     overwrite: bool = False,
     seed: Annotated[int, COUNT] = 0,

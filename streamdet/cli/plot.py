@@ -7,7 +7,7 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from streamdet.cli.options import DetectorFlags, FileFlags, ModelFlags, Spec
+from streamdet.cli.options import DetectorFlags, FileFlags, ModelFlags
 from streamdet.cli.streaming import introduce
 from streamdet.evaluation import capture_plot
 from streamdet.evaluation.diagnosis import likely_cause
@@ -21,7 +21,7 @@ log = logging.getLogger("streamdet")
 
 
 def plot(
-    source: Spec,
+    source: str,
     /,
     *,
     output: Annotated[Path | None, Parameter(name=["--output", "-o"])] = None,
