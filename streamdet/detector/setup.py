@@ -19,6 +19,7 @@ from streamdet.stream import Array, InputError
 
 MOST_BANK_BYTES = 1 << 30
 _EPOCH_SAMPLES = 65_536
+_CACHED_BLOCK = 1 << 14  # up to here, less overlap is worth a longer transform
 _ENOUGH_BLOCK = 1 << 19
 _POLARITIES = {"either": 0, "positive": 1, "negative": -1}
 # The paper's g has no natural scale. This one keeps it well above the screen's rounding guard.
@@ -49,7 +50,7 @@ def grid_for(waveforms: Sequence[Waveform]) -> Grid:
     longest = max(len(waveform.template) for waveform in waveforms)
     # A smooth template needs a long block to see enough independent outputs of the correlator.
     widest = min(128 * max(waveform.width for waveform in waveforms), _ENOUGH_BLOCK)
-    size = fft.fft_size(max(SHORTEST_BLOCK, 4 * longest, widest))
+    size = fft.fft_size(max(SHORTEST_BLOCK, 4 * longest, min(6 * longest, _CACHED_BLOCK), widest))
     hop = (size - whitening.TAPS - longest + 1) // LANES * LANES
     return Grid(size, hop, max(2, _EPOCH_SAMPLES // hop))
 

@@ -72,7 +72,9 @@ def _isolated(row: Any, fit: Fit, shape: float, x: Array, noise: float, n: int, 
     for begin in (n - gap - side, n + row.length + gap):
         low, high = max(begin, 0), min(begin + side, end)
         quiet = moments(x, low, high)[0] < (1.5 + loudness / 1000) * noise * (high - low)
-        credit += _QUIET_SIDE * (quiet or high <= low)
+        if not quiet and low < high:
+            break  # quiet after the window alone marks the end of any payload
+        credit += _QUIET_SIDE
     freedom = max(row.freedom - row.fitted, 1.0)
     evidence = shape * against_residual(squared(fit.centred) / fit.variance, freedom, 1.0)
     return evidence + credit if credit else 0.0
@@ -104,7 +106,7 @@ def _reference(
     return (measured * freedom + own * own_freedom) / (freedom + own_freedom), freedom + own_freedom
 
 
-@step
+@inline
 def _weigh_channel(
     plan: Plan, bank: Bank, work: Work, table: Array, index: int, c: int, n: int, valid: range
 ) -> tuple[float, float]:
@@ -146,7 +148,7 @@ def _weigh_channel(
     return steady if holds else max(steady, local), local
 
 
-@step
+@inline
 def score(
     plan: Plan,
     bank: Bank,

@@ -86,7 +86,11 @@ def _mark_strong(rows: Array, counts: Array, ceilings: Array, ceiling: float) ->
     for index in range(len(rows)):
         if index and rows[index].template == rows[index - 1].template:
             continue
-        reach, strong = min((rows[index].length + 30) // LANES, vectors), rows[index].strong
+        row = rows[index]
+        reach = min((row.length + 30) // LANES, vectors)
+        # Whole vectors cover more than the window, and in dense noise that part has outliers too.
+        extra = (reach * LANES - row.length) * row.large / row.length
+        strong = row.strong + int(extra * min(counts[vectors] / (vectors * LANES), 0.5))
         if counts[vectors] < strong:
             continue
         most, ends = 0, counts[reach:]

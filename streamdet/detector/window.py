@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from streamdet.detector.state import ALPHA, Bank, Plan
 from streamdet.dsp import fft
-from streamdet.dsp.jit import step
+from streamdet.dsp.jit import inline
 from streamdet.dsp.planes import clear, first, squared
 from streamdet.dsp.vector import LANES, conj, load, power, splat, store, total
 from streamdet.stream import Array
@@ -26,7 +26,7 @@ class Fit(NamedTuple):
     flatness: float  # 0 for a circular residual, near 1 for one in line with the correlation
 
 
-@step
+@inline
 def fit_window(
     plan: Plan, bank: Bank, index: int, x: Array, n: int, table: Array, residual: Array
 ) -> Fit:

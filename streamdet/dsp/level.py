@@ -8,7 +8,7 @@ import math
 from typing import Any
 
 from streamdet.dsp.jit import inline, step
-from streamdet.dsp.planes import rescale
+from streamdet.dsp.planes import rescale, squared
 from streamdet.dsp.vector import (
     LANES,
     count_less,
@@ -21,6 +21,7 @@ from streamdet.dsp.vector import (
     power,
     splat,
     store,
+    total,
 )
 from streamdet.stream import Array
 
@@ -33,6 +34,8 @@ _COMPLEX_QUANTILE = math.log(2) / 4
 _REAL_QUANTILE = 0.04030
 
 _CLEAR_DC = 0.12  # of the noise power: several times the variance of the median
+_SUSPECT_DC = 0.03
+_STRETCH = 128
 _NONE = 1e38
 
 
@@ -87,6 +90,23 @@ def noise_power(x: Array, size: int, centre: complex, is_complex: bool, scratch:
 
 
 @step
+def _quietest_stretch(x: Array, size: int) -> tuple[complex, float]:
+    """The mean and variance of the stretch that varies least."""
+    best_mean, best_variance = 0j, math.inf
+    for begin in range(0, size, _STRETCH):
+        # Measured from one of its own samples, the variance does not drown in a large mean.
+        anchor, summed, powers = complex(x[0, begin], x[1, begin]), splat(0j), splat(0.0)
+        for n in range(begin, begin + _STRETCH, LANES):
+            value = load(x, n) - anchor
+            summed, powers = summed + value, powers + power(value)
+        mean = total(summed) * (1 / _STRETCH)
+        variance = total(powers) / _STRETCH - squared(mean)
+        if variance < best_variance:
+            best_mean, best_variance = anchor + mean, variance
+    return best_mean, best_variance
+
+
+@step
 def remove_dc(x: Array, size: int, is_complex: bool, scratch: Array) -> float:
     """Subtract the block's median if it stands out of the noise. Returns the noise power."""
     spacing = size // SCRATCH * LANES
@@ -97,7 +117,17 @@ def remove_dc(x: Array, size: int, is_complex: bool, scratch: Array) -> float:
         for n in range(0, size, LANES):
             value = load(x[1], n)
             is_complex |= count_less(0.0, value * value) > 0
-    noise = noise_power(x, size, complex(re, im), is_complex, scratch)
-    if re * re + im * im > _CLEAR_DC * noise:
-        rescale(x, x, size, 1.0, -complex(re, im))
+    centre = complex(re, im)
+    noise = noise_power(x, size, centre, is_complex, scratch)
+    if squared(centre) > _SUSPECT_DC * noise:
+        # A strong burst that fills most of a block pulls the median away from the quiet part.
+        mean, variance = _quietest_stretch(x, size)
+        if 4 * variance < noise or squared(mean - centre) > 4 * max(variance, noise):
+            rival = 0j if squared(mean) < _CLEAR_DC * variance else mean
+            other = noise_power(x, size, rival, is_complex, scratch)
+            # One level of a keyed signal is as quiet as the true DC, but further from zero.
+            if 0 < other < noise * (3.0 if 4 * squared(rival) < squared(centre) else 0.5):
+                centre, noise = rival, other
+    if squared(centre) > _CLEAR_DC * noise:
+        rescale(x, x, size, 1.0, -centre)
     return noise

@@ -17,7 +17,6 @@ from streamdet.dsp.vector import (
     minimum,
     power,
     prefetch,
-    root,
     running_sum,
     splat,
     store,
@@ -101,10 +100,10 @@ def look_up(x: Array, size: int, table: Array, low: float, spacing: float, out: 
 
 @step
 def limit(x: Array, size: int, gain: float, ceilings: Array, out: Array) -> None:
-    """Cut magnitudes to a ceiling for each vector, keeping their phase, and apply a gain."""
+    """Apply a gain, and fold each magnitude r above its vector's ceiling c back to c²/r."""
     for n in range(0, size, LANES):
         value = load(x, n)
-        factor = minimum(ceilings[n >> 4] / root(power(value)), 1.0)
+        factor = minimum(ceilings[n >> 4] ** 2 / power(value), 1.0)
         store(out, n, value * (factor * gain))
 
 

@@ -41,7 +41,7 @@ from streamdet.dsp.vector import (
 from streamdet.stream import Array
 
 TAPS = SETTLING
-_INTERFERER = 100.0  # a peak this far over the floor is no burst of the wanted signal
+_INTERFERER = 40.0  # a peak this far over the floor is no burst of the wanted signal
 _OVERWHELMING = 1000.0  # and one this far needs no trial
 _FLOOR_SHARE = 0.15  # of the template's energy lies where the noise is below the floor
 _RIPPLE = 8.0  # white noise peaks under 1 + this / √clips times its floor
@@ -99,8 +99,8 @@ def _largest(spectrum: Array) -> float:
 
 
 @step
-def _low_level(spectrum: Array, band: Array) -> float:
-    """The level under which a spectrum lies for ``_FLOOR_SHARE`` of the template's energy."""
+def _low_level(spectrum: Array, band: Array, portion: float) -> float:
+    """The level under which a spectrum lies for this portion of the template's energy."""
     high = _largest(spectrum)
     low = high * 1e-7
     for _ in range(8):
@@ -108,12 +108,12 @@ def _low_level(spectrum: Array, band: Array) -> float:
         share = splat(0.0)
         for k in range(0, BINS, LANES):
             share += if_less(load(spectrum, k), middle, load(band, k), 0.0)
-        low, high = (middle, high) if total(share) < _FLOOR_SHARE else (low, middle)
+        low, high = (middle, high) if total(share) < portion else (low, middle)
     return low
 
 
 @step
-def _find_excess(spectrum: Array, band: Array, excess: Array) -> float:
+def _find_excess(spectrum: Array, band: Array, portion: float, excess: Array) -> float:
     """The spectrum over what white noise, or signals shaped like the template, would explain.
 
     Returns its height.
@@ -121,7 +121,7 @@ def _find_excess(spectrum: Array, band: Array, excess: Array) -> float:
     faint = 1e-3 * _largest(band)
     for k in range(0, BINS, LANES):
         store(excess, k, load(spectrum, k) / (load(band, k) + faint))
-    floor, signal = _low_level(spectrum, band), _low_level(excess, band)
+    floor, signal = _low_level(spectrum, band, portion), _low_level(excess, band, portion)
     for k in range(0, BINS, LANES):
         store(excess, k, maximum(load(spectrum, k) / maximum(load(band, k) * signal, floor), 0.5))
     return _largest(excess)
@@ -182,8 +182,12 @@ def fit(is_complex: bool, curve: Array, table: Array, w: Whitener) -> bool:
         count, bursts = choose_clips(w.kept, headroom, clips)
         measure_spectrum(clips, count, table, w.kept)
         flat = 1 + _RIPPLE / math.sqrt(count)
-        coloured = _largest(w.kept.spectrum) > flat * _low_level(w.kept.spectrum, w.everywhere)
-        height = _find_excess(w.kept.spectrum, w.band, first[0]) if coloured else 1.0
+        coloured = _largest(w.kept.spectrum) > flat * _low_level(
+            w.kept.spectrum, w.everywhere, _FLOOR_SHARE
+        )
+        # Under a frequency search the wanted signal fills only part of the templates' band.
+        portion = 0.6 if bursts and headroom > BURST else _FLOOR_SHARE
+        height = _find_excess(w.kept.spectrum, w.band, portion, first[0]) if coloured else 1.0
         if not bursts or height > _INTERFERER:
             break
     if not height > flat:

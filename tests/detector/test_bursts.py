@@ -105,3 +105,16 @@ def test_a_tone_dc_and_colour_cost_little():
     found, extra = tally(streamdet.detect(stream, template), truth)
     assert found >= 195
     assert extra == 0
+
+
+def test_weak_bursts_between_payloads_that_pull_the_median():
+    rng = np.random.default_rng(8)
+    template = np.repeat(qpsk(rng, 80), 4)
+    truth = np.cumsum(rng.integers(1400, 1700, 400))
+    stream = noise(rng, truth[-1] + 3000) + np.complex64(2)
+    for number, at in enumerate(truth):
+        burst = np.r_[template, np.repeat(qpsk(rng, 250), 4)]
+        add(stream, at, burst, 50 if number % 2 else 6, rng.uniform(0, 7))
+    found, extra = tally(streamdet.detect(stream, template, rate_hz=1e6), truth)
+    assert found >= 396
+    assert extra == 0

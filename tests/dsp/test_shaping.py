@@ -61,7 +61,7 @@ def test_limit_keeps_the_phase():
     x[5] = 0
     ceilings = np.linspace(1, 5, SIZE // LANES, dtype=np.float32)
     limit(to_planes(x), SIZE, 0.5, ceilings, out)
-    magnitudes = np.minimum(abs(x), np.repeat(ceilings, LANES))
+    magnitudes = np.minimum(abs(x), np.repeat(ceilings, LANES) ** 2 / (abs(x) + 1e-30))
     np.testing.assert_allclose(values(out), 0.5 * magnitudes * np.exp(1j * np.angle(x)), 0.002)
 
 
