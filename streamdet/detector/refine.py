@@ -25,6 +25,7 @@ from streamdet.dsp.vector import (
 from streamdet.stream import Array
 
 _STEPS = 3
+_NEGLIGIBLE = 0.05  # squared standard errors
 _EXACT = 1e-7  # the residual of a noiseless burst counts as this share of its power
 
 
@@ -128,12 +129,14 @@ def refine(plan: Plan, row: Any, taps: Array, work: Work, n: int) -> tuple[float
             _draw(taps, length, delay, omega, work.window)
         # Weak priors settle what the template cannot, such as a chirp's delay against frequency.
         tt, tw, ww = 0.5 / row.slack**2, 0.0, length**2 / 8
-        t, w = -delay * tt, -omega * ww
+        t, w, steady = -delay * tt, -omega * ww, turn > 1
         for c in range(len(work.noise)):
             if work.noise[c] > 0:
                 fit, x, weights = work.fits[c], work.clean[c], work.weights[c]
                 if turn:
-                    _reweigh(plan, fit, x, n, length, work.window[0], 20.0 ** (1 - turn), weights)
+                    before, lenience = fit.variance, 20.0 ** (1 - turn)
+                    _reweigh(plan, fit, x, n, length, work.window[0], lenience, weights)
+                    steady &= fit.variance > max(0.95 * before, lenience * squared(fit.gain))
                 else:
                     fit.unit, fit.mean, fit.variance = work.noise[c] ** -0.5, 0j, 1.0
                     for k in range(0, length, LANES):
@@ -146,6 +149,9 @@ def refine(plan: Plan, row: Any, taps: Array, work: Work, n: int) -> tuple[float
             estimate = min(max(estimate, -2 * math.pi / length), 2 * math.pi / length)
             # With no search asked for, an offset within three standard errors only adds noise.
             used = estimate if plan.searching or 2 * spread * estimate**2 > 9 else 0.0
-            delay = min(max(delay + (t - tw * (used - omega)) / tt, -row.slack), row.slack)
-            omega = used
+            moved = min(max(delay + (t - tw * (used - omega)) / tt, -row.slack), row.slack)
+            # The weights have settled, and another step would be lost in the noise.
+            if steady and tt * (moved - delay) ** 2 + ww * (used - omega) ** 2 < _NEGLIGIBLE:
+                break
+            delay, omega = moved, used
     return delay, omega, estimate

@@ -105,7 +105,8 @@ def make_setup(
         table_low=table_low,
         table_spacing=table_spacing,
     )
-    screens = threshold.screen_levels(min(pfa / trials, 0.5), is_complex, live)
+    freedom = min(waveform.large / waveform.width for waveform in waveforms)
+    screens = threshold.screen_levels(min(pfa / trials, 0.5), is_complex, live, freedom)
     shared = Shared(
         fft.twiddles(max(size, clips.TRAINING)),
         fit_curve(model.radial(is_complex)),

@@ -19,7 +19,6 @@ _WITHOUT_A_RATE = 1e-10
 _RAREST, _COMMONEST = 1e-100, 0.1
 _SECONDS = {"s": 1, "sec": 1, "second": 1, "min": 60, "minute": 60, "h": 3600, "hour": 3600}
 _SECONDS |= {"hr": 3600, "day": 86_400, "week": 604_800, "year": 31_557_600}
-_SCREEN = 0.55  # of the way from the mean of noise to the threshold
 _GOOD_MATCH = 0.99
 
 
@@ -76,14 +75,19 @@ def trials(template: Array, omegas: Array, pfa: float) -> float:
     return in_time * (1 + (len(omegas) - 1) * math.erf(height * duration(template) * spacing / 2))
 
 
-def screen_levels(pfa_per_trial: float, is_complex: bool, channels: int) -> Array:
-    """For each count of live channels, the summed |correlation|² / variance worth verifying."""
+def screen_levels(pfa_per_trial: float, is_complex: bool, channels: int, freedom: float) -> Array:
+    """For each count of live channels, the summed |correlation|² / variance worth verifying.
+
+    It lies part of the way from the mean of noise to the threshold: the further, the more
+    independent samples the templates have, since the screen then agrees better with the tests.
+    """
+    way = max(0.55, 0.85 - 3.5 / math.sqrt(freedom))
     shape = 1.0 if is_complex else 0.5
     live = np.arange(channels + 1)
     needed = [
         evidence_for(math.log(pfa_per_trial), shape * max(n, 1)) / shape for n in live.tolist()
     ]
-    return live + _SCREEN * np.maximum(needed - live, 0.1)
+    return live + way * np.maximum(needed - live, 0.1)
 
 
 def warn_if_short(rows: Array, names: Sequence[str], plan: Plan) -> None:
