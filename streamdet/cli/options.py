@@ -129,7 +129,7 @@ class DetectorFlags(ChannelFlags):
     min_match
         Least normalised correlation to report, 0 to 1.
     holdoff
-        Report only the best peak within this many samples. The default is 0.9 template lengths.
+        Report only the best peak within this many samples. The default is nearly a template.
     polarity
         Sign of the bursts to report on a real stream.
     threads

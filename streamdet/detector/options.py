@@ -21,7 +21,7 @@ class Options:
     bandwidth_hz: float | None = None
     envelope: bool = False
     min_match: float = 0.0
-    holdoff: int | None = None  # samples; the default is 0.9 template lengths
+    holdoff: int | None = None  # samples; the default is just under a template length
     polarity: Literal["positive", "negative", "either"] = "either"
     threads: int = 1
 
