@@ -5,38 +5,31 @@ import math
 from streamdet.detector.state import ALPHA, SLOPE, Bank, Plan, Work
 from streamdet.dsp import fft
 from streamdet.dsp.jit import step
-from streamdet.dsp.planes import clear, moments, rescale, squared
+from streamdet.dsp.planes import clear, moments, rescale
 from streamdet.dsp.vector import LANES, conj, load, maximum, real, splat, store, total
 from streamdet.dsp.whitening import convolve, respond
 from streamdet.stream import Array
 
-# A template with more of its energy in its mean would be lost if the mean were fitted apart.
-_MOSTLY_DC = 0.9
 _OUTLYING = 0.6  # of its large samples are outliers when a burst is strong
 
 
 @step
-def _set_apart(
-    slope: Array, alpha: Array, length: int, size: int, centred: bool, out: Array
-) -> None:
-    """The unit vector along what is left of the slope once its mean and alpha are taken out."""
-    summed = shared = splat(0j)
-    for n in range(0, length, LANES):
-        summed += load(slope, n)
-        shared += load(slope, n) * conj(load(alpha, n))
-    mean = total(summed) * (centred / length)
-    share = total(shared) * (1 / moments(alpha, 0 * length, length)[0])
+def _remove(x: Array, direction: Array, size: int) -> float:
+    """Take from ``x`` its part along a direction, which may be zero. Returns the energy left."""
+    shared = splat(0j)
     for n in range(0, size, LANES):
-        store(out, n, load(slope, n) - load(alpha, n) * share - mean)
-    clear(out, length, size)
-    rescale(out, out, size, (moments(out, 0 * length, length)[0] + 1e-9 * length) ** -0.5, 0j)
+        shared += load(x, n) * conj(load(direction, n))
+    share = total(shared) * (1 / (moments(direction, 0 * size, size)[0] + 1e-30))
+    for n in range(0, size, LANES):
+        store(x, n, load(x, n) - load(direction, n) * share)
+    return moments(x, 0 * size, size)[0]
 
 
 @step
-def _describe(plan: Plan, bank: Bank, index: int, table: Array, x: Array) -> None:
-    """Work out one row's moments, its smoothed spectrum and its degrees of freedom."""
-    row, alpha, weights = bank.rows[index], bank.taps[index, ALPHA], bank.weights[index]
-    size, taper = plan.check_size, bank.tapers[row.template]
+def _orthogonalise(bank: Bank, index: int, size: int) -> None:
+    """Work out one row's moments, and the directions that a window is fitted along."""
+    row, alpha, carrier = bank.rows[index], bank.taps[index, ALPHA], bank.carriers[index]
+    centred, slope = bank.centred[index], bank.slopes[index]
     energy, third, fourth = moments(alpha, 0 * size, row.length)
     summed = splat(0j)
     for n in range(0, row.length, LANES):
@@ -44,14 +37,21 @@ def _describe(plan: Plan, bank: Bank, index: int, table: Array, x: Array) -> Non
     row.energy, row.sum = energy, total(summed)
     row.skew, row.peakiness = third / energy**1.5, fourth / energy**2
     row.strong = math.ceil(_OUTLYING * min(row.large, 1 / row.peakiness))
-    in_mean = squared(row.sum) / row.length
-    row.centred = centred = in_mean < _MOSTLY_DC * energy
-    row.level = row.sum * (centred / row.length)
-    row.centred_energy = energy - in_mean * centred
 
-    rescale(alpha, x, size, 1.0, -row.level)
-    clear(x, row.length, size)
-    _set_apart(bank.taps[index, SLOPE], x, row.length, size, centred, bank.slopes[index])
+    rescale(alpha, centred, size, 1.0, 0j)
+    row.centred_energy = min(_remove(centred, carrier, row.length), energy)
+    rescale(bank.taps[index, SLOPE], slope, size, 1.0, 0j)
+    _remove(slope, carrier, row.length)
+    left = _remove(slope, centred, row.length)
+    rescale(slope, slope, size, 1 / math.sqrt(left + 1e-9 * row.length), 0j)
+
+
+@step
+def _describe_spectrum(plan: Plan, bank: Bank, index: int, table: Array, x: Array) -> None:
+    """Work out one row's smoothed spectrum and its degrees of freedom."""
+    row, weights, size = bank.rows[index], bank.weights[index], plan.check_size
+    taper = bank.tapers[row.template]
+    rescale(bank.centred[index], x, size, 1.0, 0j)
     fft.forward(x, size, table)
     fft.correlate(x, x, x, size, table)
     for n in range(0, size, LANES):
@@ -67,7 +67,9 @@ def _describe(plan: Plan, bank: Bank, index: int, table: Array, x: Array) -> Non
     freedom = row.length * total(sums) ** 2 / (size * total(squares))
     row.given_freedom = row.given_freedom or freedom
     row.freedom = min(freedom, row.given_freedom)
-    row.fitted = 2 + centred * min(weights[0] * total(sums) / total(squares), 1.0)
+    # Alpha and the slope use up one each, and a mean as much as the spectrum has at DC.
+    has_mean = moments(bank.carriers[index], 0 * size, row.length)[0]
+    row.fitted = 2 + has_mean * min(weights[0] * total(sums) / total(squares), 1.0)
     # White noise of unit variance then measures as the variance of the centred correlation.
     gain = row.centred_energy / (row.length * total(sums))
     for n in range(0, size, LANES):
@@ -94,4 +96,5 @@ def retune(plan: Plan, bank: Bank, work: Work, filter_taps: Array, table: Array)
         fft.forward(spectrum, plan.size, table)
         second, _, fourth = moments(spectrum, 0 * size, plan.size)
         bank.rows[index].output_freedom = bank.rows[index].length * second**2 / (plan.size * fourth)
-        _describe(plan, bank, index, table, work.window[0])
+        _orthogonalise(bank, index, size)
+        _describe_spectrum(plan, bank, index, table, work.window[0])

@@ -30,6 +30,7 @@ class _Worker:
             rows=bank.rows.copy(),
             taps=zeros(count, 4, 2, plan.check_size),
             responses=zeros(count, 2, plan.size),
+            centred=zeros(count, 2, plan.check_size),
             slopes=zeros(count, 2, plan.check_size),
             weights=zeros(count, plan.check_size),
         )

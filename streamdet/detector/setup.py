@@ -21,6 +21,8 @@ MOST_BANK_BYTES = 1 << 30
 _EPOCH_SAMPLES = 65_536
 _CACHED_BLOCK = 1 << 14  # up to here, less overlap is worth a longer transform
 _ENOUGH_BLOCK = 1 << 19
+_ON_OFF = 0.2  # of the template's energy is in its mean
+_MOSTLY_DC = 0.9  # and with more than this, it would be lost if the mean were fitted apart
 _POLARITIES = {"either": 0, "positive": 1, "negative": -1}
 # The paper's g has no natural scale. This one keeps it well above the screen's rounding guard.
 TABLE_PEAK = 100.0
@@ -75,7 +77,7 @@ def make_setup(
     size, hop, epoch = grid_for(waveforms)
     check_size = fft.fft_size(longest + max(whitening.TAPS, longest // 8))
     count = sum(map(len, omegas))
-    bank_bytes = count * 8 * (size + 10 * check_size)
+    bank_bytes = count * 8 * (size + 12 * check_size)
     if bank_bytes > MOST_BANK_BYTES:
         raise InputError(
             f"{count:,} frequency hypotheses of {longest:,} samples need over "
@@ -122,11 +124,12 @@ def _make_bank(
     check_size: int,
     holdoff: int | None,
 ) -> Bank:
-    """The parts that never change. Each thread adds its own taps, responses and weights."""
+    """The parts that never change. Each thread adds those that follow the whitener."""
     rows = np.zeros(sum(map(len, omegas)), ROW)
     rows["template"] = np.repeat(np.arange(len(omegas)), [len(o) for o in omegas])
     rows["omega"] = np.concatenate(omegas)
     given, tapers = zeros(len(rows), 4, 2, check_size), zeros(len(waveforms), check_size)
+    carriers = zeros(len(rows), 2, check_size)
     for number, waveform in enumerate(waveforms):
         length, mine = len(waveform.template), np.flatnonzero(rows["template"] == number)
         radius = min(waveform.radius, length if holdoff is None else holdoff)
@@ -135,11 +138,16 @@ def _make_bank(
         rows["large"][mine] = waveform.large
         rows["slack"][mine] = waveform.slack
         tapers[number, :check_size] = _taper(_lags(waveform), check_size)
-        kinds = with_derivatives(waveform)
+        kinds, in_mean = with_derivatives(waveform), abs(waveform.alpha.mean()) ** 2
         for index in mine:
             carrier = np.exp(1j * rows["omega"][index] * np.arange(length))
             given[index] = to_planes(kinds * carrier, check_size)
-    return Bank(rows, given, given[:0], given[:0, 0], given[:0, 0], tapers, tapers[:0])
+            if in_mean < _MOSTLY_DC:
+                # An on-off signal's mean turns with its carrier. Otherwise the mean to fear is DC.
+                line = carrier if in_mean > _ON_OFF else np.ones(length)
+                carriers[index] = to_planes(line / math.sqrt(length), check_size)
+    none = carriers[:0]
+    return Bank(rows, given, given[:0], none, carriers, none, none, tapers, tapers[:0])
 
 
 def _lags(waveform: Waveform) -> float:

@@ -43,9 +43,7 @@ ROW = np.dtype(
         # The rest follows the whitener.
         ("energy", np.float64),
         ("sum", np.complex128),
-        ("centred", np.bool_),  # whether a mean is fitted beside it
-        ("level", np.complex128),  # the mean that the centred template lacks
-        ("centred_energy", np.float64),
+        ("centred_energy", np.float64),  # without its carrier
         ("freedom", np.float64),  # independent samples in a window
         ("strong", np.int64),  # a window with this many outliers may hold a strong burst
         ("given_freedom", np.float64),  # the same without the whitener
@@ -67,7 +65,9 @@ class Bank(NamedTuple):
     given: Array  # [row, ALPHA ... CURVATURE] planes; the last two are derivatives by delay
     taps: Array  # the same, after the whitener
     responses: Array  # [row] planes: alpha's spectrum
-    slopes: Array  # [row] planes: the unit part of the slope that alpha and a mean lack
+    carriers: Array  # [row] planes: the line that a mean is fitted along, of unit energy or none
+    centred: Array  # [row] planes: alpha without its part along that line
+    slopes: Array  # [row] planes: the unit part of the slope that both lack
     tapers: Array  # [template]: the lag window that smooths its power spectrum
     weights: Array  # [row]: that spectrum, which weighs a residual's
 

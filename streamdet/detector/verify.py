@@ -128,7 +128,7 @@ def _weigh_channel(
         work.output[c], valid.start, valid.stop, n - length + 1, n + length
     )
     correlation = fit.correlation - work.views[c].mean * row.sum.conjugate()
-    if row.centred and row.centred_energy > _HARDLY_DC * row.energy:
+    if _HARDLY_DC * row.energy < row.centred_energy < row.energy:
         correlation = fit.centred  # as sensitive, and safe from a step in DC
     variance, freedom = _reference(row, fit, correlation, shape, count, measured)
     holds = variance <= max(measured, fit.variance * row.energy / row.centred_energy)

@@ -1,7 +1,7 @@
 """Fits the template to one window, and measures the noise there from what is left.
 
-A mean and the template's slope are fitted with it, so that neither DC nor a peak that falls
-between two samples counts as noise.
+A mean, or an on-off signal's carrier, and the template's slope are fitted with it. So neither they
+nor a peak that falls between two samples count as noise.
 """
 
 import math
@@ -32,30 +32,35 @@ def fit_window(
 ) -> Fit:
     """Fit a row at position n of a view. ``residual`` is scratch."""
     row, alpha, slope = bank.rows[index], bank.taps[index, ALPHA], bank.slopes[index]
-    products = samples = sloped = splat(0j)
+    varying, carrier = bank.centred[index], bank.carriers[index]
+    products = variations = carried = sloped = splat(0j)
     second = fourth = energy = splat(0.0)
     for k in range(0, row.length, LANES):
         value = first(row.length - k, load(x, n + k))
         product = value * conj(load(alpha, k))
         products += product
-        samples += value
+        variations += value * conj(load(varying, k))
+        carried += value * conj(load(carrier, k))
         sloped += value * conj(load(slope, k))
         energy += power(value)
         second += power(product)
         fourth += power(product) * power(product)
-    correlation, tilt = total(products), total(sloped)
-    centred = correlation - row.level.conjugate() * total(samples)
+    correlation, centred, mean, tilt = (
+        total(products),
+        total(variations),
+        total(carried),
+        total(sloped),
+    )
     gain = centred * (1 / row.centred_energy)
-    mean = total(samples) * (row.centred / row.length) - gain * row.level
 
     left = underneath = splat(0.0)
     aligned = splat(0j)
     for k in range(0, row.length, LANES):
-        error = load(x, n + k) - load(alpha, k) * gain - load(slope, k) * tilt - mean
-        error = first(row.length - k, error)
+        fitted = load(varying, k) * gain + load(carrier, k) * mean + load(slope, k) * tilt
+        error = first(row.length - k, load(x, n + k) - fitted)
         store(residual, k, error)
         left += power(error)
-        term = error * conj(load(alpha, k) - row.level)
+        term = error * conj(load(varying, k))
         underneath += power(term)
         aligned += term * term
     clear(residual, row.length, plan.check_size)
