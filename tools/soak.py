@@ -1,6 +1,6 @@
 """Run a live chain with a block killed and a subscriber stalled, then overload one.
 
-python tools/soak.py [--seconds 600] [--rate 20e6] [--overload-seconds 30]
+python tools/soak.py [--seconds 600] [--rate 20e6] [--overload-seconds 120]
 
 Needs psutil, which the test extra brings. Exits with 1 if a check fails.
 """
@@ -180,7 +180,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seconds", type=float, default=600)
     parser.add_argument("--rate", type=float, default=20e6)
-    parser.add_argument("--overload-seconds", type=float, default=30)
+    parser.add_argument("--overload-seconds", type=float, default=120)
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
