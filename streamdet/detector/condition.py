@@ -107,9 +107,10 @@ def whiten(
     memory.blocks += 1
     for slot in range(min(seen * per_block, clips.CLIPS), clips.CLIPS):
         clips.keep_clip(x, slot % per_block, slot, whitener.kept)
-    for slot in range(clips.CLIPS):
-        if slot * plan.epoch // clips.CLIPS == phase:
-            clips.keep_clip(x, slot * 5 % per_block, slot, whitener.kept)
+    # The slots are spread evenly over the epoch.
+    due = -(-phase * clips.CLIPS // plan.epoch), -(-(phase + 1) * clips.CLIPS // plan.epoch)
+    for slot in range(due[0], due[1]):
+        clips.keep_clip(x, slot * 5 % per_block, slot, whitener.kept)
     if phase == 0 or (seen < plan.epoch and seen & (seen + 1) == 0):
         was_whitening = memory.whitening
         memory.whitening = whitening.fit(plan.is_complex, shared.curve, shared.twiddles, whitener)

@@ -91,7 +91,7 @@ def choose_clips(kept: Clips, headroom: float, chosen: Array) -> tuple[int, bool
 
 
 @step
-def measure_spectrum(x: Array, count: int, table: Array, kept: Clips) -> None:
+def measure_spectrum(x: Array, which: range, table: Array, kept: Clips) -> None:
     """Sum the periodograms of some clips. Each bin drops its largest: one weak burst is no colour.
 
     A clip gives two, past the ``SETTLING`` samples in which a filter settles.
@@ -100,7 +100,8 @@ def measure_spectrum(x: Array, count: int, table: Array, kept: Clips) -> None:
     for k in range(0, BINS, LANES):
         store(summed, k, 0.0)
         store(peaks, k, 0.0)
-    for clip in range(0, count * CLIP, CLIP):
+    for number in which:
+        clip = number * CLIP
         for k in range(0, BINS, LANES):
             store(early, k, load(x, clip + SETTLING + k) * load(kept.window, k))
             store(late, k, load(x, clip + CLIP - BINS + k) * load(kept.window, k))

@@ -15,6 +15,7 @@ from streamdet.dsp import fft
 from streamdet.dsp.clips import (
     BINS,
     BURST,
+    CLIPS,
     SETTLING,
     TRAINING,
     Clips,
@@ -45,6 +46,7 @@ _INTERFERER = 40.0  # a peak this far over the floor is no burst of the wanted s
 _OVERWHELMING = 1000.0  # and one this far needs no trial
 _FLOOR_SHARE = 0.15  # of the template's energy lies where the noise is below the floor
 _RIPPLE = 8.0  # white noise peaks under 1 + this / √clips times its floor
+_WHITE = 3.3
 _WORTHWHILE = 10 ** (1 / 10)
 
 
@@ -113,6 +115,12 @@ def _low_level(spectrum: Array, band: Array, portion: float) -> float:
 
 
 @step
+def _ripple(w: Whitener) -> float:
+    """The latest spectrum's peak over its floor."""
+    return _largest(w.kept.spectrum) / _low_level(w.kept.spectrum, w.everywhere, _FLOOR_SHARE)
+
+
+@step
 def _find_excess(spectrum: Array, band: Array, portion: float, excess: Array) -> float:
     """The spectrum over what white noise, or signals shaped like the template, would explain.
 
@@ -177,17 +185,20 @@ def fit(is_complex: bool, curve: Array, table: Array, w: Whitener) -> bool:
     """
     bins, size = len(w.kept.window), (len(w.counts) - 1) * LANES
     clips, shaped, first, second = w.trial[0], w.trial[1], w.kept.bins[0], w.kept.bins[1]
+    # Most streams are white, and half the clips are enough to see that.
+    measure_spectrum(w.kept.clips, range(1, CLIPS, 2), table, w.kept)
+    if _ripple(w) < _WHITE:
+        return False
     # Loud clips count only if they hold a strong interferer, nothing like the template.
     for headroom in (math.inf, BURST):
         count, bursts = choose_clips(w.kept, headroom, clips)
-        measure_spectrum(clips, count, table, w.kept)
+        measure_spectrum(clips, range(count), table, w.kept)
         flat = 1 + _RIPPLE / math.sqrt(count)
-        coloured = _largest(w.kept.spectrum) > flat * _low_level(
-            w.kept.spectrum, w.everywhere, _FLOOR_SHARE
-        )
         # Under a frequency search the wanted signal fills only part of the templates' band.
         portion = 0.6 if bursts and headroom > BURST else _FLOOR_SHARE
-        height = _find_excess(w.kept.spectrum, w.band, portion, first[0]) if coloured else 1.0
+        height = (
+            _find_excess(w.kept.spectrum, w.band, portion, first[0]) if _ripple(w) > flat else 1.0
+        )
         if not bursts or height > _INTERFERER:
             break
     if not height > flat:
@@ -204,13 +215,13 @@ def fit(is_complex: bool, curve: Array, table: Array, w: Whitener) -> bool:
         return True
 
     plain = _squared_slope(clips, size, is_complex, curve, w)
-    measure_spectrum(shaped, count, table, w.kept)
+    measure_spectrum(shaped, range(count), table, w.kept)
     rescale(first, first, bins, 0.0, 1 + 0j)
     plain *= _deflection(first, w)
 
     respond(w.taps, size, table, shaped)
     convolve(clips, shaped, size, table)
     whitened = _squared_slope(clips, size, is_complex, curve, w)
-    measure_spectrum(shaped, count, table, w.kept)
+    measure_spectrum(shaped, range(count), table, w.kept)
     respond(w.taps, bins, table, first)
     return whitened * _deflection(first, w) * BINS**2 > _WORTHWHILE * plain

@@ -18,7 +18,7 @@ from streamdet.units import parse_samples, time_at
 _LARGEST_CHUNK_BYTES = 1 << 25
 _WINDOW_BYTES = 1 << 24  # mapped at a time
 _SMALLEST_MAP_BYTES = 1 << 16  # below this, a copy is quicker
-_CONVERTED_BYTES = 1 << 22  # of float32 at a time, so that its reader finds it in the cache
+_CONVERTED_BYTES = 1 << 21  # of float32 at a time, so that its reader finds it in the cache
 
 log = logging.getLogger("streamdet")
 
