@@ -17,6 +17,7 @@ from streamdet.templates.carrier import carrier_offset
 _SCANNED_SAMPLES = 1 << 25
 _BLOCK = 1 << 15
 _KEPT_BLOCKS = 4
+_EXCERPT = 1 << 18  # samples at most, unless one block is more: the trials take 200 bytes for each
 _CANDIDATES = 32
 _SWAPPED = (
     "I and Q are swapped: "
@@ -28,7 +29,8 @@ def likely_cause(source: Source, models: Sequence[Model], **options: Any) -> str
     """One line with the cause and its remedy. ``options`` are those the detector was given."""
     options = options | {"rate_hz": options.get("rate_hz") or source.info.rate_hz, "threads": 1}
     templates = [_at_rate(model, options["rate_hz"]) for model in models]
-    samples = _loudest(source, max(_BLOCK, 8 * max(map(len, templates))))
+    longest = max(map(len, templates))
+    samples = _loudest(source, max(_BLOCK, min(8 * longest, _EXCERPT // 2), 3 * longest))
     if len(samples) < min(map(len, templates)):
         return "the capture is shorter than the template"
     if np.mean(~(abs(samples) < 1e12)) > 0.01:
@@ -54,11 +56,12 @@ def _at_rate(model: Model, rate_hz: float | None) -> Array:
 def _loudest(source: Source, size: int) -> Array:
     """The few blocks with the most signal, joined in order."""
     kept: list[tuple[float, int, Array]] = []
+    most = min(max(_EXCERPT // size, 1), _KEPT_BLOCKS)
     for number, block in enumerate(islice(blocks(source, size), _SCANNED_SAMPLES // size)):
         with np.errstate(all="ignore"):
             level = float(np.nan_to_num(abs(block.samples[::31]).sum(), nan=np.inf))
-        if len(kept) < _KEPT_BLOCKS or level > kept[0][0]:
-            keep = heapq.heappush if len(kept) < _KEPT_BLOCKS else heapq.heapreplace
+        if len(kept) < most or level > kept[0][0]:
+            keep = heapq.heappush if len(kept) < most else heapq.heapreplace
             keep(kept, (level, number, block.samples.copy()))
     kept.sort(key=lambda entry: entry[1])
     return np.concatenate([samples for _, _, samples in kept] or [np.empty(0)])
