@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from streamdet.detector.state import FRACTION, GAINS, NUMBER, OMEGA, SAMPLE, SCORE, SNR
+from streamdet.detector.state import FRACTION, GAINS, NUMBER, OMEGA, SAMPLE, SNR
 from streamdet.detector.waveforms import Waveform
 from streamdet.dsp.jit import kernel
 from streamdet.stream import Array, Detection
@@ -25,7 +25,6 @@ def _convert(hits: Array, scales: Array, decimation: int, shifted: float, first:
         whole = math.floor(hit[FRACTION] * decimation + 0.5)
         row[SAMPLE] = max(hit[SAMPLE] * decimation + whole, first)
         row[FRACTION] = hit[FRACTION] * decimation - whole
-        row[SCORE] = math.floor(hit[SCORE] * 1e4 + 0.5) / 1e4  # builds differ in the last digits
         row[SNR] = 10 * math.log10(hit[SNR] + 1e-10)
         cycles = hit[OMEGA] / (math.tau * decimation)
         row[OMEGA] = (cycles + shifted + 0.5) % 1 - 0.5

@@ -12,6 +12,7 @@ import numba
 import numpy as np
 from numba.core import event
 from numba.core.caching import FunctionCache, IndexDataCacheFile
+from numba.core.compiler import Compiler
 from numba.core.runtime import rtsys
 
 log = logging.getLogger("streamdet")
@@ -93,9 +94,33 @@ class _Announcer(event.Listener):
 event.register("numba:compile", _Announcer())
 
 
+class _SelfContained(Compiler):
+    """Makes a kernel call its own copies of the steps, as it does when it comes from the cache.
+
+    Otherwise the process that compiles it calls the steps' first builds, which round differently.
+    """
+
+    def compile_extra(self, function: Any) -> Any:
+        library = self.state.targetctx.codegen().create_library(function.__qualname__)
+        library.enable_object_caching()
+        optimise = library._optimize_final_module
+
+        def optimise_and_hide() -> None:
+            optimise()
+            for linked in library._final_module.functions:
+                if linked.linkage.name == "linkonce_odr" and "streamdet" in linked.name:
+                    linked.linkage = "internal"
+
+        library._optimize_final_module = optimise_and_hide
+        self.state.library = library
+        return super().compile_extra(function)
+
+
 def kernel(function: Function, **options: Any) -> Function:
     """Compile a function that Python calls, and keep the machine code for the next run."""
-    compiled = numba.njit(function, no_cfunc_wrapper=True, **_OPTIONS, **options)
+    compiled = numba.njit(
+        function, no_cfunc_wrapper=True, pipeline_class=_SelfContained, **_OPTIONS, **options
+    )
     try:
         compiled._cache = _Cache(function)
     except RuntimeError:  # there is no folder to write in, so each run compiles afresh
