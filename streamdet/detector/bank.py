@@ -69,7 +69,8 @@ def _describe_spectrum(plan: Plan, bank: Bank, index: int, table: Array, x: Arra
     row.freedom = min(freedom, row.given_freedom)
     # Alpha and the slope use up one each, and a mean as much as the spectrum has at DC.
     has_mean = moments(bank.carriers[index], 0 * size, row.length)[0]
-    row.fitted = 2 + has_mean * min(weights[0] * total(sums) / total(squares), 1.0)
+    fitted = 2 + has_mean * min(weights[0] * total(sums) / total(squares), 1.0)
+    row.residual_freedom = max(row.freedom - fitted, 1.0)
     # White noise of unit variance then measures as the variance of the centred correlation.
     gain = row.centred_energy / (row.length * total(sums))
     for n in range(0, size, LANES):

@@ -50,15 +50,11 @@ class Describer:
 
     def describe(self, hits: Array, first_sample: int) -> list[Detection]:
         """A detection for each row of hits. None is placed before ``first_sample``."""
-        rows, rate_hz, found = (
-            _convert(hits, *self._changes, first_sample).tolist(),
-            self._rate_hz,
-            [],
-        )
-        is_array = hits.shape[1] > GAINS + 2
-        for i, (sample, number, score, match, snr_db, cycles, fraction, phase, size) in enumerate(
-            rows
-        ):
+        rows = _convert(hits, *self._changes, first_sample).tolist()
+        rate_hz, is_array = self._rate_hz, hits.shape[1] > GAINS + 2
+        found = []
+        for i, row in enumerate(rows):
+            sample, number, score, match, snr_db, cycles, fraction, phase, size = row
             waveform = self._waveforms[int(number)]
             gains = hits[i, GAINS:].reshape(-1, 2).tolist() if is_array else None
             found.append(

@@ -48,7 +48,7 @@ ROW = np.dtype(
         ("strong", np.int64),  # a window with this many outliers may hold a strong burst
         ("given_freedom", np.float64),  # the same without the whitener
         ("output_freedom", np.float64),  # and in as long a stretch of the correlator's output
-        ("fitted", np.float64),  # how many of them fitting the template uses up
+        ("residual_freedom", np.float64),  # and in what is left of a window after the fit
         ("skew", np.float64),  # Σs³ / energy^1.5
         ("peakiness", np.float64),  # Σ|s|⁴ / energy²
     ],

@@ -96,7 +96,7 @@ def warn_if_short(rows: Array, names: Sequence[str], plan: Plan) -> None:
     per_freedom = shape * (_GOOD_MATCH**2 - math.log(1 - _GOOD_MATCH**2)) / 2
     for number, name in enumerate(names):
         row: Any = rows[rows["template"] == number][0]
-        reached: float = per_freedom * max(row["freedom"] - row["fitted"], 1)
+        reached: float = per_freedom * row["residual_freedom"]
         needed: float = plan.threshold * math.log(10) + row["log_trials"]
         if reached < needed:
             log.warning(

@@ -50,7 +50,7 @@ def _moments_around(x: Array, begin: int, end: int, low: int, high: int) -> tupl
 @inline
 def _local(row: Any, fit: Fit, shape: float) -> float:
     """The evidence of the local test."""
-    freedom = max(row.freedom - row.fitted, 1.0)
+    freedom = row.residual_freedom
     roundness = min(fit.kurtosis / (1 + 1 / shape), 1.0)
     evidence = against_residual(squared(fit.centred) / fit.variance, freedom, roundness)
     # A flat payload has half the degrees of freedom, and fewer where its symbols line up.
@@ -75,7 +75,7 @@ def _isolated(row: Any, fit: Fit, shape: float, x: Array, noise: float, n: int, 
         if not quiet and low < high:
             break  # quiet after the window alone marks the end of any payload
         credit += _QUIET_SIDE
-    freedom = max(row.freedom - row.fitted, 1.0)
+    freedom = row.residual_freedom
     evidence = shape * against_residual(squared(fit.centred) / fit.variance, freedom, 1.0)
     return evidence + credit if credit else 0.0
 
@@ -89,7 +89,7 @@ def _reference(
     ``measured`` is the output's mean power at ``count`` other positions.
     """
     kept, freedom = row.centred_energy / row.energy, count * row.output_freedom / row.length
-    own, own_freedom = fit.variance / kept, max(row.freedom - row.fitted, 1.0)
+    own, own_freedom = fit.variance / kept, row.residual_freedom
     # An on-off payload matches the template's mean, but not the rest of it.
     lopsided = shape * squared(fit.centred - kept * correlation) / (kept * (1 - kept) + 1e-9)
     flat = fit.flatness > _DOUBT * math.sqrt(max(1 / row.freedom, row.peakiness))

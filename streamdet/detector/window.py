@@ -80,7 +80,7 @@ def fit_window(
     return Fit(
         correlation,
         centred,
-        (total(weighted) * crowding + rounding) * row.freedom / max(row.freedom - row.fitted, 1.0),
+        (total(weighted) * crowding + rounding) * row.freedom / row.residual_freedom,
         unexplained,
         total(fourth) * row.length / (total(second) ** 2 + 1e-30),
         max(along - math.sqrt(max(1 / row.freedom, row.peakiness)), 0.0) * plan.is_complex,

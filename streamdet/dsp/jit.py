@@ -139,7 +139,10 @@ def specialise(compiled: Any, arguments: tuple[Any, ...]) -> Callable[..., Any]:
 
 
 def step(function: Function, forceinline: bool = False) -> Function:
-    """Compile a function that only kernels call. It cannot allocate, so it counts no references."""
+    """Compile a function that only kernels call. It cannot allocate, so it counts no references.
+
+    numba builds a step anew for each literal argument. So callers write ``0 * size`` for 0.
+    """
     compiled = numba.njit(function, **_INNER, forceinline=forceinline)
     _steps.add(compiled)
     return compiled

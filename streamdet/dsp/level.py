@@ -1,7 +1,7 @@
 """Robust estimates of a block's DC and noise level.
 
 Both are medians of medians of three, taken lane by lane over vectors spread across the block.
-That needs no sorting and no branches, and ignores impulses and bursts as a true median does.
+That sorts only 16 values, and ignores impulses and bursts as a true median does.
 """
 
 import math

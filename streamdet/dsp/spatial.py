@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streamdet.dsp.jit import step
+from streamdet.dsp.planes import squared
 from streamdet.dsp.vector import (
     LANES,
     conj,
@@ -107,7 +108,7 @@ def _diagonalise(a: Array, vectors: Array) -> None:
         settled = True
         for p in range(count):
             for q in range(p):
-                off = a[p, q].real ** 2 + a[p, q].imag ** 2
+                off = squared(a[p, q])
                 if off <= negligible * abs(a[p, p].real * a[q, q].real):
                     continue
                 settled = False
