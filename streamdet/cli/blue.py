@@ -3,7 +3,7 @@
 import logging
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from cyclopts import Parameter
 from msgspec.structs import replace
@@ -12,7 +12,11 @@ from streamdet.cli.options import COUNT, NUMBER, Flags, ModelFlags, OutputFlags,
 from streamdet.cli.streaming import stream
 from streamdet.flow.stages import Transform
 from streamdet.output import check_destination
+from streamdet.sources.files import files_behind
 from streamdet.stream import InputError, StreamInfo
+
+if TYPE_CHECKING:
+    from streamdet.subspace.block import Blue
 
 log = logging.getLogger("streamdet")
 
@@ -99,8 +103,9 @@ def blue(
     Options(**keywords)  # refuses bad flags before any output exists
     given = (subspace.basis, subspace.noise_covariance, subspace.projection)
     inputs = [*filter(None, given), *wanted.model, *wanted.template]
-    _check_outputs(output, save_projection, [source, *inputs])
-    block: Any = None
+    if save_projection:
+        _check_saved(save_projection, output, [source, *inputs])
+    block: Blue | None = None
 
     def make_stage(info: StreamInfo) -> Transform:
         nonlocal block
@@ -110,20 +115,18 @@ def blue(
         sent = replace(info, channels=block.output_channels, rate_hz=rate_hz, full_scale=None)
         return Transform(block, sent, block.decimation)
 
-    stream(source, reading, output, make_stage)
+    stream(source, reading, output, make_stage, inputs)
     if block:
         _conclude(block, steered, save_projection, output.overwrite)
 
 
-def _check_outputs(output: OutputFlags, saved: Path | None, inputs: list[str | Path]) -> None:
-    files = [Path(spec) for spec in output.to if Path(spec).is_file()]
-    for path in [*files, *filter(None, [saved])]:
-        check_destination(path, overwrite=output.overwrite, inputs=inputs)
-    if saved and saved.resolve() in (Path(spec).resolve() for spec in output.to):
+def _check_saved(saved: Path, output: OutputFlags, inputs: list[str | Path]) -> None:
+    check_destination(saved, overwrite=output.overwrite, inputs=files_behind(inputs))
+    if saved.resolve() in (Path(spec).resolve() for spec in output.to):
         raise InputError(f"{saved} is given for the samples and for the projection: name two files")
 
 
-def _conclude(block: Any, steered: bool, saved: Path | None, overwrite: bool) -> None:
+def _conclude(block: "Blue", steered: bool, saved: Path | None, overwrite: bool) -> None:
     if block.nonfinite:
         log.warning("%s vectors held NaN or infinity, taken as zero", f"{block.nonfinite:,}")
     if steered and not block.projection:

@@ -84,11 +84,15 @@ def _close(sink: Sink, session: Session, error: object, *_: object) -> None:
 
 
 def stream(
-    spec: str, reading: SourceFlags, output: OutputFlags, make_stage: Callable[[StreamInfo], Stage]
+    spec: str,
+    reading: SourceFlags,
+    output: OutputFlags,
+    make_stage: Callable[[StreamInfo], Stage],
+    other_inputs: Sequence[Path] = (),
 ) -> None:
-    """Run a command that turns one source into samples."""
+    """Run a command that turns one source into samples, and writes over none of its inputs."""
     with (
-        open_session(output, "samples", [spec]) as session,
+        open_session(output, "samples", [spec, *other_inputs]) as session,
         open_input(spec, **reading.keywords()) as source,
     ):
         introduce(source)

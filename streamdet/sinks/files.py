@@ -7,7 +7,7 @@ from streamdet.output import check_destination
 from streamdet.sinks import recorders, records, sigmf
 from streamdet.sinks.base import Product, Sink
 from streamdet.sources.containers.sigmf import pair
-from streamdet.sources.files import antenna_paths
+from streamdet.sources.files import files_behind
 from streamdet.stream import InputError
 
 _RECORD_SINKS = {
@@ -53,7 +53,7 @@ def open_file_sink(
 
 def _spare_inputs(path: Path, product: Product, inputs: Iterable[str | Path]) -> None:
     """Either name of a SigMF pair stands for both files."""
-    read = [file for spec in inputs for named in antenna_paths(spec) for file in pair(named)]
+    read = files_behind(inputs)
     written = pair(path) if product == "samples" else [path]
     if path.is_dir() and product == "events":
         written = list(path.glob(sigmf.BURSTS))

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,7 @@ from streamdet.sources.containers import file_meta, npy, sigmf, wav
 from streamdet.sources.containers.names import read_name
 from streamdet.sources.formats import Datatype, parse_datatype
 from streamdet.sources.layout import Layout, Segment
+from streamdet.sources.open import is_file
 from streamdet.sources.pipe import PipeSource
 from streamdet.sources.reader import FileSource
 from streamdet.stream import InputError
@@ -123,10 +125,27 @@ def antenna_paths(spec: str | Path | Sequence[str | Path]) -> list[Path]:
     return [Path(spec)]
 
 
+def files_behind(specs: Iterable[str | Path]) -> list[Path]:
+    """Every file that reading these sources may open, named or not. Some may not exist."""
+    files: list[Path] = []
+    for spec in filter(is_file, map(str, specs)):
+        for path in [Path("/dev/stdin")] if spec == "-" else map(_completed, antenna_paths(spec)):
+            files += {*sigmf.pair(path), *file_meta.pair(path)}
+            if path.suffix.lower() == sigmf.META and path.is_file():
+                with suppress(InputError, OSError):  # which opening the source reports
+                    files.append(sigmf.read_pair(path).path)
+    return files
+
+
+def _completed(path: Path) -> Path:
+    """A SigMF recording may be named without its extension."""
+    meta = Path(f"{path}{sigmf.META}")
+    return meta if not path.exists() and meta.exists() else path
+
+
 def _read_layouts(path: Path, datatype: Datatype | None) -> list[Layout]:
     """A header decides before a name does, so that header bytes never become samples."""
-    if not path.exists() and Path(f"{path}{sigmf.META}").exists():
-        path = Path(f"{path}{sigmf.META}")
+    path = _completed(path)
     if not path.is_file():
         cause = "is not a regular file" if path.exists() else "does not exist"
         raise InputError(f"{path} {cause}: check its name")

@@ -8,6 +8,7 @@ import subprocess
 
 import numpy as np
 import pytest
+from support.captures import sigmf_pair
 from support.chain import (
     LOOK,
     PATIENCE_S,
@@ -65,6 +66,38 @@ def test_several_sinks_and_no_overwriting(capture, tmp_path, capsys):
     assert "--overwrite" in capsys.readouterr().err
     assert command("detect", capture, *LOOK, *to, "--overwrite") == 0
     assert command("play", capture, "--to", capture, "--overwrite") == 1
+    assert capture.stat().st_size == 1_600_000
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "play x --to x.sigmf-meta",
+        "play notes.sigmf-meta --to capture.cf32",
+        "play capture.cf32 --to capture.cf32.hdr",
+        "play capture.cf32.hdr --to capture.cf32",
+        "blue x.sigmf-meta --frame 4 --rank 1 --to out.cf32 --save-projection x.sigmf-data",
+        "blue capture.cf32,x --rank 1 --to out.cf32 --save-projection capture.cf32",
+        "blue x --frame 4 --basis basis.npy --to basis.npy",
+    ],
+)
+def test_an_input_is_spared_however_it_is_named(capture, tmp_path, monkeypatch, capsys, line):
+    monkeypatch.chdir(tmp_path)
+    sigmf_pair(tmp_path / "x", capture.read_bytes(), datatype="cf32_le")
+    sigmf_pair(tmp_path / "notes", b"", datatype="cf32_le", dataset=capture.name)
+    (tmp_path / "capture.cf32.hdr").write_text("headers")
+    np.save("basis.npy", np.ones(4))
+    before = {path: path.read_bytes() for path in tmp_path.iterdir()}
+    assert command(*line.split(), "--overwrite") == 1
+    assert "is an input" in capsys.readouterr().err
+    assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+
+
+def test_the_file_on_standard_input_is_spared(capture):
+    line = ("play", "-", "--format", "cf32", "--to", capture, "--overwrite")
+    with capture.open("rb") as file, started(*line, stdin=file) as play:
+        code, _, err = finish(play)
+    assert code == 1 and "is an input" in err
     assert capture.stat().st_size == 1_600_000
 
 

@@ -33,11 +33,17 @@ class _Header(msgspec.Struct):
     rx_freq: float | None = None
 
 
-def find_layout(path: Path) -> Layout | None:
-    """The file's layout, or None if it has no such headers."""
+def pair(path: Path) -> tuple[Path, Path]:
+    """The file of samples and the file that detached headers would be in, given either."""
     if path.suffix.lower() == ".hdr" and path.with_suffix("").is_file():
         path = path.with_suffix("")
-    found = [each for each in (path, Path(f"{path}.hdr")) if _starts_with_header(each)]
+    return path, Path(f"{path}.hdr")
+
+
+def find_layout(path: Path) -> Layout | None:
+    """The file's layout, or None if it has no such headers."""
+    path, detached = pair(path)
+    found = [each for each in (path, detached) if _starts_with_header(each)]
     if not found:
         return None
     header_path = found[0]
