@@ -39,6 +39,8 @@ def open_input(
         raise InputError(explain(error)) from error
     with closing(source):
         length, description = getattr(source, "length", None), getattr(source, "description", None)
+        if length == 0:
+            raise InputError(f"there are no samples in {spec}: check the capture and --duration")
         if loop and not (is_file(spec) and length):
             raise InputError(f"--loop needs a file with samples in it, which {spec} is not")
         feed = Feed(

@@ -111,6 +111,18 @@ def test_one_bad_file_does_not_stop_the_rest(tmp_path, capsys):
     assert "b.wav" in err
 
 
+@pytest.mark.parametrize(
+    "words", [("detect", *LOOK), ("blue", "--channels", 5, "--rank", 1), ("play",)]
+)
+def test_an_empty_file_is_refused_and_replaces_nothing(tmp_path, capsys, words):
+    (empty := tmp_path / "empty.cf32").touch()
+    (earlier := tmp_path / "earlier").write_text("results")
+    assert command(words[0], empty, *words[1:], "--to", earlier, "--overwrite") == 1
+    [line] = capsys.readouterr().err.splitlines()
+    assert f"no samples in {empty}" in line
+    assert earlier.read_text() == "results"
+
+
 def test_start_duration_and_threads_keep_the_events(capture):
     whole = [hit["sample"] for hit in detections_in(capture, "--threads", 1)]
     assert detections_in(capture, "--threads", 2) == detections_in(capture, "--threads", 1)
