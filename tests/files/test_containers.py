@@ -31,6 +31,23 @@ def test_wav_from_libsndfile(tmp_path, container, subtype, samples, caplog):
     assert open_file(path).info.rate_hz == 96000 and not caplog.text
 
 
+@pytest.mark.parametrize("subtype", ["PCM_U8", "PCM_16", "PCM_24", "PCM_32", "FLOAT", "DOUBLE"])
+def test_big_endian_wav(tmp_path, subtype, caplog):
+    soundfile.write(path := tmp_path / "x.wav", PAIRS, 96000, subtype, endian="BIG")
+    assert path.read_bytes().startswith(b"RIFX")
+    assert np.array_equal(read(path), X)
+    assert open_file(path).info.rate_hz == 96000 and not caplog.text
+
+
+@pytest.mark.parametrize("code", [b"\0\1\0\0", b"\0\0\0\1"])
+def test_big_endian_extensible_wav(tmp_path, code):
+    layout = struct.pack(">HHIIHHHHI16s", 0xFFFE, 2, 8000, 32000, 4, 16, 22, 16, 3, code)
+    head = struct.pack(">4sI8sI", b"RIFX", 60 + len(DATA), b"WAVEfmt ", len(layout)) + layout
+    data = struct.pack(">4sI", b"data", len(DATA)) + stored(X, ">i2")
+    (tmp_path / "x.wav").write_bytes(head + data)
+    assert np.array_equal(read(tmp_path / "x.wav"), X)
+
+
 @pytest.mark.parametrize("size", [0, 0xFFFFFFFF, 4000])
 def test_a_length_that_was_never_brought_up_to_date(tmp_path, size):
     (tmp_path / "x.wav").write_bytes(wav(chunk(b"data", DATA, size)))

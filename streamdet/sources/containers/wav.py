@@ -1,4 +1,4 @@
-"""WAV and RF64, with the wrong lengths and the extra chunks that SDR programs write."""
+"""WAV, RIFX and RF64, with the wrong lengths and the extra chunks that SDR programs write."""
 
 import os
 import struct
@@ -14,7 +14,7 @@ from streamdet.sources.layout import Layout, Segment
 from streamdet.stream import InputError
 from streamdet.units import Time
 
-MAGICS = (b"RIFF", b"RF64", b"BW64")
+MAGICS = (b"RIFF", b"RIFX", b"RF64", b"BW64")
 
 _UNKNOWN_SIZE = 0xFFFFFFFF
 _PCM, _FLOAT, _EXTENSIBLE = 1, 3, 0xFFFE
@@ -26,6 +26,7 @@ def read_layout(path: Path) -> Layout:
     """Parse the chunks before the first samples."""
     bodies: dict[bytes, bytes] = {}
     with path.open("rb") as file:
+        order = _byte_order(file)
         for name, offset, size in _chunks(file):
             if name == b"data":
                 break
@@ -33,7 +34,7 @@ def read_layout(path: Path) -> Layout:
                 bodies[name] = os.pread(file.fileno(), min(size, 64), offset)
         else:
             raise InputError(f"{path} is a WAV file without samples: it is cut short or damaged")
-    datatype, channels, rate_hz = _read_format(bodies.get(b"fmt ", b""), path)
+    datatype, channels, rate_hz = _read_format(bodies.get(b"fmt ", b""), order, path)
     time, frequency_hz = _read_auxi(bodies.get(b"auxi", b""))
     return Layout(
         path=path,
@@ -48,18 +49,25 @@ def read_layout(path: Path) -> Layout:
     )
 
 
-def _read_format(body: bytes, path: Path) -> tuple[Datatype, int, int]:
+def _byte_order(file: BinaryIO) -> str:
+    """As ``struct`` writes it."""
+    return ">" if os.pread(file.fileno(), 4, 0) == b"RIFX" else "<"
+
+
+def _read_format(body: bytes, order: str, path: Path) -> tuple[Datatype, int, int]:
     """The datatype of a column, the number of columns, and the rate."""
-    code, channels, rate_hz, _, frame_bytes = struct.unpack_from("<HHIIH", body.ljust(14, b"\0"))
+    fields = struct.unpack_from(f"{order}HHI4xH10xHH", body.ljust(28, b"\0"))
+    code, channels, rate_hz, frame_bytes, *subformat = fields
     if not channels or frame_bytes % channels:
         raise InputError(f"{path} has a damaged WAV header: its format chunk makes no sense")
     if code == _EXTENSIBLE:
-        code = int.from_bytes(body[24:26], "little")
+        # In a big-endian file, either half of the GUID's first field may hold the code.
+        code = subformat[0] or subformat[1]
     bits = 8 * frame_bytes // channels
     if code == _PCM and bits in (8, 16, 24, 32):
-        return Datatype(False, "u" if bits == 8 else "i", bits), channels, rate_hz
+        return Datatype(False, "u" if bits == 8 else "i", bits, order == ">"), channels, rate_hz
     if code == _FLOAT and bits in (32, 64):
-        return Datatype(False, "f", bits), channels, rate_hz
+        return Datatype(False, "f", bits, order == ">"), channels, rate_hz
     raise InputError(
         f"{path} uses WAV encoding {code} with {bits} bits: convert it to PCM or float"
     )
@@ -104,35 +112,39 @@ def _gps_time(stamp: bytes, near: Time) -> Time | None:
 def _chunks(file: BinaryIO) -> Iterator[tuple[bytes, int, int]]:
     """The name, offset and true size of each chunk."""
     end = os.fstat(file.fileno()).st_size
-    position, long_size = 12, None
-    while _starts_chunk(file, position, end):
-        name, size = struct.unpack("<4sI", os.pread(file.fileno(), 8, position))
+    position, long_size, order = 12, None, _byte_order(file)
+    while _starts_chunk(file, order, position, end):
+        name, size = _chunk_header(file, order, position)
         position += 8
         if name == b"ds64":
             long_size = int.from_bytes(os.pread(file.fileno(), 8, position + 8), "little")
         elif name == b"data":
             if size == _UNKNOWN_SIZE:
                 size = long_size or end - position
-            size = _true_size(file, position, size, end)
+            size = _true_size(file, order, position, size, end)
         yield name, position, size
         position += size + size % 2
 
 
-def _true_size(file: BinaryIO, offset: int, size: int, end: int) -> int:
+def _true_size(file: BinaryIO, order: str, offset: int, size: int, end: int) -> int:
     """A length holds if the file or another chunk follows on; otherwise samples run to the end."""
     if offset + size >= end:
         return size
     unwrapped = size + ((end - offset - size) >> 32 << 32)
     for candidate in (size, unwrapped):
         after = offset + candidate + candidate % 2
-        if (candidate and after + 8 > end) or _starts_chunk(file, after, end):
+        if (candidate and after + 8 > end) or _starts_chunk(file, order, after, end):
             return candidate
     return end - offset
 
 
-def _starts_chunk(file: BinaryIO, position: int, end: int) -> bool:
+def _chunk_header(file: BinaryIO, order: str, position: int) -> tuple[bytes, int]:
+    return struct.unpack(f"{order}4sI", os.pread(file.fileno(), 8, position))
+
+
+def _starts_chunk(file: BinaryIO, order: str, position: int, end: int) -> bool:
     if position + 8 > end:
         return False
-    name, size = struct.unpack("<4sI", os.pread(file.fileno(), 8, position))
+    name, size = _chunk_header(file, order, position)
     printable = all(32 <= letter < 127 for letter in name)
     return name in (b"data", b"kiwi", b"LIST") or (printable and position + 8 + size <= end)
