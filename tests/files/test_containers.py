@@ -159,6 +159,18 @@ def test_compressed_sigmf_archives(tmp_path, kind):
     assert np.array_equal(read(path, start=7), X[7:])
 
 
+@pytest.mark.parametrize(("field", "value"), [("compress_type", 9), ("flag_bits", 1)])
+@pytest.mark.parametrize("member", ["x.sigmf-meta", "x.sigmf-data"])
+def test_a_deflate64_or_encrypted_archive_is_refused(tmp_path, member, field, value):
+    sigmf_pair(tmp_path / "x", DATA)
+    with zipfile.ZipFile(path := tmp_path / "x.sigmf.zip", "w") as archive:
+        for name in ("x.sigmf-meta", "x.sigmf-data"):
+            archive.write(tmp_path / name, name)
+        setattr(archive.getinfo(member), field, value)
+    with pytest.raises(InputError, match="unpack it"):
+        read(path)
+
+
 @pytest.fixture
 def segmented(tmp_path):
     captures = [

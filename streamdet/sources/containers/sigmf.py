@@ -119,7 +119,14 @@ def _open_archive(path: Path) -> Iterator[tuple[Any, dict[Any, Any]]]:
 
 
 def _open_member(archive: Any, name: str) -> IO[bytes]:
-    return archive.open(name) if isinstance(archive, zipfile.ZipFile) else archive.extractfile(name)
+    if not isinstance(archive, zipfile.ZipFile):
+        return archive.extractfile(name)
+    try:
+        return archive.open(name)
+    except RuntimeError as error:
+        raise InputError(
+            f"{archive.filename} is encrypted, or compressed by an unusual method: unpack it"
+        ) from error
 
 
 @contextmanager
