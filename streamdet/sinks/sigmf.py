@@ -16,6 +16,7 @@ from streamdet.sources.formats import Datatype, encode
 from streamdet.sources.layout import Layout
 from streamdet.stream import Chunk, Detection, Event, Gap, InputError, Retune, StreamInfo
 from streamdet.units import Time, format_time, parse_time, time_at
+from streamdet.wire.clock import tells_time
 
 BURSTS = "burst-*.sigmf-*"
 
@@ -90,7 +91,7 @@ class SigmfRecorder(Recorder):
     def write_samples(self, chunk: Chunk) -> None:
         if not len(chunk.samples):
             return
-        if stamps := [tag for tag in chunk.tags if tag.key == "rx_time"]:
+        if stamps := [tag for tag in chunk.tags if tells_time(tag)]:
             self._clock = (stamps[0].sample, stamps[0].value)
         if chunk.start != self._next:
             self.opened()

@@ -139,6 +139,15 @@ def test_a_sigmf_recording_keeps_gaps_retunes_and_times(tmp_path):
     assert replayed == events and (tags[1].sample, tags[1].value) == (500, (10, 0.75))
 
 
+@pytest.mark.parametrize("value", [1.5, "noon", (10,), (10, float("nan"))])
+def test_a_sigmf_recording_passes_over_an_rx_time_that_is_no_time(tmp_path, value):
+    sink = started(path := tmp_path / "x.sigmf-meta", "samples")
+    sink.write_samples(Chunk(0, X, [Tag(0, "rx_time", value)]))
+    sink.close()
+    samples, _, tags = play(open_file(path))
+    assert np.array_equal(samples, X) and not tags
+
+
 @pytest.mark.parametrize("kind", ["raw", "wav", "kiwi", "gapped"])
 def test_annotations_point_at_the_captures_own_samples(tmp_path, kind):
     data, index = stored(X, "<i2"), 1200
