@@ -48,7 +48,9 @@ def parse_samples(span: str | float, rate_hz: float | None) -> int:
         return int(count)
     if rate_hz is None:
         raise InputError(f"{span} is a time, but the sample rate is unknown: give --rate")
-    return round(count * _SECONDS[unit] * rate_hz)
+    if math.isinf(count := count * _SECONDS[unit] * rate_hz):
+        raise InputError(f"{span} is too many samples to count: give a shorter time")
+    return round(count)
 
 
 def parse_time(text: str) -> Time:

@@ -29,6 +29,11 @@ def test_unclear_spans_name_the_remedy(span, cause):
         parse_samples(span, None)
 
 
+def test_a_time_beyond_counting_is_refused():
+    with pytest.raises(InputError, match="shorter time"):
+        parse_samples("1e308h", 1e6)
+
+
 def test_times_carry_across_a_second():
     clock = (10, parse_time("2020-12-31T23:59:59.75Z"))
     assert format_time(time_at(clock, 510, 1000)) == "2021-01-01T00:00:00.250000Z"
