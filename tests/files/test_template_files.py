@@ -58,6 +58,10 @@ def test_text(tmp_path, text, samples):
         ("1.2.3\n1\n", "line 1"),
         ("1,2\n3\n4,5\n", "line 2 has no value in column 2"),
         ("I,Q\n1,\n-1,\n1,\n", "line 2 has no value in column 2"),
+        ("I,Q\n,0\n1,1\n-1,1\n", "line 2 has no value in column 1"),
+        ("# rate_hz = 48,000\n1\n-1\n", "t.CSV: its rate_hz '48,000' is not a number"),
+        ("# rate_hz = 48 000\n1\n-1\n", "'48 000' is not a number"),
+        ("# rate_hz = 48 kS/s\n1\n-1\n", "'48 kS' is not a number"),
         ('value\n""\n1\n-1\n', "line 2 has no value"),
         ('1\n""\n-1\n', "line 2 has no value"),
         ("I,Q\n1,1\n0,5,1\n1,-1\n", "line 3 has 3 values under 2"),
@@ -75,6 +79,22 @@ def test_text(tmp_path, text, samples):
 def test_unclear_text_names_the_cause(tmp_path, text, cause):
     with pytest.raises(InputError, match=cause):
         from_text(tmp_path, text)
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "# rate_hz = 48 kHz",
+        "% rate_hz: 48 k",
+        "# rate_hz = 48000 Hz, measured",
+        "# rate_hz = 48000 given",
+        "# rate_hz = 4.8e+04,",
+        '"# rate_hz = 48000.0",',
+    ],
+)
+def test_the_rate_is_read_with_its_unit(tmp_path, line):
+    (tmp_path / "t.csv").write_text(f"{line}\nI,Q\n1,1\n-1,1\n")
+    assert read_template(tmp_path / "t.csv")[1] == 48000
 
 
 @pytest.mark.parametrize("kind", ["csv", "sigmf", "sigmf-meta", "wav", "npy", "cf32"])

@@ -34,6 +34,8 @@ def split(text: str, path: Path) -> tuple[list[str], list[Row]]:
     rows = [Row(line, _cells(kept, separator)) for line, kept in lines]
     filled = [row for row in rows if row.cells]
     titles = list(takewhile(lambda row: _is_title(row.cells, len(filled[-1].cells)), filled))
+    if len(titles) > 1 and titles[-1].cells == ["", "0"] and len(titles[-2].cells) == 2:
+        titles.pop()  # under two headings this is a row with an empty cell, and not pandas' title
     if len(titles) == len(filled):
         raise InputError(f"{path} holds no numbers: write one sample a line, as UTF-8 text")
     above, header = titles[-1] if titles else Row(0, [])

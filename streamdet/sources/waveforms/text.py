@@ -17,7 +17,11 @@ from streamdet.units import parse_number
 TEXT_SUFFIXES = (".txt", ".csv", ".tsv", ".asc", ".text")
 MAX_BYTES = 1 << 24
 
-_RATE = re.compile(r"^[#%]\s*rate_hz\s*[=:]\s*([\w.+]+)", re.MULTILINE)
+# Digits after a comma or a blank are taken too, so that "48,000" is refused and not read as 48.
+_RATE = re.compile(
+    r'^"?[#%]\s*rate_hz\s*[=:]\s*([\w.+-]+(?:[, ]\d+)*(?: +(?i:[kmg](?:hz|sps|s)?)\b)?)',
+    re.MULTILINE,
+)
 _COUNTERS = {"", "n", "k", "t", "index", "idx", "sample", "time", "no"}
 _IN_PHASE = {"i", "re", "real", "inphase"}
 _QUADRATURE = {"q", "im", "imag", "imaginary", "quadrature"}
@@ -26,10 +30,13 @@ _QUADRATURE = {"q", "im", "imag", "imaginary", "quadrature"}
 def read_text(path: Path) -> tuple[Array, float | None]:
     """The samples, and the rate from a "# rate_hz = ..." line or from the name."""
     text = _text(path)
-    table = _read_table(text, path)
-    rate = _RATE.search(text)
-    rate_hz = parse_number(rate[1]) if rate else read_name(path).rate_hz
-    return from_columns(table, path), rate_hz
+    samples = from_columns(_read_table(text, path), path)
+    if not (rate := _RATE.search(text)):
+        return samples, read_name(path).rate_hz
+    try:
+        return samples, parse_number(rate[1])
+    except InputError as error:
+        raise InputError(f"{path}: its rate_hz {error}") from None
 
 
 def read_table(path: Path) -> Array:
