@@ -1,6 +1,8 @@
 """streamdet template"""
 
 import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated
@@ -159,7 +161,8 @@ def template(
         if refine and 2 * len(samples) <= source.length:
             from streamdet.templates.refine import refined
 
-            samples = refined(samples, source, **search.keywords())
+            with _one_warning_if_short():
+                samples = refined(samples, source, **search.keywords())
     write_template(output, samples.conj() if conjugate else samples, rate_hz, overwrite=overwrite)
     kind = "complex" if np.iscomplexobj(samples) else "real"
     rate = f" at {format_number(rate_hz, 'S/s')}" if rate_hz else ""
@@ -167,4 +170,27 @@ def template(
     if not MIN_LENGTH <= len(samples) <= MAX_LENGTH:
         log.warning(
             f"detect needs {MIN_LENGTH} to {MAX_LENGTH:,} samples: change --sps or --duration"
+        )
+
+
+@contextmanager
+def _one_warning_if_short() -> Iterator[None]:
+    """The detector warns of a short template in every pass, and advises a flag of `detect`."""
+    withheld = []
+
+    def passes(record: logging.LogRecord) -> bool:
+        if "--pfa" not in str(record.msg):
+            return True
+        withheld.append(record)
+        return False
+
+    log.addFilter(passes)
+    try:
+        yield
+    finally:
+        log.removeFilter(passes)
+    if withheld:
+        log.warning(
+            "the cut is so short that only undistorted bursts in steady noise are found: "
+            "give a longer --duration"
         )

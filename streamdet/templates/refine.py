@@ -43,7 +43,9 @@ def refined(template: Array, capture: Capture, **options: Any) -> Array:
     if count > 1:
         log.info(f"averaged {count} occurrences")
     else:
-        log.info("found no other occurrence to average: try --max-offset or a shorter cut")
+        log.info(
+            "found no other occurrence to average: try --max-offset, or cut only the fixed part"
+        )
     return template
 
 

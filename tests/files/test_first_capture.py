@@ -152,6 +152,15 @@ def test_a_template_too_short_to_detect_with_is_flagged(capsys):
     assert "--sps" in capsys.readouterr().err
 
 
+@pytest.mark.parametrize(("length", "warnings"), [(8, 1), (128, 0)])
+def test_a_short_cut_gets_one_warning_with_a_flag_of_its_own_command(length, warnings, capsys):
+    run("play", "sim:samples=100k,snr=15", "--to", "x.cf32")
+    run("template", "x.cf32", "--duration", length, "-o", "t.csv")
+    notices = capsys.readouterr().err
+    assert "averaged" in notices and "--pfa" not in notices
+    assert notices.count("short") == notices.count("longer --duration") == warnings
+
+
 def test_the_simulator_sends_a_template_saved_as_text(capsys):
     run("template", "--m-sequence", 6, "-o", "t.csv")
     assert (
