@@ -19,4 +19,7 @@ def _design_from(path: Path) -> Model:
     from streamdet.sources.waveforms.read import read_template
 
     samples, rate_hz = read_template(path)
-    return design(samples, name=path.stem, rate_hz=rate_hz)
+    try:
+        return design(samples, name=path.stem, rate_hz=rate_hz)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None

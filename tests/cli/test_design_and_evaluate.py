@@ -71,6 +71,7 @@ def test_evaluate_ranks_detectors_on_a_capture(capsys):
         ("design t.npy -o m.npz --plot m.txt", "picture"),
         ("design t.npy -o m.npz --noise zero.npy", "record more"),
         ("design t.npy -o m.npz --noise pink", "class-a"),
+        ("detect noise.cf32 --template t.npy --template zero.npy", "zero.npy: the template is all"),
         ("evaluate t.npy --pfa 1e-9", "allow a Pfa"),
         ("evaluate t.npy --real", "complex template"),
         ("evaluate t.npy --trials 1G", "too many"),
