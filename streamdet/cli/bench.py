@@ -7,6 +7,7 @@ from typing import Annotated
 
 import msgspec
 
+from streamdet.cli.display import rough_rate
 from streamdet.cli.options import COUNT, NUMBER, POSITIVE, DetectorFlags, FileFlags, ModelFlags
 from streamdet.evaluation.headroom import Headroom, measure_headroom, opening, simulated_noise
 from streamdet.flow.detecting import Search
@@ -68,7 +69,7 @@ def bench(
 
 
 def _in_words(result: Headroom) -> str:
-    text = f"The detector sustains {format_number(float(f'{result.sustained_hz:.3g}'), 'S/s')}"
+    text = f"The detector sustains {rough_rate(result.sustained_hz)}"
     if not (result.rate_hz and result.headroom):
         return f"{text}. Give --rate for the headroom."
     return f"{text}: {result.headroom:,.1f} times {format_number(result.rate_hz, 'S/s')}."

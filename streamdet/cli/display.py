@@ -106,7 +106,7 @@ class Status:
         sys.stderr.flush()
 
     def _line(self, figures: dict[str, Any]) -> str:
-        parts = [_rate(figures["rate_hz"]), f"load {figures['load']:.0%}"]
+        parts = [rough_rate(figures["rate_hz"]), f"load {figures['load']:.0%}"]
         if self._length:
             done = min((figures["samples"] + figures["lost"] - self._before) / self._length, 1)
             parts[1:] = []
@@ -123,7 +123,8 @@ class Status:
         return "  ".join(parts)
 
 
-def _rate(rate_hz: float) -> str:
+def rough_rate(rate_hz: float) -> str:
+    """A measured rate, to three digits."""
     return format_number(float(f"{rate_hz:.3g}"), "S/s")
 
 

@@ -32,7 +32,6 @@ NUMBER = Parameter(converter=_number, allow_leading_hyphen=True)
 COUNT = Parameter(converter=_count, allow_leading_hyphen=True)
 POSITIVE = Parameter(validator=_positive)
 REPEATED = Parameter(show_default=False)
-Spec = str  # a source or a destination
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -133,7 +132,7 @@ class DetectorFlags(ChannelFlags):
     polarity
         Sign of the bursts to report on a real stream.
     threads
-        Cores to use. The default is all of them for a file and one for a stream.
+        Cores to use. The default is one, but `detect` takes all of them for files.
     """
 
     false_alarms: str | None = None
@@ -189,6 +188,6 @@ class OutputFlags(Flags):
         Write the status as a line of JSON to standard error, every this many seconds.
     """
 
-    to: Annotated[tuple[Spec, ...], REPEATED] = ()
+    to: Annotated[tuple[str, ...], REPEATED] = ()
     overwrite: bool = False
     status: Annotated[float | None, NUMBER, POSITIVE] = None

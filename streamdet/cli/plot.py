@@ -7,6 +7,7 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
+from streamdet.cli.display import counted
 from streamdet.cli.options import DetectorFlags, FileFlags, ModelFlags
 from streamdet.cli.streaming import introduce
 from streamdet.evaluation import capture_plot
@@ -53,7 +54,7 @@ def plot(
         overview = survey(opened.items, opened.feed.info, opened.length, models, **options)
     result, note = f"{overview.end - overview.start:,} samples", ""
     if models:
-        result = f"{overview.count:,} detection{'' if overview.count == 1 else 's'}"
+        result = counted(overview.count, "detection")
     if models and not overview.count:
         note = f"Best score {overview.best_score:.1f}, threshold {overview.threshold:.1f}."
         if is_file(source) and opened.length:

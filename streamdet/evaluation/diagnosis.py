@@ -10,7 +10,7 @@ import numpy as np
 from streamdet.detector.detector import Detector
 from streamdet.dsp.resample import resample
 from streamdet.kfda.model import Model
-from streamdet.sources.blocks import blocks
+from streamdet.sources.blocks import blocks, first_channel
 from streamdet.stream import Array, InputError, Source
 from streamdet.templates.carrier import carrier_offset
 
@@ -119,7 +119,7 @@ def _off_centre(offset: float, rate_hz: float | None) -> str:
 
 def _carriers(samples: Array, templates: list[Array]) -> list[tuple[bool, float]]:
     """The best carrier offset with I and Q as they are and swapped, the likelier first."""
-    antenna = samples if samples.ndim == 1 else samples[:, 0]
+    antenna = first_channel(samples)
     antenna = antenna - antenna.mean()
     best = {
         swapped: max(

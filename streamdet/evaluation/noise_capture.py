@@ -9,6 +9,7 @@ import numpy as np
 
 from streamdet.kfda.learn import MAX_SAMPLES
 from streamdet.kfda.noise import NOISES
+from streamdet.sources.blocks import first_channel
 from streamdet.sources.open import is_file, open_source
 from streamdet.stream import Array, Chunk, InputError
 
@@ -16,7 +17,7 @@ log = logging.getLogger("streamdet")
 
 
 def read_noise(spec: str, **settings: Any) -> tuple[Array, list[Path]]:
-    """Up to ``MAX_SAMPLES`` of the first channel, and the files that they came from."""
+    """The first channel, until ``MAX_SAMPLES`` are in, and the files that it came from."""
     if is_file(spec) and spec.replace("-", "").isalpha() and not Path(spec).exists():
         raise InputError(f"no noise is called {spec}: give a capture or one of {', '.join(NOISES)}")
     pieces: list[Array] = []
@@ -25,9 +26,7 @@ def read_noise(spec: str, **settings: Any) -> tuple[Array, list[Path]]:
         if source.info.channels > 1:
             log.info("learning from the first of the %d channels of %s", source.info.channels, spec)
         for chunk in (item for item in source if isinstance(item, Chunk)):
-            pieces.append(
-                np.array(chunk.samples if chunk.samples.ndim == 1 else chunk.samples[:, 0])
-            )
+            pieces.append(first_channel(chunk.samples).copy())
             if (count := count + len(chunk.samples)) >= MAX_SAMPLES:
                 break
     return np.concatenate(pieces or [np.empty(0)]), list(getattr(source, "paths", ()))

@@ -11,7 +11,7 @@ import scipy.fft
 
 from streamdet.detector.detector import Detector
 from streamdet.kfda.model import Model
-from streamdet.sources.blocks import Follower, blocks
+from streamdet.sources.blocks import Follower, blocks, first_channel
 from streamdet.stream import Array, Chunk, Detection, Event, InputError, Retune, StreamInfo
 
 COLUMNS = 1024  # at most, and more than half as many are used
@@ -60,7 +60,7 @@ class Overview:
         while self.end - self.start > COLUMNS * self.width:
             merged = np.maximum(self._table[::2], self._table[1::2])
             self._table, self.width = np.vstack([merged, np.zeros_like(merged)]), 2 * self.width
-        samples = chunk.samples if chunk.samples.ndim == 1 else chunk.samples[:, 0]
+        samples = first_channel(chunk.samples)
         frames = np.pad(samples, (0, -len(samples) % self.fft_size)).reshape(-1, self.fft_size)
         transform = scipy.fft.fft if self.info.is_complex else scipy.fft.rfft
         with np.errstate(all="ignore"):

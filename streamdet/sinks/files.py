@@ -52,7 +52,7 @@ def open_file_sink(
 
 
 def _spare_inputs(path: Path, product: Product, inputs: Iterable[str | Path]) -> None:
-    """Either name of a SigMF pair stands for both files."""
+    """Refuse a destination that would write to any file of these sources."""
     read = files_behind(inputs)
     written = pair(path) if product == "samples" else [path]
     if path.is_dir() and product == "events":

@@ -8,6 +8,11 @@ import numpy as np
 from streamdet.stream import Array, Block, Chunk, Detection, Event
 
 
+def first_channel(samples: Array) -> Array:
+    """A view of the first antenna's samples, or of the only one's."""
+    return samples if samples.ndim == 1 else samples[:, 0]
+
+
 def blocks(items: Iterable[Chunk | Event], size: int) -> Iterator[Chunk]:
     """Chunks of ``size`` samples, without tags; shorter only before a break and at the end."""
     held: list[Array] = []

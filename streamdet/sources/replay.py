@@ -21,7 +21,6 @@ class Looped:
         self._reopen = reopen
         self._source = reopen()
         self.info = self._source.info
-        self.description = getattr(self._source, "description", None)
 
     def __iter__(self) -> Iterator[Item]:
         shift = 0
@@ -63,8 +62,6 @@ class Paced:
         self._rate_hz = source.info.rate_hz
         self.info = source.info
         self.live = source.live
-        self.description = getattr(source, "description", None)
-        self.length = getattr(source, "length", None)
 
     def __iter__(self) -> Iterator[Item]:
         rate_hz = self._rate_hz

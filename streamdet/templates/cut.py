@@ -9,6 +9,7 @@ import numpy as np
 
 from streamdet.dsp.channel import Channel
 from streamdet.dsp.resample import resample
+from streamdet.sources.blocks import first_channel
 from streamdet.sources.files import open_file
 from streamdet.sources.waveforms.read import MAX_SAMPLES
 from streamdet.stream import Array, Chunk, Gap, InputError
@@ -110,8 +111,7 @@ class Capture:
         with closing(self.open(start=first, duration=start + count - first)) as source:
             for item in source:
                 if isinstance(item, Chunk):
-                    antenna = item.samples if item.samples.ndim == 1 else item.samples[:, 0]
-                    samples[item.start - start : item.end - start] = antenna
+                    samples[item.start - start : item.end - start] = first_channel(item.samples)
         return samples
 
 

@@ -1,1 +1,1 @@
-"""gr-zeromq frames and PMT: bytes in, values out."""
+"""ZeroMQ links, and the gr-zeromq frames and PMT messages that they carry."""
