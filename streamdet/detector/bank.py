@@ -5,7 +5,7 @@ import math
 from streamdet.detector.state import ALPHA, SLOPE, Bank, Plan, Work
 from streamdet.dsp import fft
 from streamdet.dsp.jit import step
-from streamdet.dsp.planes import clear, moments, rescale
+from streamdet.dsp.planes import clear, moments, rescale, sum_of
 from streamdet.dsp.vector import LANES, conj, load, maximum, real, splat, store, total
 from streamdet.dsp.whitening import convolve, respond
 from streamdet.stream import Array
@@ -31,10 +31,7 @@ def _orthogonalise(bank: Bank, index: int, size: int) -> None:
     row, alpha, carrier = bank.rows[index], bank.taps[index, ALPHA], bank.carriers[index]
     centred, slope = bank.centred[index], bank.slopes[index]
     energy, third, fourth = moments(alpha, 0 * size, row.length)
-    summed = splat(0j)
-    for n in range(0, row.length, LANES):
-        summed += load(alpha, n)
-    row.energy, row.sum = energy, total(summed)
+    row.energy, row.sum = energy, sum_of(alpha, row.length)
     row.skew, row.peakiness = third / energy**1.5, fourth / energy**2
     row.strong = math.ceil(_OUTLYING * min(row.large, 1 / row.peakiness))
 

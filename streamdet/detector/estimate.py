@@ -6,7 +6,7 @@ from typing import Any
 from streamdet.detector.refine import refine
 from streamdet.detector.state import FRACTION, GAINS, MATCH, OMEGA, SAMPLE, SNR, Bank, Plan, Work
 from streamdet.dsp.jit import step
-from streamdet.dsp.planes import clear, squared
+from streamdet.dsp.planes import squared
 from streamdet.dsp.vector import (
     LANES,
     conj,
@@ -30,18 +30,16 @@ def _match(plan: Plan, row: Any, work: Work, n: int) -> float:
     Only samples far above the whole burst are left out: a wrong symbol must count against it.
     """
     length, model, beam = row.length, work.window[0], work.window[1]
-    clear(beam, 0 * length, length)
-    strength = 0.0
+    strength, peaks = 0.0, splat(0.0)
     for c in range(len(work.noise)):
         if work.noise[c] > 0:
-            x, fit = work.clean[c], work.fits[c]
+            x, fit, earlier = work.clean[c], work.fits[c], strength > 0
             strength += squared(fit.gain) / fit.variance
-            factor = fit.gain.conjugate() * (1 / fit.variance)
+            unit, mean, factor = fit.unit, fit.mean, fit.gain.conjugate() * (1 / fit.variance)
             for k in range(0, length, LANES):
-                store(beam, k, load(beam, k) + (load(x, n + k) * fit.unit - fit.mean) * factor)
-    peaks = splat(0.0)
-    for k in range(0, length, LANES):
-        peaks = maximum(peaks, power(load(model, k)))
+                value = (load(x, n + k) * unit - mean) * factor
+                store(beam, k, value + load(beam, k) if earlier else value)
+                peaks = maximum(peaks, power(load(model, k)))
     ceiling = (2 * math.sqrt(largest(peaks)) + 4 / math.sqrt(strength + 1e-30)) ** 2
     xx = mm = count = splat(0.0)
     mx = xs = ms = splat(0j)

@@ -9,7 +9,7 @@ from typing import Any
 
 from streamdet.detector.state import CURVATURE, SLOPE, TEMPLATE, Plan, Work
 from streamdet.dsp.jit import step
-from streamdet.dsp.planes import squared
+from streamdet.dsp.planes import first, squared
 from streamdet.dsp.vector import (
     LANES,
     conj,
@@ -45,6 +45,20 @@ def _draw(taps: Array, length: int, delay: float, omega: float, out: Array) -> N
         store(model, k, (load(template, k) + (load(first_order, k) + bend * 0.5) * delay) * carrier)
         store(slope, k, (load(first_order, k) + bend) * carrier)
         start *= stride
+
+
+@step
+def _start(plan: Plan, fit: Any, x: Array, n: int, row: Any, model: Array, weights: Array) -> None:
+    """A first gain, and a mean for an envelope, with every sample weighted alike."""
+    products = values = models = splat(0j)
+    energy = splat(0.0)
+    for k in range(0, row.length, LANES):
+        value, m = first(row.length - k, load(x, n + k)), load(model, k)
+        products, values, models = products + conj(m) * value, values + value, models + m
+        energy += power(m)
+        store(weights, k, 1.0)
+    fit.gain, fit.variance = total(products) * (fit.unit / (total(energy) + 1e-30)), 1.0
+    fit.mean = (total(values) * fit.unit - fit.gain * total(models)) * (plan.envelope / row.length)
 
 
 @step
@@ -124,26 +138,28 @@ def refine(plan: Plan, row: Any, taps: Array, work: Work, n: int) -> tuple[float
     Returns the delay, the frequency in the model, and the frequency as estimated.
     """
     length, delay, omega, estimate = row.length, 0.0, 0.0, 0.0
-    for turn in range(_STEPS + 2):
-        if turn != 1:
-            _draw(taps, length, delay, omega, work.window)
+    drawn = taps[
+        TEMPLATE:CURVATURE
+    ]  # with no delay or offset, the template and its slope as they are
+    for turn in range(_STEPS + 1):
+        if turn:
+            drawn = work.window
+            _draw(taps, length, delay, omega, drawn)
         # Weak priors settle what the template cannot, such as a chirp's delay against frequency.
         tt, tw, ww = 0.5 / row.slack**2, 0.0, length**2 / 8
-        t, w, steady = -delay * tt, -omega * ww, turn > 1
+        t, w, steady, lenience = -delay * tt, -omega * ww, turn > 0, 20.0**-turn
         for c in range(len(work.noise)):
             if work.noise[c] > 0:
                 fit, x, weights = work.fits[c], work.clean[c], work.weights[c]
-                if turn:
-                    before, lenience = fit.variance, 20.0 ** (1 - turn)
-                    _reweigh(plan, fit, x, n, length, work.window[0], lenience, weights)
-                    steady &= fit.variance > max(0.95 * before, lenience * squared(fit.gain))
-                else:
-                    fit.unit, fit.mean, fit.variance = work.noise[c] ** -0.5, 0j, 1.0
-                    for k in range(0, length, LANES):
-                        store(weights, k, if_less(lane_numbers(), length - k, 1.0, 0.0))
-                a, b, d, p, q = _fit_gain(plan, fit, x, n, length, work.window, weights)
+                if not turn:
+                    fit.unit = 1 / math.sqrt(work.noise[c])
+                    _start(plan, fit, x, n, row, drawn[0], weights)
+                before = fit.variance
+                _reweigh(plan, fit, x, n, length, drawn[0], lenience, weights)
+                steady &= fit.variance > max(0.95 * before, lenience * squared(fit.gain))
+                a, b, d, p, q = _fit_gain(plan, fit, x, n, length, drawn, weights)
                 tt, tw, ww, t, w = tt + a, tw + b, ww + d, t + p, w + q
-        if 0 < turn <= _STEPS:
+        if turn < _STEPS:
             spread = ww - tw * tw / tt
             estimate = omega + (w - tw * t / tt) / spread if plan.is_complex else 0.0
             estimate = min(max(estimate, -2 * math.pi / length), 2 * math.pi / length)

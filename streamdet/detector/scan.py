@@ -7,6 +7,7 @@ from streamdet.detector.state import Bank, Plan, Shared, Work
 from streamdet.detector.views import kfda_view, limiter_view
 from streamdet.dsp.framing import Span
 from streamdet.dsp.jit import lean_kernel
+from streamdet.dsp.reference import refer
 from streamdet.dsp.spatial import Rotation
 from streamdet.dsp.whitening import Whitener
 from streamdet.stream import Array
@@ -30,6 +31,8 @@ def scan(
     Blocks before ``first_reported`` only bring the whitener up to date. ``trace``, unless it is
     empty, gets the first row's K-FDA statistic at each index of the stream.
     """
+    plan, bank, work, shared = refer(plan), refer(bank), refer(work), refer(shared)
+    whitener, rotation = refer(whitener), refer(rotation)
     if bank.rows[0].energy == 0:
         retune(plan, bank, work, whitener.taps, shared.twiddles)
     count, size, stride = 0, plan.size, plan.channels * (1 + plan.complex_input)

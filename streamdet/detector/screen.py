@@ -8,9 +8,10 @@ import math
 from typing import Any
 
 from streamdet.detector.state import Bank, Plan, Shared, Work
-from streamdet.detector.views import keep_view
+from streamdet.detector.views import restore_energy
 from streamdet.dsp import fft
 from streamdet.dsp.jit import inline, step
+from streamdet.dsp.planes import first
 from streamdet.dsp.vector import (
     LANES,
     count_less,
@@ -34,12 +35,14 @@ _ROUNDING = 5e-7
 @step
 def _peak_and_mean(output: Array, begin: int, end: int) -> tuple[float, float]:
     peak = summed = splat(0.0)
-    whole = end - (end - begin) % LANES
-    for n in range(begin, whole, LANES):
-        q = power(load(output, n))
+    whole = end - (end - begin) % (2 * LANES)
+    for n in range(begin, whole, 2 * LANES):
+        p, q = power(load(output, n)), power(load(output, n + LANES))
+        peak, summed = maximum(peak, maximum(p, q)), summed + (p + q)
+    for n in range(whole, end, LANES):
+        q = power(first(end - n, load(output, n)))
         peak, summed = maximum(peak, q), summed + q
-    q = if_less(lane_numbers(), end - whole, power(load(output, whole)), 0.0)
-    return largest(maximum(peak, q)), total(summed + q) / (end - begin)
+    return largest(peak), total(summed) / (end - begin)
 
 
 @step
@@ -85,13 +88,28 @@ def glance(
             )
             peak, view.output_power = _peak_and_mean(output, positions.start, positions.stop)
             needed = min(level * _colour(row, view.output_power, view.level), row.length / 2)
-            weight = 1 / (needed * view.level * view.boost * row.energy + 1e-30)
+            view.weight = 1 / (needed * view.level * view.boost * row.energy + 1e-30)
+            view.output_moments[0] = 0.0
             if len(work.noise) == 1:
-                bound = peak * weight
+                bound = peak * view.weight
             else:
-                bound = _add_powers(output, weight, earlier, positions, work.screen)
+                bound = _add_powers(output, view.weight, earlier, positions, work.screen)
             even, earlier = even and view.even, True
     return bound if even else math.inf
+
+
+@inline
+def narrow(work: Work, positions: range, bar: float) -> range:
+    """The vectors from the first to the last in which the bound from ``glance`` passes a bar."""
+    if len(work.noise) == 1:
+        _add_powers(
+            work.output[0], work.views[0].weight, len(work.noise) > 1, positions, work.screen
+        )
+    begin, end = positions.stop, positions.start
+    for n in range(positions.start, positions.stop, LANES):
+        if count_less(bar, load(work.screen, n)):
+            begin, end = min(begin, n), min(n + LANES, positions.stop)
+    return range(begin, end)
 
 
 @step
@@ -103,12 +121,9 @@ def screen(
     length, end, peak, earlier = row.length, positions.stop, splat(0.0), False
     for c in range(len(work.noise)):
         if work.noise[c] > 0:
-            keep_view(plan, work, shared.curve, c)
-            output, energy = work.output[c], work.energy[c]
-            inside = energy[end + length - 1] - energy[positions.start] + 1e-3
-            colour = _colour(
-                row, work.views[c].output_power, inside / (len(positions) + length - 1)
-            )
+            restore_energy(plan, work, shared.curve, c, positions.start, end + length - 1)
+            output, energy, view = work.output[c], work.energy[c], work.views[c]
+            colour = _colour(row, view.output_power, view.level + 1e-6)
             weight = (1 + length / (level * colour)) / row.energy
             for n in range(positions.start, end, LANES):
                 value = load(output, n)

@@ -4,7 +4,7 @@ import math
 
 from streamdet.detector import verify
 from streamdet.detector.estimate import estimate
-from streamdet.detector.screen import glance, next_peak, screen
+from streamdet.detector.screen import glance, narrow, next_peak, screen
 from streamdet.detector.state import GAINS, MATCH, NUMBER, SAMPLE, SCORE, Bank, Plan, Shared, Work
 from streamdet.dsp.jit import inline, step
 from streamdet.stream import Array
@@ -17,12 +17,15 @@ def search(
     """Search every row in the current view. Returns whether ``work.cells`` got a detection."""
     found = False
     for index in range(len(bank.rows)):
-        valid = range(min(owned.start, plan.lead), available - bank.rows[index].length + 1)
+        length = bank.rows[index].length
+        valid = range(min(owned.start, plan.lead), available - length + 1)
         positions = range(owned.start, min(owned.stop, valid.stop))
         if positions.start < positions.stop:
             promise = glance(plan, bank, work, shared, index, positions)
             # Until something passes, each new best is scored too, for the closing summary.
             if promise > min(work.memory[0].best_promise, 1.0):
+                if promise < math.inf:
+                    positions = narrow(work, positions, 1.0 if promise > 1.001 else 0.999 * promise)
                 found |= _examine(
                     plan, bank, work, shared, index, positions, valid, limited, promise
                 )
@@ -52,7 +55,7 @@ def _examine(
     bar, radius = (1.0, row.cell) if passed else (0.999 * highest, plan.size)
     n = next_peak(values, positions.start, end, radius, bar)
     while n < end:
-        score = verify.score(plan, bank, work, shared.twiddles, index, n, valid, limited)
+        score = verify.score(plan, bank, work, shared, index, n, valid, limited)
         memory.best_score = max(memory.best_score, score)
         cell = work.cells[row.template, n // row.cell]
         if passed and score >= plan.threshold and score > cell[0]:

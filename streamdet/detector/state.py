@@ -99,9 +99,15 @@ VIEW = np.dtype(
         ("mean", np.complex128),  # what it has lost before correlation
         ("level", np.float64),  # its mean power
         ("boost", np.float64),  # the power of its noise over that, beside a strong burst
-        ("output_power", np.float64),  # the mean for the latest row
         ("even", np.bool_),  # whether no stretch is much quieter than the rest
-        ("kept", np.bool_),  # whether ``shaped`` and ``energy`` hold it
+        ("whole", np.bool_),  # whether ``shaped`` holds all of it
+        ("begin", np.int64),  # ``shaped`` and ``energy`` hold at least this range
+        ("end", np.int64),
+        ("moments", np.float64, 3),  # over the block; the first is 0 until they are needed
+        # The rest is for the latest row.
+        ("output_power", np.float64),  # the mean
+        ("output_moments", np.float64, 3),
+        ("weight", np.float64),  # turns an output's power into a bound on its screen
     ],
     align=True,
 )
@@ -157,7 +163,7 @@ def make_work(plan: Plan, rows: Array) -> Work:
         noise=np.zeros(live),
         shaped=zeros(live, 2, size),
         views=np.zeros(live, VIEW),
-        counts=np.zeros((live, size // LANES + 1), np.int64),
+        counts=np.zeros((live, size // LANES + 1), np.int32),
         ceilings=zeros(size // LANES),
         energy=zeros(live, size + LANES),
         spectrum=spectrum,

@@ -14,13 +14,14 @@ credit where the window is loud and its sides are quiet: few positions are like 
 import math
 from typing import Any
 
-from streamdet.detector.state import Bank, Plan, Work
+from streamdet.detector.state import Bank, Plan, Shared, Work
 from streamdet.detector.tails import (
     against_reference,
     against_residual,
     allow_for_skew,
     compiled_log_tail,
 )
+from streamdet.detector.views import restore
 from streamdet.detector.window import Fit, fit_window
 from streamdet.dsp.jit import inline, step
 from streamdet.dsp.planes import moments, squared
@@ -35,16 +36,27 @@ _HARDLY_DC = 0.99
 _PULSE = 12  # a template with fewer large samples is no longer than a ringing impulse
 _BEYOND_DOUBT = 5.0  # evidence of this many times the threshold's score passes whatever else is so
 _LEAD_IN = 256
+_DWARFED = 1e-3  # a smaller share of a float32 sum is lost in a subtraction
 _MOST_SKEW = 0.65  # the envelope of Gaussian noise; any more comes from signals or impulses
 
 
 @step
-def _moments_around(x: Array, begin: int, end: int, low: int, high: int) -> tuple[float, ...]:
-    """The count, and the means of ``moments``, over a range less its part from low to high."""
-    left, right = moments(x, begin, low), moments(x, high, end)
-    count = max(low - begin, 0) + max(end - high, 0) + 1e-9
-    second = (left[0] + right[0]) / count + 1e-20
-    return count, second, (left[1] + right[1]) / count, (left[2] + right[2]) / count
+def _moments_around(x: Array, whole: range, hole: range, sums: Array) -> tuple[float, ...]:
+    """The count, and the means of ``moments``, over a range less a hole in it.
+
+    ``sums`` keeps those of the whole range for the next hole.
+    """
+    low, high = max(hole.start, whole.start), min(hole.stop, whole.stop)
+    if not sums[0]:
+        sums[0], sums[1], sums[2] = moments(x, whole.start, whole.stop)
+    inside = moments(x, low, high)
+    second, third, fourth = sums[0] - inside[0], sums[1] - inside[1], sums[2] - inside[2]
+    if not fourth > _DWARFED * sums[2]:
+        left, right = moments(x, whole.start, low), moments(x, high, whole.stop)
+        second, third, fourth = left[0] + right[0], left[1] + right[1], left[2] + right[2]
+    count = len(whole) - (high - low) + 1e-9
+    share = 1 / count
+    return count, second * share + 1e-20, third * share, fourth * share
 
 
 @inline
@@ -107,34 +119,28 @@ def _reference(
 
 
 @inline
-def _weigh_channel(
-    plan: Plan, bank: Bank, work: Work, table: Array, index: int, c: int, n: int, valid: range
-) -> tuple[float, float]:
-    """One channel's evidence by each test. The local stands in for a steady that does not hold."""
-    row, view, energy = bank.rows[index], work.shaped[c], work.energy[c]
-    length, shape = row.length, 1.0 if plan.is_complex else 0.5
-    fit = fit_window(plan, bank, index, view, n, table, work.window[0])
-    end = valid.stop + length - 1
-    isolated = _isolated(row, fit, shape, work.clean[c], work.noise[c], n, end)
-    local = max(_local(row, fit, shape), isolated)
-    if local > _BEYOND_DOUBT * max(plan.threshold, 10):
-        return local, local
-    _, level, third, fourth = _moments_around(view, valid.start, end, n, n + length)
-    skew = min(max(third / level**1.5, -_MOST_SKEW), _MOST_SKEW) * (not plan.is_complex)
-    skew *= math.copysign(1.0, fit.centred.real) * row.skew
-    local = allow_for_skew(local, skew)
+def _steady(
+    plan: Plan, row: Any, fit: Fit, work: Work, c: int, n: int, valid: range, around: Any
+) -> tuple[float, bool]:
+    """The evidence of the steady test, and whether the window is like the rest of the block.
 
+    ``around`` holds the view's moments outside the window.
+    """
+    view, length, shape = work.views[c], row.length, 1.0 if plan.is_complex else 0.5
+    _, level, _, fourth = around
     count, measured, _, _ = _moments_around(
-        work.output[c], valid.start, valid.stop, n - length + 1, n + length
+        work.output[c], valid, range(n - length + 1, n + length), view.output_moments
     )
-    correlation = fit.correlation - work.views[c].mean * row.sum.conjugate()
+    correlation = fit.correlation - view.mean * row.sum.conjugate()
     if _HARDLY_DC * row.energy < row.centred_energy < row.energy:
         correlation = fit.centred  # as sensitive, and safe from a step in DC
     variance, freedom = _reference(row, fit, correlation, shape, count, measured)
     holds = variance <= max(measured, fit.variance * row.energy / row.centred_energy)
+    if variance == math.inf:
+        return 0.0, holds
     # After a step up in level, the block's average is too low.
     at = n - _LEAD_IN if n - _LEAD_IN >= valid.start else n + length
-    nearby = (energy[min(at + _LEAD_IN, plan.size)] - energy[at]) / (_LEAD_IN * level)
+    nearby = moments(work.shaped[c], at, min(at + _LEAD_IN, plan.size))[0] / (_LEAD_IN * level)
     if nearby > 1 + _DOUBT / math.sqrt(shape * _LEAD_IN):
         variance *= nearby
     excess = (fourth / level**2 - 1 - 1 / shape) * row.peakiness / (2 if plan.is_complex else 6)
@@ -143,8 +149,29 @@ def _weigh_channel(
         bend = 2 * excess * squared(correlation) / variance
         variance, excess = variance * (1 + math.sqrt(1 + bend)) / 2, 0.0
     excess *= length / row.freedom if excess > 0 else 1.0
-    steady = against_reference(squared(correlation) / variance, freedom, excess)
-    steady = allow_for_skew(shape * steady, skew)
+    return shape * against_reference(squared(correlation) / variance, freedom, excess), holds
+
+
+@inline
+def _weigh_channel(
+    plan: Plan, bank: Bank, work: Work, shared: Shared, index: int, c: int, n: int, valid: range
+) -> tuple[float, float]:
+    """One channel's evidence by each test. The local stands in for a steady that does not hold."""
+    row, x, shape = bank.rows[index], work.shaped[c], 1.0 if plan.is_complex else 0.5
+    fit = fit_window(plan, bank, index, x, n, shared.twiddles, work.window[0])
+    samples = range(valid.start, valid.stop + row.length - 1)
+    isolated = _isolated(row, fit, shape, work.clean[c], work.noise[c], n, samples.stop)
+    local = max(_local(row, fit, shape), isolated)
+    if local > _BEYOND_DOUBT * max(plan.threshold, 10):
+        return local, local
+    restore(plan, work, shared.curve, c, range(plan.size))
+    around = _moments_around(x, samples, range(n, n + row.length), work.views[c].moments)
+    steady, holds = _steady(plan, row, fit, work, c, n, valid, around)
+    if not plan.is_complex:
+        _, level, third, _ = around
+        skew = min(max(third / (level * math.sqrt(level)), -_MOST_SKEW), _MOST_SKEW)
+        skew *= math.copysign(1.0, fit.centred.real) * row.skew
+        steady, local = allow_for_skew(steady, skew), allow_for_skew(local, skew)
     return steady if holds else max(steady, local), local
 
 
@@ -153,7 +180,7 @@ def score(
     plan: Plan,
     bank: Bank,
     work: Work,
-    table: Array,
+    shared: Shared,
     index: int,
     n: int,
     valid: range,
@@ -163,12 +190,11 @@ def score(
     steady = local = shape = 0.0
     for c in range(len(work.noise)):
         if work.noise[c] > 0:
-            evidence = _weigh_channel(plan, bank, work, table, index, c, n, valid)
+            evidence = _weigh_channel(plan, bank, work, shared, index, c, n, valid)
             steady, local = steady + evidence[0], local + evidence[1]
             shape += 1.0 if plan.is_complex else 0.5
-    log_chance = min(
-        compiled_log_tail(steady, shape) - math.log(_STEADY),
-        compiled_log_tail(local, shape) - math.log(_LOCAL),
-    )
+    log_chance = compiled_log_tail(steady, shape) - math.log(_STEADY)
+    if local > steady:
+        log_chance = min(log_chance, compiled_log_tail(local, shape) - math.log(_LOCAL))
     log_chance += bank.rows[index].log_trials - limited * math.log(_LIMITER)
     return -log_chance / math.log(10)

@@ -6,19 +6,21 @@ again through a limiter set just above the level of those samples: linear for th
 still a guard against impulses larger than it.
 """
 
-import math
+from typing import Any
+
+from numpy import uint64
 
 from streamdet.detector.state import Plan, Shared, Work
 from streamdet.dsp import fft
 from streamdet.dsp.jit import inline, step
-from streamdet.dsp.planes import rescale, squared
-from streamdet.dsp.shaping import cumulative_energy, limit, look_up, shape
-from streamdet.dsp.vector import LANES, count_less, load, power
+from streamdet.dsp.planes import moments, rescale, squared
+from streamdet.dsp.shaping import STRETCH, count_outliers, cumulative_energy, limit, look_up, shape
+from streamdet.dsp.vector import LANES
 from streamdet.stream import Array
 
 _RUNG = 9.0  # the limiter's levels are this far apart in power
 _RUNGS = 8
-_HEADROOM = 1.5
+_HEADROOM = 2.25
 _SIGNIFICANT_MEAN = 5.0  # in variances of the mean
 _EVEN = 0.5  # in an even view, no stretch has less than this share of the mean power
 _RIPPLE = 1.3  # and noise alone lifts none above this many times the mean
@@ -28,55 +30,61 @@ _RIPPLE = 1.3  # and noise alone lifts none above this many times the mean
 def kfda_view(plan: Plan, work: Work, shared: Shared, rows: Array, upcoming: Array) -> bool:
     """Put the spectrum of each channel through g in ``work.spectrum``.
 
-    Most blocks need no more, so the view itself is not kept: ``keep_view`` makes it again.
+    Most blocks need no more, so the view itself is not kept: ``restore`` makes it again.
     Returns whether the block's outliers call for the limiter.
     """
     size, any_strong = plan.size, False
     for c in range(len(work.noise)):
         if work.noise[c] > 0:
-            x, view, spectrum, counts = (
-                work.clean[c],
-                work.views[c],
-                work.spectrum[c],
-                work.counts[c],
-            )
-            ahead = upcoming[2 * size * c :]
-            mean, level, least, most = shape(
-                x, size, work.noise[c], shared.curve, plan.outlier, spectrum, counts, ahead
+            x, view, spectrum = work.clean[c], work.views[c], work.spectrum[c]
+            counts, ahead = work.counts[c], upcoming[2 * size * c :]
+            level, least, most = shape(
+                x, range(size), work.noise[c], shared.curve, plan.outlier, spectrum, counts, ahead
             )
             strong = _mark_strong(rows, counts, work.ceilings, 0.0)
             any_strong |= strong
+            _begin(view, level, False)
             # g makes a strong burst quiet. The limiter will see to it, so only the rest matters.
-            view.kept, view.even = False, strong or least > _EVEN * level
-            view.level, view.boost = level, max(most / (_RIPPLE * level), 1.0) if strong else 1.0
-            # A mean that chance does not explain is DC that the median has missed.
-            view.mean = mean if squared(mean) * size > _SIGNIFICANT_MEAN * level else 0j
+            view.even = strong or least > _EVEN * level
+            view.boost = max(most / (_RIPPLE * level), 1.0) if strong else 1.0
             if len(shared.table):
                 look_up(x, size, shared.table, plan.table_low, plan.table_spacing, work.shaped[c])
-                _adopt(size, work, c)
+                _begin(view, moments(work.shaped[c], 0 * size, size)[0] / size, True)
+                rescale(work.shaped[c], spectrum, size, 1.0, 0j)
             fft.forward(spectrum, size, shared.twiddles)
-            if view.mean:
-                spectrum[0, 0] = spectrum[1, 0] = 0.0
+            # A mean that chance does not explain is DC that the median has missed.
+            mean = complex(spectrum[0, 0], spectrum[1, 0]) * (1 / size)
+            if squared(mean) * size > _SIGNIFICANT_MEAN * level and not view.whole:
+                view.mean, spectrum[0, 0], spectrum[1, 0] = mean, 0.0, 0.0
     return any_strong
 
 
 @step
-def keep_view(plan: Plan, work: Work, curve: Array, c: int) -> None:
-    """Make sure of ``work.shaped[c]`` and its cumulative energy."""
-    if not work.views[c].kept:
-        x, shaped, counts = work.clean[c], work.shaped[c], work.counts[c]
-        shape(x, plan.size, work.noise[c], curve, plan.outlier, shaped, counts, curve)
-        cumulative_energy(shaped, plan.size, work.energy[c])
-        work.views[c].kept = True
+def limiter_view(plan: Plan, work: Work, rows: Array, table: Array) -> None:
+    """Put the spectrum of each channel through the limiter in ``work.spectrum``."""
+    size, ceilings = plan.size, work.ceilings
+    for c in range(len(work.noise)):
+        if work.noise[c] > 0:
+            x, counts, level = work.clean[c], work.counts[c], work.noise[c] * plan.outlier
+            for v in range(size // LANES):
+                ceilings[v] = _HEADROOM * level
+            for _ in range(_RUNGS):
+                level *= _RUNG
+                if not _mark_strong(rows, counts, ceilings, _HEADROOM * level):
+                    break
+                count_outliers(x, size, level, counts)
+            level = limit(x, size, work.noise[c] ** -0.5, ceilings, work.shaped[c])
+            _begin(work.views[c], level, True)
+            rescale(work.shaped[c], work.spectrum[c], size, 1.0, 0j)
+            fft.forward(work.spectrum[c], size, table)
 
 
 @inline
-def _adopt(size: int, work: Work, c: int) -> None:
-    """Take ``work.shaped[c]`` as the view, ready for its transform."""
-    view = work.views[c]
-    view.kept, view.even, view.mean = True, False, 0j
-    cumulative_energy(work.shaped[c], size, work.energy[c])
-    rescale(work.shaped[c], work.spectrum[c], size, 1.0, 0j)
+def _begin(view: Any, level: float, whole: bool) -> None:
+    """Describe a new view, of which nothing else is known yet."""
+    view.level, view.whole, view.even, view.mean = level, whole, False, 0j
+    view.begin = view.end = 0
+    view.moments[0] = 0.0
 
 
 @step
@@ -93,34 +101,37 @@ def _mark_strong(rows: Array, counts: Array, ceilings: Array, ceiling: float) ->
         strong = row.strong + int(extra * min(counts[vectors] / (vectors * LANES), 0.5))
         if counts[vectors] < strong:
             continue
-        most, ends = 0, counts[reach:]
+        ends, first, last = counts[reach:], vectors, -1
         for v in range(len(ends)):
-            most = max(most, ends[v] - counts[v])
+            enough = ends[v] - counts[v] >= strong
+            first, last = min(first, v if enough else vectors), max(last, v if enough else -1)
+        found |= first <= last
         until = 0
-        for v in range(vectors if most >= strong else 0):
-            until = v + reach if v < len(ends) and ends[v] - counts[v] >= strong else until
-            ceilings[v] = ceiling if v < until else ceilings[v]
-        found |= most >= strong
+        for v in range(first, last + reach if ceiling else 0):
+            if v <= last and ends[uint64(v)] - counts[uint64(v)] >= strong:
+                until = v + reach
+            if v < until:
+                ceilings[uint64(v)] = ceiling
     return found
 
 
 @step
-def limiter_view(plan: Plan, work: Work, rows: Array, table: Array) -> None:
-    """Put the spectrum of each channel through the limiter in ``work.spectrum``."""
-    size, ceilings = plan.size, work.ceilings
-    for c in range(len(work.noise)):
-        if work.noise[c] > 0:
-            x, counts, level = work.clean[c], work.counts[c], work.noise[c] * plan.outlier
-            for v in range(size // LANES):
-                ceilings[v] = _HEADROOM * math.sqrt(level)
-            for _ in range(_RUNGS):
-                level *= _RUNG
-                if not _mark_strong(rows, counts, ceilings, _HEADROOM * math.sqrt(level)):
-                    break
-                count = 0
-                for v in range(size // LANES):
-                    count += count_less(level, power(load(x, v * LANES)))
-                    counts[v + 1] = count
-            limit(x, size, work.noise[c] ** -0.5, ceilings, work.shaped[c])
-            _adopt(size, work, c)
-            fft.forward(work.spectrum[c], size, table)
+def restore(plan: Plan, work: Work, curve: Array, c: int, part: range) -> None:
+    """Make sure that ``work.shaped[c]`` holds the view in whole stretches of the block."""
+    view = work.views[c]
+    if not view.whole:
+        x, shaped, counts = work.clean[c], work.shaped[c], work.counts[c]
+        shape(x, part, work.noise[c], curve, plan.outlier, shaped, counts, curve)
+        view.whole = len(part) == plan.size
+
+
+@inline
+def restore_energy(plan: Plan, work: Work, curve: Array, c: int, begin: int, end: int) -> None:
+    """Make sure of ``work.shaped[c]`` and its cumulative energy in a range of samples."""
+    view = work.views[c]
+    if begin < view.begin or end > view.end:
+        if view.end:
+            begin, end = min(begin, view.begin), max(end, view.end)
+        view.begin, view.end = begin // STRETCH * STRETCH, -(-end // STRETCH) * STRETCH
+        restore(plan, work, curve, c, range(view.begin, view.end))
+        cumulative_energy(work.shaped[c], range(view.begin, view.end), work.energy[c])

@@ -38,16 +38,17 @@ def fft_size(points: float) -> int:
 def twiddles(size: int) -> Array:
     """The factors for every transform up to this size.
 
-    The radix-4 pass over groups of m points reads from index m on, three vectors per step.
-    Index 16 serves the 16-point groups, four to a vector, and index 128 the one radix-2 pass.
+    The radix-4 pass over groups of m points reads m/4 of them from index m on, and squares and
+    cubes them itself, which is quicker than fetching those. Groups of 64 and 16 points (four to a
+    vector) have all three powers, at indices 64 and 16. Index 128 serves the one radix-2 pass.
     """
-    table = np.zeros(2 * max(size, 128), np.complex64)
+    table = np.zeros(max(size + size // 4, 192), np.complex64)
     multiples = np.arange(1, 4)[:, None]
     table[16:64] = np.exp(-2j * np.pi * multiples * (np.arange(LANES) % 4) / 16).ravel()
+    table[64:112] = np.exp(-2j * np.pi * multiples * np.arange(LANES) / 64).ravel()
     table[128:192] = np.exp(-2j * np.pi * np.arange(64) / 128)
-    for m in (64, *(1 << bits for bits in range(8, size.bit_length()))):
-        k = np.arange(m // 4).reshape(-1, 1, LANES)
-        table[m : m + 3 * m // 4] = np.exp(-2j * np.pi * multiples * k / m).ravel()
+    for m in (1 << bits for bits in range(8, size.bit_length())):
+        table[m : m + m // 4] = np.exp(-2j * np.pi * np.arange(m // 4) / m)
     return to_planes(table)
 
 
@@ -74,6 +75,12 @@ def _up(a: Any, b: Any, c: Any, d: Any, w: Any) -> Any:
 @inline
 def _factors(table: Array, at: int) -> Any:
     return load(table, at), load(table, at + LANES), load(table, at + 2 * LANES)
+
+
+@inline
+def _powers(w: Any) -> Any:
+    square = w * w
+    return w, square, square * w
 
 
 @inline
@@ -125,7 +132,7 @@ def _pass_down(x: Array, begin: int, end: int, m: int, table: Array) -> None:
     for group in range(begin, end, m):
         for k in range(0, gap, LANES):
             a, b, c, d = _load4(x, group + k, gap)
-            _store4(x, group + k, gap, _down(a, b, c, d, _factors(table, m + 3 * k)))
+            _store4(x, group + k, gap, _down(a, b, c, d, _powers(load(table, m + k))))
 
 
 @inline
@@ -134,7 +141,7 @@ def _pass_up(x: Array, begin: int, end: int, m: int, table: Array) -> None:
     for group in range(begin, end, m):
         for k in range(0, gap, LANES):
             a, b, c, d = _load4(x, group + k, gap)
-            _store4(x, group + k, gap, _up(a, b, c, d, _factors(table, m + 3 * k)))
+            _store4(x, group + k, gap, _up(a, b, c, d, _powers(load(table, m + k))))
 
 
 @inline

@@ -43,6 +43,15 @@ def moments(x: Array, begin: int, end: int) -> tuple[float, float, float]:
 
 
 @step
+def sum_of(x: Array, size: int) -> complex:
+    """The sum of the first ``size`` values, and of any more that share a vector with them."""
+    summed = splat(0j)
+    for n in range(0, size, LANES):
+        summed += load(x, n)
+    return total(summed)
+
+
+@step
 def rescale(x: Array, out: Array, size: int, gain: float, offset: complex) -> None:
     """``out = gain · x + offset``."""
     for n in range(0, size, LANES):

@@ -9,14 +9,16 @@ from numpy import uint64
 from streamdet.dsp.jit import step
 from streamdet.dsp.vector import (
     LANES,
-    add_power,
     count_less,
     guess_inverse_root,
+    imag,
+    join,
     last_lane,
     load,
     minimum,
     power,
     prefetch,
+    real,
     running_sum,
     splat,
     store,
@@ -25,7 +27,8 @@ from streamdet.dsp.vector import (
 from streamdet.stream import Array
 
 _DEGREE = 6
-_STRETCH = 128
+STRETCH = 128
+_PIECE = 2048  # samples that stay in the first-level cache between two loops
 _KNEE = 12.0  # the power, over the noise's, near which g falls
 _FAR = 1e4
 
@@ -49,43 +52,46 @@ def fit_curve(radial: Callable[[Array], Array]) -> Array:
 @step
 def shape(
     x: Array,
-    size: int,
+    part: range,
     noise: float,
     curve: Array,
     outlier: float,
     out: Array,
     counts: Array,
     upcoming: Array,
-) -> tuple[complex, float, float, float]:
-    """Apply g. Returns the output's mean, and its power: on average, at least and at most.
+) -> tuple[float, float, float]:
+    """Apply g to whole stretches. Returns the output's power: on average, at least and at most.
 
-    ``counts[i]`` gets the outliers before vector i. This loop leaves the memory bus idle, so it
+    ``counts[i]`` gets the outliers before vector i. This step leaves the memory bus idle, so it
     also fetches ``upcoming``, the floats that will be read next.
     """
     gain, to_knee, limit = 1 / math.sqrt(noise), 1 / (noise * _KNEE), outlier / _KNEE
     c0, c1, c2, c3 = curve[0] * gain, curve[1] * gain, curve[2] * gain, curve[3] * gain
     c4, c5, c6 = curve[4] * gain, curve[5] * gain, curve[6] * gain
-    summed, count, energy, least, most = splat(0j), 0, 0.0, math.inf, 0.0
-    for begin in range(0, size, _STRETCH):
-        powers = splat(0.0)
-        for n in range(begin, begin + _STRETCH, LANES):
+    count, energy, least, most = counts[part.start >> 4], 0.0, math.inf, 0.0
+    for piece in range(part.start, part.stop, _PIECE):
+        end = min(piece + _PIECE, part.stop)
+        # A processor overlaps the turns of two short loops better than those of one long one.
+        for n in range(piece, end, LANES):
             prefetch(upcoming, 2 * n)
-            prefetch(upcoming, 2 * n + LANES)
-            value = load(x, n)
-            q = power(value) * to_knee
+            q = power(load(x, n)) * to_knee
             count += count_less(limit, q)
             counts[uint64((n >> 4) + 1)] = count
-            t = 1.0 / (q * q + 1.0)
-            # Three short chains run side by side, where Horner's rule is one long one.
-            t2, rest = t * t, guess_inverse_root(q + 1.0) * c6 + t * c5
-            high = (t * c0 + c1) * t2 + (t * c2 + c3)
-            value = value * ((high * t + c4) * t2 + rest)
-            store(out, n, value)
-            summed += value
-            powers = add_power(value, powers)
-        stretch = total(powers)
-        energy, least, most = energy + stretch, min(least, stretch), max(most, stretch)
-    return total(summed) / size, energy / size, least / _STRETCH, most / _STRETCH
+            store(out, n, join(1.0 / (q * q + 1.0), guess_inverse_root(q + 1.0) * c6))
+        for begin in range(piece, end, STRETCH):
+            powers = splat(0.0)
+            for k in range(0, STRETCH, LANES):
+                n = begin + k
+                prefetch(upcoming, 2 * n + LANES)
+                t, tail = real(load(out, n)), imag(load(out, n))
+                t2 = t * t
+                high = (t * c0 + c1) * t2 + (t * c2 + c3)
+                value = load(x, n) * ((high * t + c4) * t2 + (t * c5 + tail))
+                store(out, n, value)
+                powers += power(value)
+            stretch = total(powers)
+            energy, least, most = energy + stretch, min(least, stretch), max(most, stretch)
+    return energy / len(part), least / STRETCH, most / STRETCH
 
 
 @step
@@ -99,21 +105,36 @@ def look_up(x: Array, size: int, table: Array, low: float, spacing: float, out: 
 
 
 @step
-def limit(x: Array, size: int, gain: float, ceilings: Array, out: Array) -> None:
-    """Apply a gain, and fold each magnitude r above its vector's ceiling c back to c²/r."""
-    for n in range(0, size, LANES):
-        value = load(x, n)
-        factor = minimum(ceilings[n >> 4] ** 2 / power(value), 1.0)
-        store(out, n, value * (factor * gain))
+def count_outliers(x: Array, size: int, level: float, counts: Array) -> None:
+    """``counts[i]`` gets how many powers before vector i are above a level."""
+    count = 0
+    for v in range(size // LANES):
+        count += count_less(level, power(load(x, v * LANES)))
+        counts[v + 1] = count
 
 
 @step
-def cumulative_energy(x: Array, size: int, energy: Array) -> None:
-    """``energy[n]`` gets the sum of |x|² before sample n, for n up to ``size``."""
+def limit(x: Array, size: int, gain: float, ceilings: Array, out: Array) -> float:
+    """Apply a gain, and fold each power q above its vector's ceiling c back to c²/q.
+
+    Returns the output's mean power.
+    """
+    energy = splat(0.0)
+    for v in range(size // LANES):
+        value = load(x, v * LANES)
+        value = value * (minimum(ceilings[v] / power(value), 1.0) * gain)
+        store(out, v * LANES, value)
+        energy += power(value)
+    return total(energy) / size
+
+
+@step
+def cumulative_energy(x: Array, part: range, energy: Array) -> None:
+    """``energy[n]`` gets the sum of |x|² in a range before sample n, for n up to its stop."""
     before = splat(0.0)
-    for n in range(0, size, LANES):
+    for n in range(part.start, part.stop, LANES):
         q = power(load(x, n))
         sums = running_sum(q)
         store(energy, n, before + (sums - q))
         before += last_lane(sums)
-    store(energy, size, before)
+    store(energy, part.stop, before)

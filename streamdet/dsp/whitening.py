@@ -25,7 +25,7 @@ from streamdet.dsp.clips import (
 )
 from streamdet.dsp.jit import step
 from streamdet.dsp.level import SCRATCH, noise_power
-from streamdet.dsp.planes import clear, rescale
+from streamdet.dsp.planes import clear, rescale, sum_of
 from streamdet.dsp.shaping import shape
 from streamdet.dsp.vector import (
     LANES,
@@ -57,7 +57,7 @@ class Whitener(NamedTuple):
     band: Array  # the templates' power spectrum, in the FFT's order
     everywhere: Array  # a flat one
     kept: Clips
-    trial: Array  # two sets of planes
+    trial: Array  # three sets of planes
     counts: Array
     scratch: Array
 
@@ -69,8 +69,8 @@ def make_whitener(band: Array) -> Whitener:
         (band / band.sum()).astype(np.float32),
         np.full(BINS, 1 / BINS, np.float32),
         make_clips(),
-        zeros(2, 2, TRAINING),
-        np.zeros(TRAINING // LANES + 1, np.int64),
+        zeros(3, 2, TRAINING),
+        np.zeros(TRAINING // LANES + 1, np.int32),
         zeros(SCRATCH),
     )
 
@@ -159,11 +159,13 @@ def _levinson(lags: Array, taps: Array) -> None:
 @step
 def _squared_slope(x: Array, size: int, is_complex: bool, curve: Array, w: Whitener) -> float:
     """Pass clips through g into ``w.trial[1]``. Returns the gain in power for a weak signal."""
-    out, noise = w.trial[1], noise_power(x, size, 0j, is_complex, w.scratch)
+    out, nudged, noise = w.trial[1], w.trial[2], noise_power(x, size, 0j, is_complex, w.scratch)
     nudge = 0.1 * math.sqrt(noise)
-    rescale(x, out, size, 1.0, nudge + 0j)
-    moved = shape(out, size, noise, curve, 1.0, out, w.counts, curve)[0]
-    return ((moved - shape(x, size, noise, curve, 1.0, out, w.counts, curve)[0]).real / nudge) ** 2
+    rescale(x, nudged, size, 1.0, nudge + 0j)
+    shape(nudged, range(size), noise, curve, 1.0, out, w.counts, curve)
+    moved = sum_of(out, size)
+    shape(x, range(size), noise, curve, 1.0, out, w.counts, curve)
+    return ((moved - sum_of(out, size)).real / (size * nudge)) ** 2
 
 
 @step

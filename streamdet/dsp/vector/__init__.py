@@ -19,7 +19,6 @@ from streamdet.dsp.vector.across import (
     total,
 )
 from streamdet.dsp.vector.arithmetic import (
-    add_power,
     conj,
     count_less,
     guess_inverse_root,
@@ -40,7 +39,6 @@ from streamdet.dsp.vector.memory import load, prefetch, split, store, to_planes,
 
 __all__ = [
     "LANES",
-    "add_power",
     "conj",
     "count_less",
     "deal_lanes",

@@ -106,18 +106,6 @@ def power(_typing: Any, z: Any) -> Any:
 
 
 @intrinsic
-def add_power(_typing: Any, z: Any, start: Any) -> Any:
-    """``start + power(z)``, in two instructions."""
-
-    def emit(builder: Any, parts: list[Any], summed: list[Any]) -> list[Any]:
-        for part in parts:
-            summed = [builder.fadd(summed[0], builder.fmul(part, part, flags=FUSE), flags=FUSE)]
-        return summed
-
-    return REAL(z, start), lowering(emit)
-
-
-@intrinsic
 def root(_typing: Any, x: Any) -> Any:
     """The square root."""
 

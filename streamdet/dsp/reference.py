@@ -1,0 +1,46 @@
+"""Lets steps share a named tuple by its address.
+
+numba passes a tuple by value, and each array in it as seven words or more. For a step that takes
+a few dozen arrays and does little, copying them costs more than the work.
+"""
+
+from typing import Any
+
+from numba.core import cgutils, types
+from numba.core.typing.templates import AttributeTemplate, infer_getattr
+from numba.extending import intrinsic, lower_getattr_generic, models, register_model
+
+
+class _Reference(types.Type):
+    def __init__(self, target: Any) -> None:
+        self.target = target
+        super().__init__(f"Reference({target})")
+
+
+@register_model(_Reference)
+class _Model(models.PrimitiveModel):
+    def __init__(self, manager: Any, kind: _Reference) -> None:
+        super().__init__(manager, kind, manager.lookup(kind.target).get_value_type().as_pointer())
+
+
+@infer_getattr
+class _Fields(AttributeTemplate):
+    key = _Reference
+
+    def generic_resolve(self, kind: _Reference, name: str) -> Any:
+        return dict(zip(kind.target.fields, kind.target, strict=True)).get(name)
+
+
+@lower_getattr_generic(_Reference)
+def _field(_context: Any, builder: Any, kind: _Reference, address: Any, name: str) -> Any:
+    return builder.load(cgutils.gep_inbounds(builder, address, 0, kind.target.fields.index(name)))
+
+
+@intrinsic
+def refer(_typing: Any, target: Any) -> Any:
+    """A stand-in with the same fields. For a ``lean_kernel``, and valid until that returns."""
+
+    def generate(_context: Any, builder: Any, _signature: Any, values: Any) -> Any:
+        return cgutils.alloca_once_value(builder, values[0])
+
+    return _Reference(target)(target), generate
