@@ -138,9 +138,7 @@ def refine(plan: Plan, row: Any, taps: Array, work: Work, n: int) -> tuple[float
     Returns the delay, the frequency in the model, and the frequency as estimated.
     """
     length, delay, omega, estimate = row.length, 0.0, 0.0, 0.0
-    drawn = taps[
-        TEMPLATE:CURVATURE
-    ]  # with no delay or offset, the template and its slope as they are
+    drawn = taps[TEMPLATE:CURVATURE]  # at first, the template and its slope as they are
     for turn in range(_STEPS + 1):
         if turn:
             drawn = work.window

@@ -24,8 +24,6 @@ def search(
             promise = glance(plan, bank, work, shared, index, positions)
             # Until something passes, each new best is scored too, for the closing summary.
             if promise > min(work.memory[0].best_promise, 1.0):
-                if promise < math.inf:
-                    positions = narrow(work, positions, 1.0 if promise > 1.001 else 0.999 * promise)
                 found |= _examine(
                     plan, bank, work, shared, index, positions, valid, limited, promise
                 )
@@ -45,6 +43,8 @@ def _examine(
     promise: float,
 ) -> bool:
     """Verify the peaks of one row that pass the screen."""
+    if promise < math.inf:
+        positions = narrow(work, positions, min(0.999 * promise, 1.0))
     row, memory, values, end = bank.rows[index], work.memory[0], work.screen, positions.stop
     highest = screen(plan, bank, work, shared, index, positions)
     passed, found = promise > 1 and highest > 1, False

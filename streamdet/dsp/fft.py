@@ -3,6 +3,7 @@
 The forward transform decimates in frequency and the inverse in time, so nothing is ever reordered:
 spectra are in a scrambled order that only products and sums care nothing about. Bin 0 comes first.
 Radix-4 passes work on whole vectors down to groups of 64 points, which finish with transposes.
+Each loop does one pass only, since a processor overlaps the turns of short loops best.
 """
 
 from functools import cache
@@ -27,6 +28,7 @@ from streamdet.stream import Array
 
 SMALLEST = 64
 _IN_CACHE = 2048  # pieces of this many points finish all their passes in the first-level cache
+_TABULATED = 2048  # larger groups work out their factors faster than memory delivers them
 
 
 def fft_size(points: float) -> int:
@@ -38,17 +40,17 @@ def fft_size(points: float) -> int:
 def twiddles(size: int) -> Array:
     """The factors for every transform up to this size.
 
-    The radix-4 pass over groups of m points reads m/4 of them from index m on, and squares and
-    cubes them itself, which is quicker than fetching those. Groups of 64 and 16 points (four to a
-    vector) have all three powers, at indices 64 and 16. Index 128 serves the one radix-2 pass.
+    The radix-4 pass over groups of m points reads from index m on, three vectors per step; for
+    large groups only the first of them. Index 16 serves the 16-point groups, four to a vector,
+    and index 128 the one radix-2 pass.
     """
-    table = np.zeros(max(size + size // 4, 192), np.complex64)
+    table = np.zeros(2 * max(size, 128), np.complex64)
     multiples = np.arange(1, 4)[:, None]
     table[16:64] = np.exp(-2j * np.pi * multiples * (np.arange(LANES) % 4) / 16).ravel()
-    table[64:112] = np.exp(-2j * np.pi * multiples * np.arange(LANES) / 64).ravel()
     table[128:192] = np.exp(-2j * np.pi * np.arange(64) / 128)
-    for m in (1 << bits for bits in range(8, size.bit_length())):
-        table[m : m + m // 4] = np.exp(-2j * np.pi * np.arange(m // 4) / m)
+    for m in (64, *(1 << bits for bits in range(8, size.bit_length()))):
+        k = np.arange(m // 4).reshape(-1, 1, LANES) * (multiples if m <= _TABULATED else 1)
+        table[m : m + k.size] = np.exp(-2j * np.pi * k / m).ravel()
     return to_planes(table)
 
 
@@ -78,7 +80,11 @@ def _factors(table: Array, at: int) -> Any:
 
 
 @inline
-def _powers(w: Any) -> Any:
+def _factors_in(table: Array, m: int, k: int) -> Any:
+    """The three factors for the butterflies from k on, in a group of m points."""
+    if m <= _TABULATED:
+        return _factors(table, m + 3 * k)
+    w = load(table, m + k)
     square = w * w
     return w, square, square * w
 
@@ -132,7 +138,7 @@ def _pass_down(x: Array, begin: int, end: int, m: int, table: Array) -> None:
     for group in range(begin, end, m):
         for k in range(0, gap, LANES):
             a, b, c, d = _load4(x, group + k, gap)
-            _store4(x, group + k, gap, _down(a, b, c, d, _powers(load(table, m + k))))
+            _store4(x, group + k, gap, _down(a, b, c, d, _factors_in(table, m, k)))
 
 
 @inline
@@ -141,7 +147,7 @@ def _pass_up(x: Array, begin: int, end: int, m: int, table: Array) -> None:
     for group in range(begin, end, m):
         for k in range(0, gap, LANES):
             a, b, c, d = _load4(x, group + k, gap)
-            _store4(x, group + k, gap, _up(a, b, c, d, _powers(load(table, m + k))))
+            _store4(x, group + k, gap, _up(a, b, c, d, _factors_in(table, m, k)))
 
 
 @inline
@@ -176,9 +182,18 @@ def forward(x: Array, size: int, table: Array) -> None:
                 _store4(x, group, LANES, _split_quarters(a, b, c, d, outer))
         for group in range(begin, end, 64):
             a, b, c, d = _load4(x, group, LANES)
-            a, b, c, d = _down(a, b, c, d, inner)
+            _store4(x, group, LANES, _down(a, b, c, d, inner))
+        for group in range(begin, end, 64):
+            a, b, c, d = _load4(x, group, LANES)
             a, b, c, d = swap_lanes(a, b, c, d)
             _store4(x, group, LANES, _butterfly(a, b, c, d))
+
+
+@inline
+def _multiplied(spectrum: Array, response: Array, at: int) -> Any:
+    """The first inverse pass over 64 points of ``spectrum · conj(response)``."""
+    (a, b, c, d), (p, q, r, s) = _load4(spectrum, at, LANES), _load4(response, at, LANES)
+    return _butterfly(a * conj(p), d * conj(s), c * conj(r), b * conj(q))
 
 
 @step
@@ -188,10 +203,10 @@ def correlate(spectrum: Array, response: Array, out: Array, size: int, table: Ar
     for begin in range(0, size, piece):
         end = begin + piece
         outer, inner = _factors(table, 64), _factors(table, 16)
+        ahead = _multiplied(spectrum, response, begin)
         for group in range(begin, end, 64):
-            a, b, c, d = _load4(spectrum, group, LANES)
-            p, q, r, s = _load4(response, group, LANES)
-            a, b, c, d = _butterfly(a * conj(p), d * conj(s), c * conj(r), b * conj(q))
+            a, b, c, d = ahead
+            ahead = _multiplied(spectrum, response, min(group + 64, end - 64))
             a, b, c, d = swap_lanes(a, b, c, d)
             _store4(out, group, LANES, _up(a, b, c, d, inner))
         if size & 0x2AAAAAAA:  # an odd power of two

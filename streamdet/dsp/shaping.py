@@ -28,7 +28,7 @@ from streamdet.stream import Array
 
 _DEGREE = 6
 STRETCH = 128
-_PIECE = 2048  # samples that stay in the first-level cache between two loops
+_PIECE = 256
 _KNEE = 12.0  # the power, over the noise's, near which g falls
 _FAR = 1e4
 
@@ -73,7 +73,7 @@ def shape(
         end = min(piece + _PIECE, part.stop)
         # A processor overlaps the turns of two short loops better than those of one long one.
         for n in range(piece, end, LANES):
-            prefetch(upcoming, 2 * n)
+            prefetch(upcoming, piece + n)
             q = power(load(x, n)) * to_knee
             count += count_less(limit, q)
             counts[uint64((n >> 4) + 1)] = count
@@ -82,7 +82,7 @@ def shape(
             powers = splat(0.0)
             for k in range(0, STRETCH, LANES):
                 n = begin + k
-                prefetch(upcoming, 2 * n + LANES)
+                prefetch(upcoming, end + n)
                 t, tail = real(load(out, n)), imag(load(out, n))
                 t2 = t * t
                 high = (t * c0 + c1) * t2 + (t * c2 + c3)
