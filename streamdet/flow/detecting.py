@@ -108,7 +108,8 @@ class Detecting(Stage):
         }
 
     def _outputs(self, found: list[Detection], final: bool = False) -> list[Output]:
-        detections = list(map(self._labelled, found))
+        bare = not (self._file or self._time_shift_s or self._clock.is_set)
+        detections = found if bare else list(map(self._labelled, found))
         outputs: list[Output] = [*detections]
         settled = self.detector.settled
         self._clock.forget_before(settled)

@@ -1,6 +1,7 @@
 """What has passed through a block."""
 
 import time
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -31,13 +32,14 @@ class Meter:
             self._probed += values.size
             self._clipped += int(np.count_nonzero(abs(values) >= CLIPPING_LEVEL * self.full_scale))
 
-    def count_event(self, event: Event) -> None:
-        if isinstance(event, Detection):
-            self.detections += 1
-        elif isinstance(event, Gap):
-            self.gaps += 1
-            self.uncounted_gaps += event.lost is None
-            self.lost += event.lost or 0
+    def count_events(self, events: Sequence[Event]) -> None:
+        for event in events:
+            if isinstance(event, Detection):
+                self.detections += 1
+            elif isinstance(event, Gap):
+                self.gaps += 1
+                self.uncounted_gaps += event.lost is None
+                self.lost += event.lost or 0
 
     def report(self) -> dict[str, float | None]:
         """The totals, with the rate, load and clipped share since the last call."""

@@ -2,6 +2,8 @@
 
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import groupby, product
+from typing import Any
 
 from streamdet.flow.meter import Meter
 from streamdet.flow.stages import Burst, Output, Stage
@@ -29,8 +31,8 @@ def pump(
     """
 
     def deliver(outputs: Iterable[Output]) -> None:
-        for output in outputs:
-            _deliver(output, sinks, meter)
+        for _, alike in groupby(outputs, type):
+            _deliver(list(alike), sinks, meter)
 
     failures: list[Exception] = []
     next_drain = 0.0
@@ -78,16 +80,17 @@ def _until_stopped(
         stop.deferred = True
 
 
-def _deliver(output: Output, sinks: Sequence[Sink], meter: Meter) -> None:
-    if isinstance(output, Chunk):
-        for sink in sinks:
+def _deliver(outputs: list[Any], sinks: Sequence[Sink], meter: Meter) -> None:
+    """Hand the sinks some outputs of one type."""
+    if isinstance(outputs[0], Chunk):
+        for chunk, sink in product(outputs, sinks):
             if sink.wants == "samples":
-                sink.write_samples(output)
-    elif isinstance(output, Burst):
-        for sink in sinks:
+                sink.write_samples(chunk)
+    elif isinstance(outputs[0], Burst):
+        for burst, sink in product(outputs, sinks):
             if sink.wants == "bursts":
-                sink.write_burst(output.detection, output.chunk)
+                sink.write_burst(burst.detection, burst.chunk)
     else:
-        meter.count_event(output)
+        meter.count_events(outputs)
         for sink in sinks:
-            sink.write_event(output)
+            sink.write_events(outputs)

@@ -1,5 +1,6 @@
 """The one interface of every sink."""
 
+from collections.abc import Sequence
 from typing import Any, Literal, TypeAlias
 
 import msgspec
@@ -38,6 +39,11 @@ class Sink:
 
     def write_event(self, event: Event) -> None:
         """Take a record. A Detection precedes its samples; a Gap or Retune stands in its place."""
+
+    def write_events(self, events: Sequence[Event]) -> None:
+        """Take records that came out together. Override it to write them at once."""
+        for event in events:
+            self.write_event(event)
 
     def write_samples(self, chunk: Chunk) -> None:
         """Take the next samples, which are valid only during the call."""

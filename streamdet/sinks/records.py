@@ -3,7 +3,7 @@
 import csv
 import io
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,15 +14,23 @@ from streamdet.sinks.base import Feed, Sink
 from streamdet.stream import Detection, Event, Gap, Retune
 
 _encode = msgspec.json.Encoder().encode
+_encode_lines = msgspec.json.Encoder().encode_lines
 _FIELDS = [name for kind in (Detection, Gap, Retune) for name in kind.__struct_fields__]
 _COLUMNS = list(dict.fromkeys(["type", "sample", *_FIELDS]))
 
 
-class StdoutSink(Sink):
-    """JSON Lines on standard output."""
+class _Batching(Sink):
+    """A sink that spends one system call on all the records that come out together."""
 
     def write_event(self, event: Event) -> None:
-        sys.stdout.buffer.write(_encode(event) + b"\n")
+        self.write_events([event])
+
+
+class StdoutSink(_Batching):
+    """JSON Lines on standard output."""
+
+    def write_events(self, events: Sequence[Event]) -> None:
+        sys.stdout.buffer.write(_encode_lines(events))
         sys.stdout.buffer.flush()
 
 
@@ -61,9 +69,9 @@ class JsonList(GrowingFile):
         self._separator = b",\n"
 
 
-class JsonLinesSink(FileSink):
-    def write_event(self, event: Event) -> None:
-        self.file.append(_encode(event) + b"\n")
+class JsonLinesSink(_Batching, FileSink):
+    def write_events(self, events: Sequence[Event]) -> None:
+        self.file.append(_encode_lines(events))
 
 
 class JsonSink(FileSink):
@@ -78,21 +86,23 @@ class JsonSink(FileSink):
         self.file.add(event)
 
 
-class CsvSink(FileSink):
+class CsvSink(_Batching, FileSink):
     """One row per record; the columns that its type lacks are empty."""
 
     def create(self, feed: Feed) -> GrowingFile:
-        return GrowingFile(self.path, overwrite=self.overwrite, head=_row(_COLUMNS))
+        return GrowingFile(self.path, overwrite=self.overwrite, head=_rows([_COLUMNS]))
 
-    def write_event(self, event: Event) -> None:
-        fields = msgspec.to_builtins(event)
-        self.file.append(_row(_cell(fields.get(name)) for name in _COLUMNS))
+    def write_events(self, events: Sequence[Event]) -> None:
+        records = msgspec.to_builtins(events)
+        self.file.append(
+            _rows([_cell(fields.get(name)) for name in _COLUMNS] for fields in records)
+        )
 
 
-def _row(cells: Iterable[Any]) -> bytes:
-    line = io.StringIO()
-    csv.writer(line).writerow(cells)
-    return line.getvalue().encode()
+def _rows(rows: Iterable[Iterable[Any]]) -> bytes:
+    lines = io.StringIO()
+    csv.writer(lines).writerows(rows)
+    return lines.getvalue().encode()
 
 
 def _cell(value: Any) -> Any:

@@ -29,6 +29,11 @@ class Clock:
         self._rate_hz = rate_hz
         self._marks: list[tuple[int, Time]] = []
 
+    @property
+    def is_set(self) -> bool:
+        """Whether a tag has told the time."""
+        return bool(self._marks)
+
     def observe(self, tags: Iterable[Tag]) -> None:
         self._marks += ((tag.sample, tag.value) for tag in tags if tells_time(tag))
 

@@ -21,6 +21,7 @@ _ELEMENTS = [np.dtype(name) for name in ("u1", "i1", "u2", "i2", "u4", "i4", "u8
     np.dtype(name) for name in ("f4", "f8", "c8", "c16")
 ]
 _CONSTANTS = {TRUE: True, FALSE: False, NULL: None}
+_LINK = bytes([DICT, PAIR])  # what precedes each entry of a dict
 _NUMBERS = {INT32: ">i", INT64: ">q", DOUBLE: ">d"}
 
 
@@ -137,27 +138,27 @@ def _decode_whole(data: Any, *, widened: bool) -> Any:
 def encode(value: Any) -> bytes:
     """The bytes that GNU Radio 3.9 and later would send. An overlong symbol is cut."""
     match value:
+        case str():
+            text = value.encode("utf-8", "surrogateescape")[:MAX_SYMBOL_BYTES]
+            return struct.pack(">BH", SYMBOL, len(text)) + text
+        case float():
+            return struct.pack(">Bd", DOUBLE, value)
         case None:
             return bytes([NULL])
         case bool():
             return bytes([TRUE if value else FALSE])
-        case str():
-            text = value.encode("utf-8", "surrogateescape")[:MAX_SYMBOL_BYTES]
-            return struct.pack(">BH", SYMBOL, len(text)) + text
         case UInt64():
             return struct.pack(">BQ", UINT64, value)
         case int() if -(2**31) <= value < 2**31:
             return struct.pack(">Bi", INT32, value)
         case int():
             return struct.pack(">Bq", INT64, value)
-        case float():
-            return struct.pack(">Bd", DOUBLE, value)
         case complex():
             return struct.pack(">Bdd", COMPLEX, value.real, value.imag)
         case Pair():
             return bytes([PAIR]) + encode(value.car) + encode(value.cdr)
         case dict():
-            links = (bytes([DICT]) + encode(Pair(*entry)) for entry in value.items())
+            links = [_LINK + encode(key) + encode(item) for key, item in value.items()]
             return b"".join(links) + bytes([NULL])
         case list() | tuple():
             kind = VECTOR if isinstance(value, list) else TUPLE
