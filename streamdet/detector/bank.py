@@ -75,24 +75,33 @@ def _describe_spectrum(plan: Plan, bank: Bank, index: int, table: Array, x: Arra
 
 
 @step
+def tune(plan: Plan, bank: Bank, work: Work, index: int, table: Array) -> None:
+    """Filter one row as the stream is now filtered, cut to its own length."""
+    row, size = bank.rows[index], plan.check_size
+    for kind in range(bank.taps.shape[1]):
+        given, taps = bank.given[index, kind], bank.taps[index, kind]
+        rescale(given, taps, size, 1.0, 0j)
+        if work.memory[0].whitening:
+            convolve(taps, work.row_whitening, size, table)
+            clear(taps, row.length, size)
+    spectrum = bank.responses[index]
+    rescale(bank.taps[index, ALPHA], spectrum, size, 1 / plan.size, 0j)
+    clear(spectrum, size, plan.size)
+    fft.forward(spectrum, plan.size, table)
+    second, _, fourth = moments(spectrum, 0 * size, plan.size)
+    row.output_freedom = row.length * second**2 / (plan.size * fourth)
+    _orthogonalise(bank, index, size)
+    _describe_spectrum(plan, bank, index, table, work.window[0])
+    row.tuning = work.memory[0].tuning
+
+
+@step
 def retune(plan: Plan, bank: Bank, work: Work, filter_taps: Array, table: Array) -> None:
-    """Filter every row as the stream is now filtered, cut to its own length."""
-    whitening, size, response = work.memory[0].whitening, plan.check_size, work.window[1]
-    if whitening:
+    """Follow a change of the whitener. A template's first row does so now, the rest when tried."""
+    work.memory[0].tuning += 1
+    if work.memory[0].whitening:
         respond(filter_taps, plan.size, table, work.whitening)
-        respond(filter_taps, size, table, response)
+        respond(filter_taps, plan.check_size, table, work.row_whitening)
     for index in range(len(bank.rows)):
-        for kind in range(bank.taps.shape[1]):
-            given, taps = bank.given[index, kind], bank.taps[index, kind]
-            rescale(given, taps, size, 1.0, 0j)
-            if whitening:
-                convolve(taps, response, size, table)
-                clear(taps, bank.rows[index].length, size)
-        spectrum = bank.responses[index]
-        rescale(bank.taps[index, ALPHA], spectrum, size, 1 / plan.size, 0j)
-        clear(spectrum, size, plan.size)
-        fft.forward(spectrum, plan.size, table)
-        second, _, fourth = moments(spectrum, 0 * size, plan.size)
-        bank.rows[index].output_freedom = bank.rows[index].length * second**2 / (plan.size * fourth)
-        _orthogonalise(bank, index, size)
-        _describe_spectrum(plan, bank, index, table, work.window[0])
+        if index == 0 or bank.rows[index].template != bank.rows[index - 1].template:
+            tune(plan, bank, work, index, table)

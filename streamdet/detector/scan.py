@@ -1,7 +1,8 @@
 """The detector's one kernel: takes each block of a span through every stage."""
 
 from streamdet.detector import condition
-from streamdet.detector.bank import retune
+from streamdet.detector.bank import tune
+from streamdet.detector.probes import Survey
 from streamdet.detector.search import report, search
 from streamdet.detector.state import Bank, Plan, Shared, Work
 from streamdet.detector.views import kfda_view, limiter_view
@@ -21,6 +22,7 @@ def scan(
     bank: Bank,
     work: Work,
     shared: Shared,
+    survey: Survey,
     whitener: Whitener,
     rotation: Rotation,
     hits: Array,
@@ -32,9 +34,9 @@ def scan(
     empty, gets the first row's K-FDA statistic at each index of the stream.
     """
     plan, bank, work, shared = refer(plan), refer(bank), refer(work), refer(shared)
-    whitener, rotation = refer(whitener), refer(rotation)
-    if bank.rows[0].energy == 0:
-        retune(plan, bank, work, whitener.taps, shared.twiddles)
+    survey, whitener, rotation = refer(survey), refer(whitener), refer(rotation)
+    for index in range(len(bank.rows) if bank.rows[0].energy == 0 else 0):
+        tune(plan, bank, work, index, shared.twiddles)
     count, size, stride = 0, plan.size, plan.channels * (1 + plan.complex_input)
     for block in range(span.first_block, span.end_block):
         if count + work.cells.size // 3 > len(hits):
@@ -56,7 +58,7 @@ def scan(
         for view in range(1 + strong):
             if view:
                 limiter_view(plan, work, bank.rows, shared.twiddles)
-            found |= search(plan, bank, work, shared, owned, available, view > 0)
+            found |= search(plan, bank, work, shared, survey, owned, available, view > 0)
             for n in range(owned.start, 0 if view else min(owned.stop, len(trace) - origin)):
                 trace[origin + n] = complex(work.output[0, 0, n], work.output[0, 1, n])
         if found:

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from streamdet.detector.probes import with_room
 from streamdet.detector.scan import scan
 from streamdet.detector.setup import MOST_BANK_BYTES, Setup
 from streamdet.detector.state import GAINS, make_work
@@ -39,7 +40,11 @@ class _Worker:
         self.memory["best_score"] = -math.inf
         live = len(work.noise)
         self._hits = np.zeros((work.cells.size // 3 + 256, GAINS + 2 * live))
-        stages = (make_whitener(setup.band), make_rotation(live, plan.size))
+        stages = (
+            with_room(setup.survey),
+            make_whitener(setup.band),
+            make_rotation(live, plan.size),
+        )
         self._arguments = (plan, self.bank, work, setup.shared, *stages, self._hits)
         self._scan: Any = None
         self.forget()

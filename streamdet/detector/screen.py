@@ -29,7 +29,7 @@ from streamdet.dsp.vector import (
 from streamdet.stream import Array
 
 # A difference of cumulative float32 sums is uncertain by this share of the larger.
-_ROUNDING = 5e-7
+ROUNDING = 5e-7
 
 
 @step
@@ -68,9 +68,15 @@ def _level(work: Work, shared: Shared) -> float:
 
 
 @inline
-def _colour(row: Any, output_power: float, view_power: float) -> float:
+def _colour(row: Any, energy: float, output_power: float, view: Any) -> float:
     """How much coloured noise raises the output: at most as noise shaped like the template does."""
-    return min(output_power / (view_power * row.energy), row.length / row.freedom) + 1e-9
+    return min(output_power / ((view.level + 1e-6) * energy), row.length / row.freedom) + 1e-9
+
+
+@inline
+def screen_weight(row: Any, energy: float, output_power: float, view: Any, level: float) -> float:
+    """What makes a screen of an output's power over its window's energy."""
+    return (1 + row.length / (level * _colour(row, energy, output_power, view))) / energy
 
 
 @inline
@@ -87,7 +93,7 @@ def glance(
                 work.spectrum[c], bank.responses[index], output, plan.size, shared.twiddles
             )
             peak, view.output_power = _peak_and_mean(output, positions.start, positions.stop)
-            needed = min(level * _colour(row, view.output_power, view.level), row.length / 2)
+            needed = min(level * _colour(row, row.energy, view.output_power, view), row.length / 2)
             view.weight = 1 / (needed * view.level * view.boost * row.energy + 1e-30)
             view.output_moments[0] = 0.0
             if len(work.noise) == 1:
@@ -122,11 +128,10 @@ def screen(
         if work.noise[c] > 0:
             restore_energy(plan, work, shared.curve, c, positions.start, end + length - 1)
             output, energy, view = work.output[c], work.energy[c], work.views[c]
-            colour = _colour(row, view.output_power, view.level + 1e-6)
-            weight = (1 + length / (level * colour)) / row.energy
+            weight = screen_weight(row, row.energy, view.output_power, view, level)
             for n in range(positions.start, end, LANES):
                 value = load(output, n)
-                window = load(energy, n + length) * (1 + _ROUNDING) - load(energy, n) + 1e-3
+                window = load(energy, n + length) * (1 + ROUNDING) - load(energy, n) + 1e-3
                 ratio = power(value) * weight / window
                 if earlier:
                     ratio += load(values, n)

@@ -3,27 +3,45 @@
 import math
 
 from streamdet.detector import verify
+from streamdet.detector.bank import tune
 from streamdet.detector.estimate import estimate
+from streamdet.detector.probes import Survey
 from streamdet.detector.screen import glance, narrow, next_peak, screen
 from streamdet.detector.state import GAINS, MATCH, NUMBER, SAMPLE, SCORE, Bank, Plan, Shared, Work
+from streamdet.detector.survey import run_survey
 from streamdet.dsp.jit import inline, step
 from streamdet.stream import Array
 
 
 @inline
 def search(
-    plan: Plan, bank: Bank, work: Work, shared: Shared, owned: range, available: int, limited: bool
+    plan: Plan,
+    bank: Bank,
+    work: Work,
+    shared: Shared,
+    survey: Survey,
+    owned: range,
+    available: int,
+    limited: bool,
 ) -> bool:
     """Search every row in the current view. Returns whether ``work.cells`` got a detection."""
-    found = False
+    found, memory = False, work.memory[0]
     for index in range(len(bank.rows)):
-        length = bank.rows[index].length
-        valid = range(min(owned.start, plan.lead), available - length + 1)
+        row = bank.rows[index]
+        valid = range(min(owned.start, plan.lead), available - row.length + 1)
         positions = range(owned.start, min(owned.stop, valid.stop))
-        if positions.start < positions.stop:
+        if positions.start >= positions.stop:
+            continue
+        if len(survey.probes):
+            probes = survey.probes[row.template]
+            if probes.count and index == probes.row:
+                run_survey(plan, bank, work, shared, survey, row.template, positions)
+        if work.prospects[index] > 1:
+            if row.tuning != memory.tuning:
+                tune(plan, bank, work, index, shared.twiddles)
             promise = glance(plan, bank, work, shared, index, positions)
             # Until something passes, each new best is scored too, for the closing summary.
-            if promise > min(work.memory[0].best_promise, 1.0):
+            if promise > min(memory.best_promise, 1.0):
                 found |= _examine(
                     plan, bank, work, shared, index, positions, valid, limited, promise
                 )

@@ -8,6 +8,7 @@ import numpy as np
 
 from streamdet.detector import threshold
 from streamdet.detector.options import Options
+from streamdet.detector.probes import Survey, plan_survey
 from streamdet.detector.state import ROW, Bank, Plan, Shared
 from streamdet.detector.waveforms import Waveform, with_derivatives
 from streamdet.dsp import clips, fft, whitening
@@ -34,6 +35,7 @@ class Setup(NamedTuple):
     plan: Plan
     bank: Bank
     shared: Shared
+    survey: Survey
     band: Array  # the templates' power spectrum, for the whitener
     table_scale: float  # the paper's g over its table
     bank_bytes: int
@@ -115,7 +117,8 @@ def make_setup(
         table,
         screens,
     )
-    return Setup(plan, bank, shared, _band(bank, waveforms), table_scale, bank_bytes)
+    survey = plan_survey(plan, bank, [waveform.alpha for waveform in waveforms], screens[1])
+    return Setup(plan, bank, shared, survey, _band(bank, waveforms), table_scale, bank_bytes)
 
 
 def _make_bank(

@@ -41,6 +41,7 @@ ROW = np.dtype(
         ("log_trials", np.float64),  # ln of the independent tests per position, over all rows
         ("slack", np.float64),  # how far the timing estimate may leave the peak
         # The rest follows the whitener.
+        ("tuning", np.int64),  # the latest that the row has caught up with
         ("energy", np.float64),
         ("sum", np.complex128),
         ("centred_energy", np.float64),  # without its carrier
@@ -84,6 +85,7 @@ class Shared(NamedTuple):
 MEMORY = np.dtype(
     [
         ("whitening", np.bool_),
+        ("tuning", np.int64),  # counts the changes of the whitener
         ("blocks", np.int64),  # since the stream began
         ("nonfinite", np.int64),
         ("noise", np.float64),
@@ -129,6 +131,7 @@ class Work(NamedTuple):
 
     memory: Array  # one MEMORY: all that passes from block to block, bar the whitener's clips
     whitening: Array  # the whitener's response
+    row_whitening: Array  # and the same for a transform of ``check_size``
     raw: Array
     clean: Array  # rotated, freed of DC and whitened
     noise: Array  # power; 0 for a dead channel
@@ -138,6 +141,7 @@ class Work(NamedTuple):
     ceilings: Array
     energy: Array  # cumulative, of the view
     spectrum: Array
+    prospects: Array  # [row]: the survey's bound on its screen
     output: Array  # of the correlator, for one row
     screen: Array
     cells: Array  # [template, cell]: score, position and row of the best verified peak
@@ -158,6 +162,7 @@ def make_work(plan: Plan, rows: Array) -> Work:
     return Work(
         memory=np.zeros(1, MEMORY),
         whitening=zeros(2, size),
+        row_whitening=zeros(2, plan.check_size),
         raw=raw,
         clean=raw[:1] if live == 1 else zeros(live, 2, size),
         noise=np.zeros(live),
@@ -167,6 +172,7 @@ def make_work(plan: Plan, rows: Array) -> Work:
         ceilings=zeros(size // LANES),
         energy=zeros(live, size + LANES),
         spectrum=spectrum,
+        prospects=np.full(len(rows), np.inf),
         # With one row the spectrum is used once, and sharing its memory spares the cache.
         output=spectrum if len(rows) == 1 else zeros(live, 2, size),
         screen=zeros(size),

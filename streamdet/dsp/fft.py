@@ -237,3 +237,9 @@ def response(taps: Array, size: int) -> Array:
     planes = to_planes(taps / size, size)
     _transform(planes, size, twiddles(size))
     return planes
+
+
+def bin_numbers(size: int) -> Array:
+    """Which bin ``forward`` leaves at each index: a delay of one sample shows it as a phase."""
+    re, im = response(np.array([0.0, 1.0]), size)[:, :size].astype(float)
+    return np.rint(np.arctan2(-im, re) * size / (2 * np.pi)).astype(int) % size

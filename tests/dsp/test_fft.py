@@ -38,8 +38,8 @@ def test_spectrum_and_correlation_equal_numpy(size):
     expected = np.fft.fft(x)
     tolerance = 1e-5 * np.sqrt(size)
     assert abs(spectrum[0] - expected[0]) < tolerance
-    for part in (np.real, np.imag, np.abs):
-        assert np.max(abs(np.sort(part(spectrum)) - np.sort(part(expected)))) < tolerance
+    assert np.max(abs(spectrum - expected[fft.bin_numbers(size)])) < tolerance
+    assert len(set(fft.bin_numbers(size))) == size
     circular = np.fft.ifft(expected * np.fft.fft(taps, size).conj())
     assert np.max(abs(correlation - circular)) < tolerance
 

@@ -1,0 +1,88 @@
+"""A wide search that is surveyed finds what trying every row finds."""
+
+import numpy as np
+import pytest
+from scipy.signal import lfilter
+from support import signals
+from support.signals import add, noise
+
+import streamdet
+from streamdet.detector import probes
+
+RATE_HZ, LENGTH, SPACING, BURSTS = 1e6, 1024, 5003, 150
+REACH_HZ = 8e3
+
+TEMPLATES = {
+    "full band": lambda rng: signals.qpsk(rng, LENGTH),
+    "oversampled": lambda rng: signals.oversampled(rng, LENGTH, 8),
+    "on-off": lambda rng: signals.manchester(rng, LENGTH, 4),
+    "chirp": lambda _: np.exp(1j * 0.4 * (np.arange(LENGTH) - LENGTH / 2) ** 2 / LENGTH),
+}
+
+
+def background(rng, name, count):
+    stream = noise(rng, count, "class-a" if name == "impulses" else "gaussian")
+    if name == "tone":
+        stream += 30 * np.exp(0.1j * np.arange(count))
+    if name == "hump":
+        stream += lfilter([0.1], [1, -0.99 * np.exp(0.05j)], noise(rng, count))
+    return stream
+
+
+def scene(kind, name):
+    """Bursts at any frequency, most of them near the threshold, and a tenth far over it."""
+    rng = np.random.default_rng(3)
+    template, stream = TEMPLATES[kind](rng), background(rng, name, (BURSTS + 1) * SPACING)
+    for number in range(BURSTS):
+        turns = 5e4 + rng.uniform(-REACH_HZ, REACH_HZ)
+        burst = template * np.exp(2j * np.pi * turns / RATE_HZ * np.arange(LENGTH))
+        snr_db = rng.uniform(-17, -12) if number % 10 else rng.uniform(0, 40)
+        add(stream, SPACING // 2 + number * SPACING, burst, snr_db)
+    return streamdet.design(template), stream
+
+
+def detector(model, **options):
+    made = streamdet.Detector(
+        model, rate_hz=RATE_HZ, offset_hz=5e4, max_offset_hz=REACH_HZ, **options
+    )
+    made.prepare()
+    return made
+
+
+def is_surveyed(made):
+    return made.record_statistic(np.zeros(0, np.complex64)).survey.probes["count"].all()
+
+
+def events(made, stream):
+    return made.process(stream) + made.flush()
+
+
+@pytest.mark.parametrize("name", ["gaussian", "impulses", "tone", "hump"])
+@pytest.mark.parametrize("kind", TEMPLATES)
+def test_the_survey_loses_no_detection(kind, name, monkeypatch):
+    model, stream = scene(kind, name)
+    surveyed = detector(model)
+    monkeypatch.setattr(probes, "_cheapest", lambda *_: None)
+    exhaustive = detector(model)
+    assert is_surveyed(surveyed) and not is_surveyed(exhaustive)
+    expected = events(exhaustive, stream)
+    assert sum(event.score < exhaustive.threshold + 3 for event in expected) >= 10
+    assert events(surveyed, stream) == expected
+
+
+def test_a_surveyed_search_depends_on_neither_cuts_nor_threads():
+    model, stream = scene("oversampled", "tone")
+    whole, cut = events(detector(model), stream), detector(model)
+    pieces = [event for piece in np.array_split(stream, 97) for event in cut.process(piece)]
+    assert pieces + cut.flush() == whole
+    assert events(detector(model, threads=3), stream) == whole
+
+
+def test_each_template_has_probes_of_its_own():
+    (wide, first), (narrow, second) = (scene(kind, "gaussian") for kind in list(TEMPLATES)[:2])
+    stream = np.concatenate([first, second])
+    both = events(detector([wide, narrow], pfa=2e-10), stream)
+    for model, name in ((wide, "template"), (narrow, "template-2")):
+        alone = {e.sample for e in events(detector(model, pfa=1e-10), stream) if e.score > 11}
+        assert len(alone) > 50
+        assert alone <= {event.sample for event in both if event.template == name}
