@@ -21,7 +21,9 @@ from streamdet.dsp.vector import (
     join,
     load,
     real,
+    register_lanes,
     store,
+    store_register,
     to_planes,
 )
 from streamdet.stream import Array
@@ -83,7 +85,7 @@ def _factors(table: Array, at: int) -> Any:
 def _factors_in(table: Array, m: int, k: int) -> Any:
     """The three factors for the butterflies from k on, in a group of m points."""
     if m <= _TABULATED:
-        return _factors(table, m + 3 * k)
+        return _factors(table, m + 3 * k - 2 * (k & (LANES - 1)))
     w = load(table, m + k)
     square = w * w
     return w, square, square * w
@@ -103,6 +105,14 @@ def _store4(x: Array, at: int, gap: int, values: Any) -> None:
 
 
 @inline
+def _store_registers(x: Array, at: int, gap: int, values: Any) -> None:
+    store_register(x, at, values[0])
+    store_register(x, at + gap, values[1])
+    store_register(x, at + 2 * gap, values[2])
+    store_register(x, at + 3 * gap, values[3])
+
+
+@inline
 def swap_quarters(a: Any, b: Any, c: Any, d: Any) -> Any:
     """Transpose four vectors, seen as a 4 × 4 matrix of four-lane groups."""
     (a, c), (b, d) = deal_quarters(a, b), deal_quarters(c, d)
@@ -119,35 +129,32 @@ def swap_lanes(a: Any, b: Any, c: Any, d: Any) -> Any:
 
 
 @inline
-def _split_quarters(a: Any, b: Any, c: Any, d: Any, factors: Any) -> Any:
-    """From one 64-point transform to four of 16 points, one in each quarter of the vectors."""
-    a, b, c, d = _down(a, b, c, d, factors)
-    return swap_quarters(a, b, c, d)
-
-
-@inline
-def _join_quarters(x: Array, at: int, factors: Any) -> Any:
-    a, b, c, d = _load4(x, at, LANES)
-    a, b, c, d = swap_quarters(a, b, c, d)
-    return _up(a, b, c, d, factors)
-
-
-@inline
 def _pass_down(x: Array, begin: int, end: int, m: int, table: Array) -> None:
     gap = m >> 2
     for group in range(begin, end, m):
-        for k in range(0, gap, LANES):
+        for k in range(0, gap, register_lanes()):
             a, b, c, d = _load4(x, group + k, gap)
-            _store4(x, group + k, gap, _down(a, b, c, d, _factors_in(table, m, k)))
+            _store_registers(x, group + k, gap, _down(a, b, c, d, _factors_in(table, m, k)))
 
 
 @inline
 def _pass_up(x: Array, begin: int, end: int, m: int, table: Array) -> None:
     gap = m >> 2
     for group in range(begin, end, m):
-        for k in range(0, gap, LANES):
+        for k in range(0, gap, register_lanes()):
             a, b, c, d = _load4(x, group + k, gap)
-            _store4(x, group + k, gap, _up(a, b, c, d, _factors_in(table, m, k)))
+            _store_registers(x, group + k, gap, _up(a, b, c, d, _factors_in(table, m, k)))
+
+
+@inline
+def _halving_pass(x: Array, begin: int, end: int, table: Array, up: bool) -> None:
+    """The radix-2 pass over groups of 128 points, which an odd power of two needs."""
+    for group in range(begin, end, 128):
+        for k in range(0, 64, register_lanes()):
+            a, b, w = load(x, group + k), load(x, group + k + 64), load(table, 128 + k)
+            b = b * conj(w) if up else b
+            store_register(x, group + k, a + b)
+            store_register(x, group + k + 64, a - b if up else (a - b) * w)
 
 
 @inline
@@ -155,6 +162,12 @@ def _piece(size: int) -> int:
     while size > _IN_CACHE:
         size >>= 2
     return size
+
+
+@inline
+def _in_first_vector(k: int) -> int:
+    """The index of lane k, counting through the first vector of each group of 64 points."""
+    return 4 * k - 3 * (k & (LANES - 1))
 
 
 @step
@@ -168,30 +181,23 @@ def forward(x: Array, size: int, table: Array) -> None:
             if begin & (m - 1) == 0:
                 _pass_down(x, begin, max(end, begin + m), m, table)
             m >>= 2
-        outer, inner = _factors(table, 64), _factors(table, 16)
         if m == 128:
-            w0, w1, w2, w3 = _load4(table, 128, LANES)
-            for group in range(begin, end, 128):
-                (a, b, c, d), (p, q, r, s) = _load4(x, group, LANES), _load4(x, group + 64, LANES)
-                _store4(x, group, LANES, _split_quarters(a + p, b + q, c + r, d + s, outer))
-                a, b, c, d = (a - p) * w0, (b - q) * w1, (c - r) * w2, (d - s) * w3
-                _store4(x, group + 64, LANES, _split_quarters(a, b, c, d, outer))
-        else:
-            for group in range(begin, end, 64):
-                a, b, c, d = _load4(x, group, LANES)
-                _store4(x, group, LANES, _split_quarters(a, b, c, d, outer))
+            _halving_pass(x, begin, end, table, False)
+        _pass_down(x, begin, end, 64, table)
+        inner = _factors(table, 16)
         for group in range(begin, end, 64):
             a, b, c, d = _load4(x, group, LANES)
+            a, b, c, d = swap_quarters(a, b, c, d)
             _store4(x, group, LANES, _down(a, b, c, d, inner))
-        for group in range(begin, end, 64):
-            a, b, c, d = _load4(x, group, LANES)
+        for k in range(begin >> 2, end >> 2, register_lanes()):
+            a, b, c, d = _load4(x, _in_first_vector(k), LANES)
             a, b, c, d = swap_lanes(a, b, c, d)
-            _store4(x, group, LANES, _butterfly(a, b, c, d))
+            _store_registers(x, _in_first_vector(k), LANES, _butterfly(a, b, c, d))
 
 
 @inline
 def _multiplied(spectrum: Array, response: Array, at: int) -> Any:
-    """The first inverse pass over 64 points of ``spectrum · conj(response)``."""
+    """The first inverse pass over ``spectrum · conj(response)``, for four vectors."""
     (a, b, c, d), (p, q, r, s) = _load4(spectrum, at, LANES), _load4(response, at, LANES)
     return _butterfly(a * conj(p), d * conj(s), c * conj(r), b * conj(q))
 
@@ -199,29 +205,25 @@ def _multiplied(spectrum: Array, response: Array, at: int) -> Any:
 @step
 def correlate(spectrum: Array, response: Array, out: Array, size: int, table: Array) -> None:
     """Put the unscaled inverse transform of ``spectrum · conj(response)`` in ``out``."""
-    piece = _piece(size)
+    piece, lanes = _piece(size), register_lanes()
     for begin in range(0, size, piece):
         end = begin + piece
         outer, inner = _factors(table, 64), _factors(table, 16)
-        ahead = _multiplied(spectrum, response, begin)
-        for group in range(begin, end, 64):
+        # The first pass runs one turn ahead of the second, which hides the wait for the response.
+        ahead, last = _multiplied(spectrum, response, begin), (end >> 2) - lanes
+        for k in range(begin >> 2, end >> 2, lanes):
             a, b, c, d = ahead
-            ahead = _multiplied(spectrum, response, min(group + 64, end - 64))
+            ahead = _multiplied(spectrum, response, _in_first_vector(min(k + lanes, last)))
             a, b, c, d = swap_lanes(a, b, c, d)
-            _store4(out, group, LANES, _up(a, b, c, d, inner))
-        if size & 0x2AAAAAAA:  # an odd power of two
+            _store_registers(out, _in_first_vector(k), LANES, _up(a, b, c, d, inner))
+        for group in range(begin, end, 64):
+            a, b, c, d = _load4(out, group, LANES)
+            a, b, c, d = swap_quarters(a, b, c, d)
+            _store4(out, group, LANES, _up(a, b, c, d, outer))
+        m = 256
+        if size & 0x2AAAAAAA:
+            _halving_pass(out, begin, end, table, True)
             m = 512
-            w0, w1, w2, w3 = _load4(table, 128, LANES)
-            for group in range(begin, end, 128):
-                p, q, r, s = _join_quarters(out, group + 64, outer)
-                p, q, r, s = p * conj(w0), q * conj(w1), r * conj(w2), s * conj(w3)
-                a, b, c, d = _join_quarters(out, group, outer)
-                _store4(out, group, LANES, (a + p, b + q, c + r, d + s))
-                _store4(out, group + 64, LANES, (a - p, b - q, c - r, d - s))
-        else:
-            m = 256
-            for group in range(begin, end, 64):
-                _store4(out, group, LANES, _join_quarters(out, group, outer))
         while m <= size and end & (m - 1) == 0:
             _pass_up(out, min(begin, end - m), end, m, table)
             m <<= 2

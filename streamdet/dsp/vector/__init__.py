@@ -35,7 +35,16 @@ from streamdet.dsp.vector.arithmetic import (
     splat,
 )
 from streamdet.dsp.vector.lowering import LANES
-from streamdet.dsp.vector.memory import load, prefetch, split, store, to_planes, zeros
+from streamdet.dsp.vector.memory import (
+    load,
+    prefetch,
+    register_lanes,
+    split,
+    store,
+    store_register,
+    to_planes,
+    zeros,
+)
 
 __all__ = [
     "LANES",
@@ -58,12 +67,14 @@ __all__ = [
     "power",
     "prefetch",
     "real",
+    "register_lanes",
     "root",
     "rough_log2",
     "running_sum",
     "splat",
     "split",
     "store",
+    "store_register",
     "to_planes",
     "total",
     "zeros",

@@ -1,5 +1,6 @@
 """Arrays of vectors, and loading from and storing to them."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -65,16 +66,41 @@ def load(_typing: Any, array: Any, index: Any) -> Any:
     return (result(array, types.intp), generate) if _holds_vectors(array) else None
 
 
+def _register_lanes(context: Any) -> int:
+    features = context.codegen().magic_tuple()[2].split(",")
+    return LANES if "+avx512f" in features else 8 if "+avx" in features else 4
+
+
 @intrinsic
-def store(_typing: Any, array: Any, index: Any, value: Any) -> Any:
-    """Write a vector at this index of a plain array or of planes."""
+def register_lanes(_typing: Any) -> Any:
+    """How many lanes fit in one of the processor's registers: 4, 8 or 16."""
 
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        places = _addresses(context, builder, signature, values)
-        for part, place in zip(parts_of(context, builder, value, values[2]), places, strict=True):
-            builder.store(part, place, align=1)
+    def generate(context: Any, *_: Any) -> Any:
+        return context.get_constant(types.intp, _register_lanes(context))
 
-    return (types.none(array, types.intp, value), generate) if _holds_vectors(array) else None
+    return types.intp(), generate
+
+
+def _storing(lanes: Callable[[Any], int]) -> Any:
+    @intrinsic
+    def store(_typing: Any, array: Any, index: Any, value: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+            parts = parts_of(context, builder, value, values[2])
+            places = _addresses(context, builder, signature, values)
+            for part, place in zip(parts, places, strict=True):
+                kept = shuffled(builder, part, part, range(lanes(context)))
+                builder.store(kept, builder.bitcast(place, kept.type.as_pointer()), align=1)
+
+        return (types.none(array, types.intp, value), generate) if _holds_vectors(array) else None
+
+    return store
+
+
+# Write a vector at an index of a plain array or of planes.
+store = _storing(lambda _: LANES)
+# Write only its first ``register_lanes()``, so that the others are never computed. A loop that
+# holds many vectors and advances by that much does not run out of registers on a narrow processor.
+store_register = _storing(_register_lanes)
 
 
 @intrinsic
