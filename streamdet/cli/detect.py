@@ -101,8 +101,9 @@ class _Run:
             # A live sender would fill the queue while the kernels compile.
             with suppress(InputError):
                 Search(self.search.models[:1], {"pfa": 1e-3}).detector(StreamInfo())
+        integers = self.search.takes_integers and set(wanted) <= {"events"}
         for spec in specs:
-            with self._survived(), open_input(spec, **self.settings) as source:
+            with self._survived(), open_input(spec, integers=integers, **self.settings) as source:
                 introduce(source)
                 file = spec if self.names_files else None
                 stage = Detecting(self.search, source.feed.info, wanted, margin=margin, file=file)

@@ -6,7 +6,7 @@ from streamdet.detector.bank import retune
 from streamdet.detector.state import Bank, Plan, Shared, Work
 from streamdet.dsp import clips, whitening
 from streamdet.dsp.framing import Span
-from streamdet.dsp.gather import LARGEST, deinterleave, gather, scrub
+from streamdet.dsp.gather import LARGEST, deinterleave, gather, gather_integers, scrub
 from streamdet.dsp.jit import inline, step
 from streamdet.dsp.level import noise_power, remove_dc
 from streamdet.dsp.planes import moments
@@ -15,15 +15,21 @@ from streamdet.dsp.vector import LANES, if_less, join, load, power, root, splat,
 from streamdet.stream import Array
 
 _RANGE = 1e12  # float32 transforms keep the noise intact beside a power this many times larger
+_FULL_SCALE = 2.0
 
 
 @inline
 def read_block(plan: Plan, work: Work, span: Span, origin: int, begin: int, end: int) -> float:
     """Fill ``work.raw`` from ``origin`` on, counting the non-finite samples in a range of it.
 
-    A stream shorter than a block is repeated, which keeps its statistics. Returns the energy.
+    A stream shorter than a block is repeated, which keeps its statistics.
+    Returns a power that no sample exceeds.
     """
     width, available = 1 + plan.complex_input, span.end - origin
+    if span.bits:
+        at = (origin - span.start) * width
+        gather_integers(span.integers, span.bits, at, plan.complex_input, work.raw[0], plan.size)
+        return _FULL_SCALE
     if plan.channels > 1 and plan.complex_input and available >= plan.size + LANES:
         at = (origin - span.start) * plan.channels * 2
         summed = deinterleave(span.floats, at, work.raw, plan.size)

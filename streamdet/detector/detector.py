@@ -16,6 +16,7 @@ from streamdet.detector.state import GAINS
 from streamdet.detector.waveforms import adapt, hypotheses, length_in_stream, named_apart
 from streamdet.dsp.channel import Channel, check_offset
 from streamdet.dsp.framing import Framer, Span, layout_of
+from streamdet.dsp.integers import Integers
 from streamdet.kfda.design import design
 from streamdet.kfda.model import Model
 from streamdet.stream import Array, Detection, InputError
@@ -145,9 +146,10 @@ class Detector:
 
         Small chunks are collected into batches of at most 50 ms; ``drain`` cuts that short.
         """
-        samples = np.asarray(samples)
+        if not isinstance(samples, Integers):
+            samples = np.asarray(samples)
         if self._layout is None:
-            if not samples.size:
+            if not math.prod(samples.shape):
                 return []
             self.prepare(*layout_of(samples))
         elif self._end != math.inf:

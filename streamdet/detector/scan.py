@@ -37,7 +37,8 @@ def scan(
     survey, whitener, rotation = refer(survey), refer(whitener), refer(rotation)
     for index in range(len(bank.rows) if bank.rows[0].energy == 0 else 0):
         tune(plan, bank, work, index, shared.twiddles)
-    count, size, stride = 0, plan.size, plan.channels * (1 + plan.complex_input)
+    count, size = 0, plan.size
+    stride_bits = plan.channels * (1 + plan.complex_input) * (abs(span.bits) or 32)
     for block in range(span.first_block, span.end_block):
         if count + work.cells.size // 3 > len(hits):
             return block, count
@@ -53,7 +54,7 @@ def scan(
         if block < first_reported or work.memory[0].noise == 0:
             continue
 
-        upcoming = span.floats[(origin + available - span.start) * stride :]
+        upcoming = span.floats[(origin + available - span.start) * stride_bits >> 5 :]
         strong, found = kfda_view(plan, work, shared, bank.rows, upcoming), False
         for view in range(1 + strong):
             if view:

@@ -5,13 +5,21 @@ Block b owns the indices from ``b · hop`` up to the next block's, and reads ``s
 """
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from streamdet.dsp.integers import Integers
 from streamdet.stream import Array, InputError
 
 MOST_CHANNELS = 64
+
+
+def _read_only(values: Array, dtype: Any) -> Array:
+    # One array type serves memory maps and buffers alike, so kernels compile once.
+    flat = values.reshape(-1).view(dtype)
+    flat.flags.writeable = False
+    return flat
 
 
 class Span(NamedTuple):
@@ -22,12 +30,16 @@ class Span(NamedTuple):
     end: int
     first_block: int
     end_block: int
+    # Where the samples are ``Integers``: their bytes, and their width, negative if they are signed.
+    # ``floats`` is then the same memory, of use only for prefetching.
+    integers: Array = _read_only(np.zeros(0), np.uint8)
+    bits: int = 0
 
 
 def layout_of(samples: Array) -> tuple[bool, int]:
     """Whether an array of samples is complex, and how many channels it has."""
-    channels = samples.shape[1] if samples.ndim == 2 else 1
-    if samples.ndim not in (1, 2) or not 1 <= channels <= MOST_CHANNELS:
+    channels = samples.shape[1] if len(samples.shape) == 2 else 1
+    if len(samples.shape) not in (1, 2) or not 1 <= channels <= MOST_CHANNELS:
         raise InputError(
             f"samples have shape {samples.shape}: give (n,), or (n, channels) with 1 to "
             f"{MOST_CHANNELS} channels"
@@ -50,7 +62,7 @@ class Framer:
         self._shape = (channels,) if channels > 1 else ()
         self._in_place = max(size, min(batch, 16384))
         self._held = np.zeros((2 * size + batch + self._in_place, *self._shape), self._dtype)
-        self._floats = _as_floats(self._held)
+        self._floats = _read_only(self._held, np.float32)
         self._stride = channels * (1 + is_complex)
         self.reset(0)
 
@@ -65,7 +77,7 @@ class Framer:
         if samples.dtype != self._dtype or samples.shape[1:] != self._shape:
             samples = self._convert(samples)
         if len(samples) > self._in_place:
-            return self._feed_in_place(np.ascontiguousarray(samples))
+            return self._feed_in_place(samples)
         self._hold(samples)
         return self.drain() if self.end >= self._due else ()
 
@@ -89,7 +101,14 @@ class Framer:
         self._hold(samples[: self._size])
         yield from self._spans(self._held_floats(), self._held_start, self._complete())
         self.end = start + len(samples)
-        yield from self._spans(_as_floats(samples), start, self._complete())
+        if isinstance(samples, Integers):
+            data, kind = _read_only(samples.values, np.uint8), samples.values.dtype
+            floats = _read_only(data[: len(data) & ~3], np.float32)
+            bits = 8 * kind.itemsize * (-1 if kind.kind == "i" else 1)
+            yield from self._spans(floats, start, self._complete(), data, bits)
+        else:
+            floats = _read_only(np.ascontiguousarray(samples), np.float32)
+            yield from self._spans(floats, start, self._complete())
         self._keep_tail(samples)
 
     def _convert(self, samples: Array) -> Array:
@@ -103,7 +122,7 @@ class Framer:
         if not len(samples):
             return self._held[:0]
         with np.errstate(over="ignore"):
-            return samples.astype(self._dtype, copy=False).reshape(-1, *self._shape)
+            return np.asarray(samples).astype(self._dtype, copy=False).reshape(-1, *self._shape)
 
     def _hold(self, samples: Array) -> None:
         at = self.end - self._held_start
@@ -125,14 +144,7 @@ class Framer:
             return self.next_block
         return (self.end - self._size + self._lead) // self._hop + 1
 
-    def _spans(self, floats: Array, start: int, end_block: int) -> Iterator[Span]:
+    def _spans(self, floats: Array, start: int, end_block: int, *rest: Any) -> Iterator[Span]:
         if end_block > self.next_block:
             first_block, self.next_block = self.next_block, end_block
-            yield Span(floats, start, self.end, first_block, end_block)
-
-
-def _as_floats(samples: Array) -> Array:
-    # One array type, read-only, serves memory maps and buffers alike, so kernels compile once.
-    floats = samples.reshape(-1).view(np.float32)
-    floats.flags.writeable = False
-    return floats
+            yield Span(floats, start, self.end, first_block, end_block, *rest)

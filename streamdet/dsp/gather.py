@@ -1,9 +1,9 @@
-"""From the interleaved floats of a stream to planes."""
+"""From the interleaved numbers of a stream to planes."""
 
 import math
 from typing import Any
 
-from numpy import float64, uint64
+from numpy import float32, float64, int32, uint16, uint64
 
 from streamdet.dsp.fft import swap_lanes, swap_quarters
 from streamdet.dsp.jit import inline, step
@@ -52,6 +52,29 @@ def gather(
         re[n] = source[uint64(n * stride)]
         im[n] = source[uint64(n * stride + 1)] if is_complex else 0.0
     return total(energy) + moments(x, begin, end)[0]
+
+
+@inline
+def _widen(values: Array, sign: int, half: int, is_complex: bool, x: Array, size: int) -> None:
+    """Flipping its ``sign`` bit makes a signed integer an unsigned one."""
+    re, im, scale = x[0], x[1], float32(1 / half)
+    if is_complex:
+        for n in range(size):
+            re[n] = float32(int32(values[2 * n] ^ sign)) * scale - float32(1)
+            im[n] = float32(int32(values[2 * n + 1] ^ sign)) * scale - float32(1)
+    else:
+        for n in range(size):
+            re[n], im[n] = float32(int32(values[n] ^ sign)) * scale - float32(1), 0.0
+
+
+@step
+def gather_integers(data: Array, bits: int, at: int, is_complex: bool, x: Array, size: int) -> None:
+    """Fill planes from the ``integers`` of a ``Span``, from number ``at`` on."""
+    half = 1 << (abs(bits) - 1)
+    if abs(bits) == 8:
+        _widen(data[at:], half * (bits < 0), half, is_complex, x, size)
+    else:
+        _widen(data[2 * at :].view(uint16), half * (bits < 0), half, is_complex, x, size)
 
 
 @step

@@ -73,7 +73,7 @@ def scan(search: Search, spec: str, settings: dict[str, Any], share: Share) -> F
     own, read = share
     collector = _Collector()
     settings = settings | {"start": read.start, "duration": len(read)}
-    with open_input(spec, **settings) as source:
+    with open_input(spec, integers=search.takes_integers, **settings) as source:
         stage = Detecting(search, source.feed.info)
         pump(source.items, stage, [collector], Meter())
     events: list[Event] = []

@@ -31,6 +31,11 @@ class Search:
     models: Sequence[Model]
     options: dict[str, Any]
 
+    @property
+    def takes_integers(self) -> bool:
+        """Whether the detector reads a file's integers as they are. A channel filter does not."""
+        return self.options.get("bandwidth_hz") is None
+
     def detector(self, info: StreamInfo) -> Detector:
         """A detector for this stream, compiled and ready."""
         detector = Detector(self.models, rate_hz=info.rate_hz, **self.options)

@@ -10,6 +10,7 @@ from typing import Any
 from streamdet.flow.stopping import explain
 from streamdet.sinks.base import Feed
 from streamdet.sources.open import is_file, open_source
+from streamdet.sources.reader import FileSource
 from streamdet.sources.replay import Looped, Paced
 from streamdet.stream import Chunk, Event, InputError, Item
 from streamdet.units import parse_samples
@@ -28,9 +29,12 @@ class Input:
 
 @contextmanager
 def open_input(
-    spec: str, *, loop: bool = False, realtime: bool = False, **settings: Any
+    spec: str, *, loop: bool = False, realtime: bool = False, integers: bool = False, **settings: Any
 ) -> Iterator[Input]:
-    """Open any source. `settings` go to `open_source`."""
+    """Open any source. `settings` go to `open_source`.
+
+    With `integers`, the reader takes `Integers` as well as arrays.
+    """
     # A file finds its own end; any other source is simply left.
     duration = None if is_file(spec) else settings.pop("duration", None)
     try:
@@ -43,6 +47,8 @@ def open_input(
             raise InputError(f"there are no samples in {spec}: check the capture and --duration")
         if loop and not (is_file(spec) and length):
             raise InputError(f"--loop needs a file with samples in it, which {spec} is not")
+        if integers and isinstance(source, FileSource):
+            source.keep_integers()
         feed = Feed(
             info=source.info,
             name=spec,

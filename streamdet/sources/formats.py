@@ -70,6 +70,11 @@ class Datatype:
         return self.dtype == np.float32
 
     @property
+    def is_short(self) -> bool:
+        """True for integers of 8 or 16 bits in this machine's byte order."""
+        return self.bits <= 16 and self.dtype.isnative
+
+    @property
     def full_scale(self) -> float | None:
         """The largest value that an integer type holds, once scaled."""
         return None if self.kind == "f" else 1 - 2.0 ** (1 - self.bits)
@@ -148,6 +153,12 @@ class Decoder:
             self._shape
         )
 
+    def as_integers(self, data: Any) -> Any:
+        """Whole samples of one channel as ``Integers``, for a type that ``is_short``."""
+        from streamdet.dsp.integers import Integers
+
+        return Integers(np.frombuffer(data, self._dtype).reshape(-1, self.datatype.parts))
+
     def feed(self, data: Any) -> Array:
         """Convert the next piece of a byte stream that may be cut anywhere."""
         view = memoryview(bytearray(self.pending) + data if self.pending else data)
@@ -170,11 +181,7 @@ class Decoder:
             with np.errstate(over="ignore", invalid="ignore"):
                 out[:] = values
             return out
-        from streamdet.sources.convert import scale_integers
+        # Imported late, so that reading floats needs no compiler.
+        from streamdet.dsp.integers import scale_integers
 
-        if not (values.dtype.isnative and values.flags.aligned):
-            values = values.astype(values.dtype.newbyteorder("="))
-        half = np.float32(2.0 ** (8 * values.itemsize - 1))
-        zero = half if self.datatype.kind == "u" else np.float32(0)
-        scale_integers(values, zero, np.float32(1 / half), out)
-        return out
+        return scale_integers(values, out)

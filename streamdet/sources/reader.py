@@ -50,10 +50,11 @@ class FileSource:
             raise InputError(
                 f"{layout.path} has {self._file_end:,} samples: give a --start before its end"
             )
-        float_bytes = 4 * layout.datatype.parts * layout.channels
-        usual_bytes = _WINDOW_BYTES if layout.datatype.is_native else _CONVERTED_BYTES
-        wanted = chunk_samples or usual_bytes // float_bytes
-        self._chunk = min(wanted, _LARGEST_CHUNK_BYTES // float_bytes)
+        self._chunk_samples, self._as_integers = chunk_samples, False
+
+    def keep_integers(self) -> None:
+        """Yield ``Integers`` in place of arrays, if the type allows."""
+        self._as_integers = self.layout.datatype.is_short and self.layout.channels == 1
 
     @property
     def length(self) -> int:
@@ -94,6 +95,14 @@ class FileSource:
     def close(self) -> None:
         """Nothing to do: the file is open only while it is iterated."""
 
+    @property
+    def _chunk(self) -> int:
+        datatype = self.layout.datatype
+        float_bytes = 4 * datatype.parts * self.layout.channels
+        usual_bytes = _WINDOW_BYTES if datatype.is_native or self._as_integers else _CONVERTED_BYTES
+        wanted = self._chunk_samples or usual_bytes // float_bytes
+        return min(wanted, _LARGEST_CHUNK_BYTES // float_bytes)
+
     @cached_property
     def _file_end(self) -> int:
         return max((index + count for _, index, count in self._placed()), default=0)
@@ -121,15 +130,14 @@ class FileSource:
         self, file: IO[bytes], offset: int, first: int, last: int, tags: tuple[Tag, ...]
     ) -> Iterator[Chunk]:
         frame_bytes = self._decoder.frame_bytes
+        decode = self._decoder.as_integers if self._as_integers else self._decoder.decode
         per_window = max(_WINDOW_BYTES // frame_bytes // self._chunk, 1) * self._chunk
         step = self._chunk * frame_bytes
         for index in range(first, last, per_window):
             size = min(per_window, last - index) * frame_bytes
             window = self._window(file, offset + (index - first) * frame_bytes, size)
             for at in range(0, size, step):
-                yield Chunk(
-                    index + at // frame_bytes, self._decoder.decode(window[at : at + step]), tags
-                )
+                yield Chunk(index + at // frame_bytes, decode(window[at : at + step]), tags)
                 tags = ()
 
     def _window(self, file: IO[bytes], offset: int, size: int) -> Array:
