@@ -2,15 +2,23 @@
 
 import math
 
-from streamdet.detector.state import ALPHA, SLOPE, Bank, Plan, Work
+from streamdet.detector.state import ALPHA, SLOPE, TEMPLATE, Bank, Plan, Work
 from streamdet.dsp import fft
-from streamdet.dsp.jit import step
+from streamdet.dsp.jit import inline, step
 from streamdet.dsp.planes import clear, moments, rescale, sum_of
-from streamdet.dsp.vector import LANES, conj, load, maximum, real, splat, store, total
+from streamdet.dsp.vector import LANES, conj, load, maximum, power, real, splat, store, total
 from streamdet.dsp.whitening import convolve, respond
 from streamdet.stream import Array
 
 _OUTLYING = 0.6  # of its large samples are outliers when a burst is strong
+_DENSE_FREEDOM = 64  # with this much, the local test alone settles a strong burst
+_FILLED = 0.3
+
+
+@inline
+def is_first(rows: Array, index: int) -> bool:
+    """Whether a row is its template's first, which stands for the others and is always in tune."""
+    return index == 0 or rows[index].template != rows[index - 1].template
 
 
 @step
@@ -74,6 +82,16 @@ def _describe_spectrum(plan: Plan, bank: Bank, index: int, table: Array, x: Arra
         store(weights, n, load(weights, n) * gain)
 
 
+@inline
+def _is_filled(x: Array, length: int) -> bool:
+    """Whether a template has no stretch of one vector that is much quieter than the rest."""
+    least, summed = math.inf, splat(0.0)
+    for n in range(0, length, LANES):
+        powers = power(load(x, min(n, length - LANES)))
+        least, summed = min(least, total(powers)), summed + powers
+    return least * math.ceil(length / LANES) > _FILLED * total(summed)
+
+
 @step
 def tune(plan: Plan, bank: Bank, work: Work, index: int, table: Array) -> None:
     """Filter one row as the stream is now filtered, cut to its own length."""
@@ -92,6 +110,7 @@ def tune(plan: Plan, bank: Bank, work: Work, index: int, table: Array) -> None:
     row.output_freedom = row.length * second**2 / (plan.size * fourth)
     _orthogonalise(bank, index, size)
     _describe_spectrum(plan, bank, index, table, work.window[0])
+    row.dense = row.freedom >= _DENSE_FREEDOM and _is_filled(bank.taps[index, TEMPLATE], row.length)
     row.tuning = work.memory[0].tuning
 
 
@@ -103,5 +122,5 @@ def retune(plan: Plan, bank: Bank, work: Work, filter_taps: Array, table: Array)
         respond(filter_taps, plan.size, table, work.whitening)
         respond(filter_taps, plan.check_size, table, work.row_whitening)
     for index in range(len(bank.rows)):
-        if index == 0 or bank.rows[index].template != bank.rows[index - 1].template:
+        if is_first(bank.rows, index):
             tune(plan, bank, work, index, table)

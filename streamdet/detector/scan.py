@@ -47,6 +47,11 @@ def scan(
         available = min(span.end - origin, size)
         owned = range(max(block * plan.hop - origin, 0), (block + 1) * plan.hop - origin)
         counted = min(owned.stop, available) if block >= first_reported else 0
+        if plan.channels == len(bank.rows) == 1:
+            # Reading a block waits on memory, so it gets the buffer that is still in the cache.
+            used_last, used_first = work.output, work.raw
+            work.raw = work.clean = used_last
+            work.spectrum = work.output = used_first
         energy = condition.read_block(plan, work, span, origin, owned.start, counted)
         condition.clean(plan, work, rotation, energy, len(shared.table) > 0)
         if plan.epoch:

@@ -47,6 +47,10 @@ ROW = np.dtype(
         ("centred_energy", np.float64),  # without its carrier
         ("freedom", np.float64),  # independent samples in a window
         ("strong", np.int64),  # a window with this many outliers may hold a strong burst
+        (
+            "dense",
+            np.bool_,
+        ),  # whether it is long enough, and has no part much quieter than the rest
         ("given_freedom", np.float64),  # the same without the whitener
         ("output_freedom", np.float64),  # and in as long a stretch of the correlator's output
         ("residual_freedom", np.float64),  # and in what is left of a window after the fit
@@ -102,6 +106,7 @@ VIEW = np.dtype(
         ("level", np.float64),  # its mean power
         ("boost", np.float64),  # the power of its noise over that, beside a strong burst
         ("even", np.bool_),  # whether no stretch is much quieter than the rest
+        ("scaled", np.bool_),  # whether it holds packets that are linear but made quiet
         ("whole", np.bool_),  # whether ``shaped`` holds all of it
         ("begin", np.int64),  # ``shaped`` and ``energy`` hold at least this range
         ("end", np.int64),
@@ -138,6 +143,7 @@ class Work(NamedTuple):
     shaped: Array  # the view: after a nonlinearity
     views: Array  # of VIEW
     counts: Array  # cumulative outliers, by vector
+    counts_left: Array  # the same for one channel, once its packets are scaled
     ceilings: Array
     energy: Array  # cumulative, of the view
     spectrum: Array
@@ -169,6 +175,7 @@ def make_work(plan: Plan, rows: Array) -> Work:
         shaped=zeros(live, 2, size),
         views=np.zeros(live, VIEW),
         counts=np.zeros((live, size // LANES + 1), np.int32),
+        counts_left=np.zeros(size // LANES + 1, np.int32),
         ceilings=zeros(size // LANES),
         energy=zeros(live, size + LANES),
         spectrum=spectrum,

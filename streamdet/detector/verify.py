@@ -71,13 +71,18 @@ def _local(row: Any, fit: Fit, shape: float) -> float:
 
 
 @step
-def _isolated(row: Any, fit: Fit, shape: float, x: Array, noise: float, n: int, end: int) -> float:
+def _isolated(row: Any, fit: Fit, shape: float, work: Work, c: int, n: int, end: int) -> float:
     """The local test's evidence for a good match that stands out of quiet noise, or else 0."""
+    if fit.unexplained > 0.4:
+        return 0.0
+    x, noise = work.clean[c], work.noise[c]
+    second, _, fourth = moments(x, n, n + row.length)
     loudness = squared(fit.centred) / (row.centred_energy * row.length)
-    if fit.unexplained > 0.4 or loudness < 3:
+    if work.views[c].scaled:
+        loudness = (1 - fit.unexplained) * second / (noise * row.length)
+    if loudness < 3:
         return 0.0
     # A ringing impulse can match a short template in sign, but does not fill its window.
-    second, _, fourth = moments(x, n, n + row.length)
     if row.large < _PULSE or not fourth < 1.5 * row.peakiness * second**2:
         return 0.0
     gap, side, credit = row.length // 4 + 2, max(row.length, 96), 0.0
@@ -160,7 +165,7 @@ def _weigh_channel(
     row, x, shape = bank.rows[index], work.shaped[c], 1.0 if plan.is_complex else 0.5
     fit = fit_window(plan, bank, index, x, n, shared.twiddles, work.window[0])
     samples = range(valid.start, valid.stop + row.length - 1)
-    isolated = _isolated(row, fit, shape, work.clean[c], work.noise[c], n, samples.stop)
+    isolated = _isolated(row, fit, shape, work, c, n, samples.stop)
     local = max(_local(row, fit, shape), isolated)
     if local > _BEYOND_DOUBT * max(plan.threshold, 10):
         return local, local

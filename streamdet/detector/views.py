@@ -10,11 +10,21 @@ from typing import Any
 
 from numpy import uint64
 
+from streamdet.detector.bank import is_first
+from streamdet.detector.packets import scale_packets
 from streamdet.detector.state import Plan, Shared, Work
 from streamdet.dsp import fft
 from streamdet.dsp.jit import inline, step
 from streamdet.dsp.planes import moments, rescale, squared
-from streamdet.dsp.shaping import STRETCH, count_outliers, cumulative_energy, limit, look_up, shape
+from streamdet.dsp.shaping import (
+    STRETCH,
+    count_outliers,
+    cumulative_energy,
+    limit,
+    look_up,
+    shape,
+    tail_height,
+)
 from streamdet.dsp.vector import LANES
 from streamdet.stream import Array
 
@@ -42,10 +52,15 @@ def kfda_view(plan: Plan, work: Work, shared: Shared, rows: Array, upcoming: Arr
                 x, range(size), work.noise[c], shared.curve, plan.outlier, spectrum, counts, ahead
             )
             strong = _mark_strong(rows, counts, work.ceilings, 0.0)
+            scaled = strong and not len(shared.table) and _take_packets(plan, work, shared, rows, c)
+            if scaled:
+                rescale(spectrum, work.shaped[c], size, 1.0, 0j)
+                strong = _mark_strong(rows, work.counts_left, work.ceilings, 0.0)
             any_strong |= strong
-            _begin(view, level, False)
+            _begin(view, level, scaled)
+            view.scaled = scaled
             # g makes a strong burst quiet. The limiter will see to it, so only the rest matters.
-            view.even = strong or least > _EVEN * level
+            view.even = strong or (least > _EVEN * level and not scaled)
             view.boost = max(most / (_RIPPLE * level), 1.0) if strong else 1.0
             if len(shared.table):
                 look_up(x, size, shared.table, plan.table_low, plan.table_spacing, work.shaped[c])
@@ -54,9 +69,20 @@ def kfda_view(plan: Plan, work: Work, shared: Shared, rows: Array, upcoming: Arr
             fft.forward(spectrum, size, shared.twiddles)
             # A mean that chance does not explain is DC that the median has missed.
             mean = complex(spectrum[0, 0], spectrum[1, 0]) * (1 / size)
-            if squared(mean) * size > _SIGNIFICANT_MEAN * level and not view.whole:
+            if squared(mean) * size > _SIGNIFICANT_MEAN * level and not len(shared.table):
                 view.mean, spectrum[0, 0], spectrum[1, 0] = mean, 0.0, 0.0
     return any_strong
+
+
+@inline
+def _take_packets(plan: Plan, work: Work, shared: Shared, rows: Array, c: int) -> bool:
+    """Make a channel's packets linear in g's view, if that suits every template and it has any."""
+    for index in range(len(rows)):
+        if is_first(rows, index) and not rows[index].dense:
+            return False
+    outlier, height = work.noise[c] * plan.outlier, tail_height(shared.curve)
+    x, counts = work.clean[c], work.counts[c]
+    return scale_packets(x, counts, outlier, height, work.spectrum[c], work.counts_left)
 
 
 @step
@@ -82,7 +108,8 @@ def limiter_view(plan: Plan, work: Work, rows: Array, table: Array) -> None:
 @inline
 def _begin(view: Any, level: float, whole: bool) -> None:
     """Describe a new view, of which nothing else is known yet."""
-    view.level, view.whole, view.even, view.mean = level, whole, False, 0j
+    view.level, view.whole, view.mean = level, whole, 0j
+    view.even = view.scaled = False
     view.begin = view.end = 0
     view.moments[0] = 0.0
 
@@ -92,7 +119,7 @@ def _mark_strong(rows: Array, counts: Array, ceilings: Array, ceiling: float) ->
     """Raise the ceiling of every window that has enough outliers. Returns whether any has."""
     vectors, found = len(counts) - 1, False
     for index in range(len(rows)):
-        if index and rows[index].template == rows[index - 1].template:
+        if not is_first(rows, index):
             continue
         row = rows[index]
         reach = min((row.length + 30) // LANES, vectors)

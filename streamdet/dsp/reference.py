@@ -8,7 +8,13 @@ from typing import Any
 
 from numba.core import cgutils, types
 from numba.core.typing.templates import AttributeTemplate, infer_getattr
-from numba.extending import intrinsic, lower_getattr_generic, models, register_model
+from numba.extending import (
+    intrinsic,
+    lower_getattr_generic,
+    lower_setattr_generic,
+    models,
+    register_model,
+)
 
 
 class _Reference(types.Type):
@@ -36,9 +42,15 @@ def _field(_context: Any, builder: Any, kind: _Reference, address: Any, name: st
     return builder.load(cgutils.gep_inbounds(builder, address, 0, kind.target.fields.index(name)))
 
 
+@lower_setattr_generic(_Reference)
+def _set_field(_context: Any, builder: Any, signature: Any, values: Any, name: str) -> None:
+    index = signature.args[0].target.fields.index(name)
+    builder.store(values[1], cgutils.gep_inbounds(builder, values[0], 0, index))
+
+
 @intrinsic
 def refer(_typing: Any, target: Any) -> Any:
-    """A stand-in with the same fields. For a ``lean_kernel``, and valid until that returns."""
+    """A copy whose fields can be set. It is for a ``lean_kernel``, and lasts until that returns."""
 
     def generate(_context: Any, builder: Any, _signature: Any, values: Any) -> Any:
         return cgutils.alloca_once_value(builder, values[0])

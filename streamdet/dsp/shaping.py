@@ -6,7 +6,7 @@ from collections.abc import Callable
 import numpy as np
 from numpy import uint64
 
-from streamdet.dsp.jit import step
+from streamdet.dsp.jit import inline, step
 from streamdet.dsp.vector import (
     LANES,
     count_less,
@@ -47,6 +47,12 @@ def fit_curve(radial: Callable[[Array], Array]) -> Array:
     curve = (curve / np.max(radial(radius) / radius)).astype(np.float32)
     curve.flags.writeable = False
     return curve
+
+
+@inline
+def tail_height(curve: Array) -> float:
+    """The magnitude that ``shape`` gives a sample far over the noise."""
+    return curve[_DEGREE] * math.sqrt(_KNEE)
 
 
 @step

@@ -29,7 +29,12 @@ class Input:
 
 @contextmanager
 def open_input(
-    spec: str, *, loop: bool = False, realtime: bool = False, integers: bool = False, **settings: Any
+    spec: str,
+    *,
+    loop: bool = False,
+    realtime: bool = False,
+    integers: bool = False,
+    **settings: Any,
 ) -> Iterator[Input]:
     """Open any source. `settings` go to `open_source`.
 
