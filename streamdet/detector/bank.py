@@ -11,7 +11,7 @@ from streamdet.dsp.whitening import convolve, respond
 from streamdet.stream import Array
 
 _OUTLYING = 0.6  # of its large samples are outliers when a burst is strong
-_DENSE_FREEDOM = 64  # with this much, the local test alone settles a strong burst
+_DENSE_FREEDOM = 56  # with this much, the local test alone settles a strong burst
 _FILLED = 0.3
 
 

@@ -1,8 +1,8 @@
 """Spares most blocks of a busy channel their second view.
 
-A packet far over the noise is a solid run of outliers with sharp ends. g keeps only its phase, at
-the height of g's tail. Scaled linearly to that same height, it disturbs its neighbours no more, and
-it is as good as the limiter's view for any template whose windows it holds whole.
+A packet far over the noise is a solid run of outliers of one level, with sharp ends. g keeps only
+its phase, at the height of g's tail. Scaled linearly to that same height, it disturbs its
+neighbours no more, and is as good as the limiter's view for the windows that lie within it.
 """
 
 import math
@@ -10,6 +10,7 @@ import math
 from numpy import uint64
 
 from streamdet.dsp.jit import inline, step
+from streamdet.dsp.planes import squared
 from streamdet.dsp.vector import (
     LANES,
     count_less,
@@ -26,7 +27,7 @@ from streamdet.dsp.vector import (
 from streamdet.stream import Array
 
 _SOLID, _QUIET = 12, 4  # outliers in a vector within a packet, and in one beside it
-_MARGIN = 2  # samples at each end that may belong to the packet without being outliers
+_LEVEL = 1.3  # doublings of power by which the ends of a packet may differ from the whole
 _CEILING = 12.0  # over the packet's geometric mean power
 
 
@@ -36,23 +37,49 @@ def _outliers(counts: Array, v: int) -> int:
     return counts[uint64(v + 1)] - counts[uint64(v)] if 0 <= v < len(counts) - 1 else 0
 
 
+@inline
+def _run_end(counts: Array, v: int, solid: bool) -> int:
+    """The end of a run from v on, of vectors that are solid or of ones that are not."""
+    while v < len(counts) - 1 and (counts[uint64(v + 1)] - counts[uint64(v)] >= _SOLID) == solid:
+        v += 1
+    return v
+
+
 @step
 def _edge(x: Array, n: int, direction: int, level: float) -> int:
     """The first sample from n on, in a direction, whose power is over a level."""
     for _ in range(2 * LANES - 1):
-        if x[0, n] ** 2 + x[1, n] ** 2 > level:
+        if squared(complex(x[0, n], x[1, n])) > level:
             break
         n += direction
     return n
 
 
 @step
-def _scale(x: Array, solid: range, packet: range, height: float, out: Array) -> int:
-    """Bring a packet to a height, folding back what stands far out of it. Returns how much does."""
+def _log_level(x: Array, begin: int, end: int) -> float:
+    """The mean log₂ of the power in some vectors."""
     logs = splat(0.0)
-    for n in range(solid.start, solid.stop, LANES):
-        logs += rough_log2(power(load(x, n)) + 1e-37)
-    level = 2 ** (total(logs) / len(solid))
+    for v in range(begin, end):
+        logs += rough_log2(power(load(x, v * LANES)) + 1e-37)
+    return total(logs) / ((end - begin) * LANES)
+
+
+@inline
+def _packet_level(x: Array, counts: Array, begin: int, end: int) -> float:
+    """The geometric mean power of a run of solid vectors if they are one packet, or else 0."""
+    if max(_outliers(counts, begin - 2), _outliers(counts, end + 1)) > _QUIET:
+        return 0.0
+    # The outermost vectors may hold some noise.
+    inner = int(end - begin > 2)
+    begin, end = begin + inner, end - inner
+    level = _log_level(x, begin, end)
+    first, last = _log_level(x, begin, begin + 1), _log_level(x, end - 1, end)
+    return 2**level if max(abs(first - level), abs(last - level)) < _LEVEL else 0.0
+
+
+@step
+def _scale(x: Array, packet: range, level: float, height: float, out: Array) -> int:
+    """Bring a packet to a height, folding back what stands far out of it. Returns how much does."""
     gain, ceiling, count = height / math.sqrt(level), _CEILING * level, 0
     for n in range(packet.start // LANES * LANES, packet.stop, LANES):
         value = load(x, n)
@@ -65,6 +92,12 @@ def _scale(x: Array, solid: range, packet: range, height: float, out: Array) -> 
     return count
 
 
+@inline
+def _add(counts: Array, change: int, out: Array) -> None:
+    for v in range(len(out)):
+        out[v] = counts[v] + change
+
+
 @step
 def scale_packets(
     x: Array, counts: Array, outlier: float, height: float, out: Array, left: Array
@@ -73,24 +106,21 @@ def scale_packets(
 
     ``counts`` are the cumulative outliers, by vector; ``left`` gets those that are still outliers.
     """
-    vectors, v, found = len(counts) - 1, 0, False
+    vectors, found = len(counts) - 1, False
+    done = change = 0 * vectors
+    v = _run_end(counts, 0 * vectors, False)
     while v < vectors:
-        stop = v
-        while _outliers(counts, stop) >= _SOLID:
-            stop += 1
-        is_packet = (
-            stop > v and max(_outliers(counts, v - 2), _outliers(counts, stop + 1)) <= _QUIET
-        )
-        begin, end = max(v - 1, 0), min(stop + 1, vectors)
-        if is_packet:
-            first = max(_edge(x, begin * LANES, 1 + 0 * v, outlier) - _MARGIN, 0)
+        stop = _run_end(counts, v, True)
+        level = _packet_level(x, counts, v, stop)
+        if level > 0:
+            begin, end, found = max(v - 1, 0), min(stop + 1, vectors), True
+            first = _edge(x, begin * LANES, 1 + 0 * v, outlier)
             last = _edge(x, end * LANES - 1, 0 * v - 1, outlier)
-            packet = range(first, min(last + 1 + _MARGIN, vectors * LANES))
-            # Where its own outliers lie is not worth knowing: if there are many, all is done twice.
-            kept = left[begin] + _scale(x, range(v * LANES, stop * LANES), packet, height, out)
-            left[begin + 1 : end + 1] = kept
-        else:
-            for u in range(v, end):
-                left[uint64(u + 1)] = left[uint64(u)] + _outliers(counts, u)
-        v, found = end, found or is_packet
+            # Its own outliers all count at its start. If they are many, the limiter has to look.
+            still = counts[begin] + change + _scale(x, range(first, last + 1), level, height, out)
+            _add(counts[done:], change, left[done : begin + 1])
+            left[begin + 1 : end + 1] = still
+            done, change = end, still - counts[end]
+        v = _run_end(counts, stop, False)
+    _add(counts[done:], change, left[done:])
     return found

@@ -37,7 +37,7 @@ def scan(
     survey, whitener, rotation = refer(survey), refer(whitener), refer(rotation)
     for index in range(len(bank.rows) if bank.rows[0].energy == 0 else 0):
         tune(plan, bank, work, index, shared.twiddles)
-    count, size = 0, plan.size
+    count, size = 0 * plan.size, plan.size
     stride_bits = plan.channels * (1 + plan.complex_input) * (abs(span.bits) or 32)
     for block in range(span.first_block, span.end_block):
         if count + work.cells.size // 3 > len(hits):

@@ -10,6 +10,7 @@ from streamdet.detector import threshold
 from streamdet.detector.options import Options
 from streamdet.detector.probes import Survey, plan_survey
 from streamdet.detector.state import ROW, Bank, Plan, Shared
+from streamdet.detector.tails import evidence_for
 from streamdet.detector.waveforms import Waveform, with_derivatives
 from streamdet.dsp import clips, fft, whitening
 from streamdet.dsp.level import SHORTEST_BLOCK
@@ -91,6 +92,8 @@ def make_setup(
     bank = _make_bank(waveforms, omegas, check_size, holdoff)
     bank.rows["log_trials"] = math.log(trials)
     table, table_low, table_spacing, table_scale = _tabulate(model)
+    chance = min(pfa / trials, 0.5)
+    needed = evidence_for(math.log(chance), 1.0 if is_complex else 0.5)
     plan = Plan(
         size=size,
         hop=hop,
@@ -104,13 +107,14 @@ def make_setup(
         polarity=polarity,
         searching=options.max_offset_hz > 0,
         threshold=-math.log10(pfa),
+        least_evidence=needed if live == 1 else 0.0,
         min_match=float(options.min_match),
         outlier=5.8 if is_complex else 7.0,
         table_low=table_low,
         table_spacing=table_spacing,
     )
     freedom = min(waveform.large / waveform.width for waveform in waveforms)
-    screens = threshold.screen_levels(min(pfa / trials, 0.5), is_complex, live, freedom)
+    screens = threshold.screen_levels(chance, is_complex, live, freedom)
     shared = Shared(
         fft.twiddles(max(size, clips.TRAINING)),
         fit_curve(model.radial(is_complex)),

@@ -24,6 +24,7 @@ class Plan(NamedTuple):
     polarity: int  # +1, −1, or 0 for either
     searching: bool  # over several frequencies
     threshold: float
+    least_evidence: float  # that one channel must have for the threshold; 0 among several
     min_match: float
     outlier: float  # a power, over the noise's, that Gaussian samples seldom have
     table_low: float
@@ -50,7 +51,7 @@ ROW = np.dtype(
         (
             "dense",
             np.bool_,
-        ),  # whether it is long enough, and has no part much quieter than the rest
+        ),  # whether it is long and filled enough for scaled packets
         ("given_freedom", np.float64),  # the same without the whitener
         ("output_freedom", np.float64),  # and in as long a stretch of the correlator's output
         ("residual_freedom", np.float64),  # and in what is left of a window after the fit

@@ -7,6 +7,8 @@ import math
 
 from streamdet.dsp.jit import inline
 
+MOST_GAIN = 1.5  # by which a light tail can raise a ratio
+
 
 def log_tail(evidence: float, shape: float) -> float:
     """ln P(Gamma(shape) > evidence), for a whole or half-whole shape."""
@@ -42,7 +44,7 @@ def against_reference(ratio: float, freedom: float, excess: float) -> float:
     ``excess`` comes from the correlation's kurtosis, and is positive for a heavy tail.
     """
     bend = ratio * excess
-    ratio *= math.log1p(bend) / bend if bend > 1e-9 else 1 + min(-bend, 1.0) / 2
+    ratio *= math.log1p(bend) / bend if bend > 1e-9 else min(1 - bend / 2, MOST_GAIN)
     return freedom * math.log1p(ratio / freedom)
 
 

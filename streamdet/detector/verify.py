@@ -16,6 +16,7 @@ from typing import Any
 
 from streamdet.detector.state import Bank, Plan, Shared, Work
 from streamdet.detector.tails import (
+    MOST_GAIN,
     against_reference,
     against_residual,
     allow_for_skew,
@@ -125,36 +126,39 @@ def _reference(
 
 @inline
 def _steady(
-    plan: Plan, row: Any, fit: Fit, work: Work, c: int, n: int, valid: range, around: Any
-) -> tuple[float, bool]:
-    """The evidence of the steady test, and whether the window is like the rest of the block.
+    plan: Plan, row: Any, x: Array, n: int, valid: range, ratio: float, freedom: float, around: Any
+) -> float:
+    """The evidence of the steady test, from |correlation|² over the ``_reference``.
 
-    ``around`` holds the view's moments outside the window.
+    ``around`` holds the moments of the view ``x`` outside the window.
     """
-    view, length, shape = work.views[c], row.length, 1.0 if plan.is_complex else 0.5
-    _, level, _, fourth = around
-    count, measured, _, _ = _moments_around(
-        work.output[c], valid, range(n - length + 1, n + length), view.output_moments
-    )
+    shape, (_, level, _, fourth) = 1.0 if plan.is_complex else 0.5, around
+    # After a step up in level, the block's average is too low.
+    at = n - _LEAD_IN if n - _LEAD_IN >= valid.start else n + row.length
+    nearby = moments(x, at, min(at + _LEAD_IN, plan.size))[0] / (_LEAD_IN * level)
+    if nearby > 1 + _DOUBT / math.sqrt(shape * _LEAD_IN):
+        ratio /= nearby
+    excess = (fourth / level**2 - 1 - 1 / shape) * row.peakiness / (2 if plan.is_complex else 6)
+    if excess > 0 and row.large < _PULSE:
+        # A few bounded terms have an exponential tail, where the usual allowance is a power law.
+        ratio, excess = 2 * ratio / (1 + math.sqrt(1 + 2 * excess * ratio)), 0.0
+    excess *= row.length / row.freedom if excess > 0 else 1.0
+    return shape * against_reference(ratio, freedom, excess)
+
+
+@inline
+def _against_block(
+    row: Any, fit: Fit, shape: float, work: Work, c: int, n: int, valid: range
+) -> tuple[float, float, bool]:
+    """|correlation|² over the ``_reference``, its freedom, and whether the steady test holds."""
+    view, overlapping = work.views[c], range(n - row.length + 1, n + row.length)
+    count, measured, _, _ = _moments_around(work.output[c], valid, overlapping, view.output_moments)
     correlation = fit.correlation - view.mean * row.sum.conjugate()
     if _HARDLY_DC * row.energy < row.centred_energy < row.energy:
         correlation = fit.centred  # as sensitive, and safe from a step in DC
     variance, freedom = _reference(row, fit, correlation, shape, count, measured)
     holds = variance <= max(measured, fit.variance * row.energy / row.centred_energy)
-    if variance == math.inf:
-        return 0.0, holds
-    # After a step up in level, the block's average is too low.
-    at = n - _LEAD_IN if n - _LEAD_IN >= valid.start else n + length
-    nearby = moments(work.shaped[c], at, min(at + _LEAD_IN, plan.size))[0] / (_LEAD_IN * level)
-    if nearby > 1 + _DOUBT / math.sqrt(shape * _LEAD_IN):
-        variance *= nearby
-    excess = (fourth / level**2 - 1 - 1 / shape) * row.peakiness / (2 if plan.is_complex else 6)
-    if excess > 0 and row.large < _PULSE:
-        # A few bounded terms have an exponential tail, where the usual allowance is a power law.
-        bend = 2 * excess * squared(correlation) / variance
-        variance, excess = variance * (1 + math.sqrt(1 + bend)) / 2, 0.0
-    excess *= length / row.freedom if excess > 0 else 1.0
-    return shape * against_reference(squared(correlation) / variance, freedom, excess), holds
+    return squared(correlation) / variance, freedom, holds
 
 
 @inline
@@ -165,13 +169,17 @@ def _weigh_channel(
     row, x, shape = bank.rows[index], work.shaped[c], 1.0 if plan.is_complex else 0.5
     fit = fit_window(plan, bank, index, x, n, shared.twiddles, work.window[0])
     samples = range(valid.start, valid.stop + row.length - 1)
-    isolated = _isolated(row, fit, shape, work, c, n, samples.stop)
-    local = max(_local(row, fit, shape), isolated)
+    local = max(_local(row, fit, shape), _isolated(row, fit, shape, work, c, n, samples.stop))
     if local > _BEYOND_DOUBT * max(plan.threshold, 10):
         return local, local
+    ratio, freedom, holds = _against_block(row, fit, shape, work, c, n, valid)
+    # Once something has passed, the score of what cannot pass is of no interest.
+    hopeless = max(local, MOST_GAIN * shape * ratio) < plan.least_evidence
+    if hopeless and work.memory[0].best_score >= plan.threshold:
+        return 0.0, 0.0
     restore(plan, work, shared.curve, c, range(plan.size))
     around = _moments_around(x, samples, range(n, n + row.length), work.views[c].moments)
-    steady, holds = _steady(plan, row, fit, work, c, n, valid, around)
+    steady = _steady(plan, row, x, n, valid, ratio, freedom, around)
     if not plan.is_complex:
         _, level, third, _ = around
         skew = min(max(third / (level * math.sqrt(level)), -_MOST_SKEW), _MOST_SKEW)
@@ -198,6 +206,8 @@ def score(
             evidence = _weigh_channel(plan, bank, work, shared, index, c, n, valid)
             steady, local = steady + evidence[0], local + evidence[1]
             shape += 1.0 if plan.is_complex else 0.5
+    if steady == local == 0:
+        return 0.0
     log_chance = compiled_log_tail(steady, shape) - math.log(_STEADY)
     if local > steady:
         log_chance = min(log_chance, compiled_log_tail(local, shape) - math.log(_LOCAL))

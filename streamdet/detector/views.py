@@ -43,7 +43,7 @@ def kfda_view(plan: Plan, work: Work, shared: Shared, rows: Array, upcoming: Arr
     Most blocks need no more, so the view itself is not kept: ``restore`` makes it again.
     Returns whether the block's outliers call for the limiter.
     """
-    size, any_strong = plan.size, False
+    size, any_strong, is_tabulated = plan.size, False, len(shared.table) > 0
     for c in range(len(work.noise)):
         if work.noise[c] > 0:
             x, view, spectrum = work.clean[c], work.views[c], work.spectrum[c]
@@ -51,38 +51,44 @@ def kfda_view(plan: Plan, work: Work, shared: Shared, rows: Array, upcoming: Arr
             level, least, most = shape(
                 x, range(size), work.noise[c], shared.curve, plan.outlier, spectrum, counts, ahead
             )
+            _begin(view, level, False)
+            view.even, view.boost = least > _EVEN * level, 1.0
             strong = _mark_strong(rows, counts, work.ceilings, 0.0)
-            scaled = strong and not len(shared.table) and _take_packets(plan, work, shared, rows, c)
-            if scaled:
-                rescale(spectrum, work.shaped[c], size, 1.0, 0j)
-                strong = _mark_strong(rows, work.counts_left, work.ceilings, 0.0)
-            any_strong |= strong
-            _begin(view, level, scaled)
-            view.scaled = scaled
-            # g makes a strong burst quiet. The limiter will see to it, so only the rest matters.
-            view.even = strong or (least > _EVEN * level and not scaled)
-            view.boost = max(most / (_RIPPLE * level), 1.0) if strong else 1.0
-            if len(shared.table):
+            if is_tabulated:
                 look_up(x, size, shared.table, plan.table_low, plan.table_spacing, work.shaped[c])
                 _begin(view, moments(work.shaped[c], 0 * size, size)[0] / size, True)
                 rescale(work.shaped[c], spectrum, size, 1.0, 0j)
+            elif strong:
+                strong = _meet_strong(plan, work, shared.curve, rows, c, most)
+            any_strong |= strong
             fft.forward(spectrum, size, shared.twiddles)
             # A mean that chance does not explain is DC that the median has missed.
             mean = complex(spectrum[0, 0], spectrum[1, 0]) * (1 / size)
-            if squared(mean) * size > _SIGNIFICANT_MEAN * level and not len(shared.table):
+            if squared(mean) * size > _SIGNIFICANT_MEAN * level and not is_tabulated:
                 view.mean, spectrum[0, 0], spectrum[1, 0] = mean, 0.0, 0.0
     return any_strong
 
 
-@inline
-def _take_packets(plan: Plan, work: Work, shared: Shared, rows: Array, c: int) -> bool:
-    """Make a channel's packets linear in g's view, if that suits every template and it has any."""
+@step
+def _meet_strong(plan: Plan, work: Work, curve: Array, rows: Array, c: int, most: float) -> bool:
+    """Adapt g's view of a channel to strong signals. Returns whether they need the limiter too.
+
+    g makes them quiet, so ``most``, the power of the loudest stretch, tells that of the noise.
+    """
+    view, counts, spectrum = work.views[c], work.counts[c], work.spectrum[c]
+    dense, shortest = True, plan.size
     for index in range(len(rows)):
-        if is_first(rows, index) and not rows[index].dense:
-            return False
-    outlier, height = work.noise[c] * plan.outlier, tail_height(shared.curve)
-    x, counts = work.clean[c], work.counts[c]
-    return scale_packets(x, counts, outlier, height, work.spectrum[c], work.counts_left)
+        if is_first(rows, index):
+            dense, shortest = dense and rows[index].dense, min(shortest, rows[index].length)
+    # The limiter sees to a burst that is alone. Where a louder one overlaps it, only g can.
+    view.even = not dense or counts[-1] <= shortest
+    view.boost = max(most / (_RIPPLE * view.level), 1.0)
+    outlier, height = work.noise[c] * plan.outlier, tail_height(curve)
+    if dense and scale_packets(work.clean[c], counts, outlier, height, spectrum, work.counts_left):
+        rescale(spectrum, work.shaped[c], plan.size, 1.0, 0j)
+        view.whole, view.scaled, view.even = True, True, False
+        return _mark_strong(rows, work.counts_left, work.ceilings, 0.0)
+    return True
 
 
 @step

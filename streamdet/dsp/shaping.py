@@ -137,10 +137,9 @@ def limit(x: Array, size: int, gain: float, ceilings: Array, out: Array) -> floa
 @step
 def cumulative_energy(x: Array, part: range, energy: Array) -> None:
     """``energy[n]`` gets the sum of |x|² in a range before sample n, for n up to its stop."""
-    before = splat(0.0)
+    before, ahead = splat(0.0), running_sum(power(load(x, part.start)))
+    energy[part.start] = 0.0
     for n in range(part.start, part.stop, LANES):
-        q = power(load(x, n))
-        sums = running_sum(q)
-        store(energy, n, before + (sums - q))
+        sums, ahead = ahead, running_sum(power(load(x, n + LANES)))
+        store(energy, n + 1, before + sums)
         before += last_lane(sums)
-    store(energy, part.stop, before)

@@ -57,7 +57,12 @@ class Reader:
         return self._data[self.position - count : self.position]
 
     def unpack(self, layout: str) -> tuple[Any, ...]:
-        return struct.unpack(layout, self.take(struct.calcsize(layout)))
+        try:
+            values = struct.unpack_from(layout, self._data, self.position)
+        except struct.error:
+            raise Malformed("it is cut short") from None
+        self.position += struct.calcsize(layout)
+        return values
 
     def value(self, depth: int = 0) -> Any:
         self._values_left -= 1

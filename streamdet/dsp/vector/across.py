@@ -10,6 +10,7 @@ from numba.extending import intrinsic
 from streamdet.dsp.vector.lowering import (
     COMPLEX,
     FLOATS,
+    FUSE,
     I32,
     LANES,
     REAL,
@@ -64,13 +65,15 @@ def lower_median(_typing: Any, x: Any) -> Any:
 
 @intrinsic
 def running_sum(_typing: Any, x: Any) -> Any:
-    """Each lane plus all lanes before it."""
+    """Each lane plus all lanes before it, which must all be finite."""
 
     def emit(builder: Any, parts: list[Any]) -> list[Any]:
         value = parts[0]
         for step in (1, 2, 4, 8):
-            earlier = shuffled(builder, FLOATS(0.0), value, range(LANES - step, 2 * LANES - step))
-            value = builder.fadd(value, earlier)
+            # Shifting in zeros would be done by an instruction that stalls on some processors.
+            turned = shuffled(builder, value, value, [(i - step) % LANES for i in range(LANES)])
+            wanted = FLOATS([float(i >= step) for i in range(LANES)])
+            value = builder.fadd(value, builder.fmul(turned, wanted, flags=FUSE), flags=FUSE)
         return [value]
 
     return REAL(x), lowering(emit)
