@@ -22,7 +22,7 @@ _ELEMENTS = [np.dtype(name) for name in ("u1", "i1", "u2", "i2", "u4", "i4", "u8
 ]
 _CONSTANTS = {TRUE: True, FALSE: False, NULL: None}
 _LINK = bytes([DICT, PAIR])  # what precedes each entry of a dict
-_NUMBERS = {INT32: ">i", INT64: ">q", DOUBLE: ">d"}
+_NUMBERS = {INT32: struct.Struct(">i"), INT64: struct.Struct(">q"), DOUBLE: struct.Struct(">d")}
 
 
 class Malformed(ValueError):
@@ -57,30 +57,36 @@ class Reader:
         return self._data[self.position - count : self.position]
 
     def unpack(self, layout: str) -> tuple[Any, ...]:
-        try:
-            values = struct.unpack_from(layout, self._data, self.position)
-        except struct.error:
-            raise Malformed("it is cut short") from None
-        self.position += struct.calcsize(layout)
-        return values
+        return struct.unpack(layout, self.take(struct.calcsize(layout)))
 
-    def value(self, depth: int = 0) -> Any:
+    def value(self) -> Any:
+        try:
+            return self._value(0)
+        except (IndexError, struct.error):
+            raise Malformed("it is cut short") from None
+
+    def _value(self, depth: int) -> Any:
         self._values_left -= 1
         if depth > MAX_DEPTH or self._values_left < 0:
             raise Malformed(f"it holds over {MAX_VALUES:,} values or {MAX_DEPTH} levels of them")
-        kind = self.take(1)[0]
+        # A record is some thirty symbols and numbers, so those are read with the fewest calls.
+        data, at = self._data, self.position + 1
+        kind = data[at - 1]
         if kind == SYMBOL:
-            return str(self.take(*self.unpack(">H")), "utf-8", "surrogateescape")
+            self.position = at + 2
+            return str(self.take(data[at] << 8 | data[at + 1]), "utf-8", "surrogateescape")
+        if number := _NUMBERS.get(kind):
+            self.position = at + number.size
+            return number.unpack_from(data, at)[0]
+        self.position = at
         if kind in _CONSTANTS:
             return _CONSTANTS[kind]
-        if kind in _NUMBERS:
-            return self.unpack(_NUMBERS[kind])[0]
         if kind == UINT64:
             return UInt64(*self.unpack(">Q"))
         if kind == COMPLEX:
             return complex(*self.unpack(">dd"))
         if kind in (VECTOR, TUPLE):
-            items = [self.value(depth + 1) for _ in range(*self.unpack(">I"))]
+            items = [self._value(depth + 1) for _ in range(*self.unpack(">I"))]
             return items if kind == VECTOR else tuple(items)
         if kind == PAIR:
             return self._pair(depth + 1)
@@ -91,7 +97,7 @@ class Reader:
         raise Malformed(f"{kind:#04x} is not a PMT type")
 
     def _pair(self, depth: int) -> Any:
-        car, cdr = self.value(depth), self.value(depth)
+        car, cdr = self._value(depth), self._value(depth)
         # Before 3.8.3 a dict was linked by plain pairs.
         if isinstance(car, Pair) and isinstance(car.car, str) and isinstance(cdr, dict | None):
             return {car.car: car.cdr} | (cdr or {})
@@ -99,10 +105,12 @@ class Reader:
 
     def _dict(self, depth: int) -> Any:
         entries = []
-        link = DICT
-        while link == DICT and self.take(1)[0] == PAIR:
-            entries.append((self.value(depth), self.value(depth)))
-            link = self.take(1)[0]
+        data, link = self._data, DICT
+        while link == DICT and data[self.position] == PAIR:
+            self.position += 1
+            entries.append((self._value(depth), self._value(depth)))
+            link = data[self.position]
+            self.position += 1
         if link != NULL:
             raise Malformed("a dict is damaged")
         try:
