@@ -42,14 +42,18 @@ def synthetic(
     channels=1,
     kind="psk",
     busy=False,
+    lengths_apart=16,
     samples=SAMPLES,
 ):
-    """Noise with bursts well over the threshold; if ``busy``, half the time is strong packets."""
+    """Noise with bursts well over the threshold, at least so many of their lengths apart.
+
+    If ``busy``, half the time is strong packets.
+    """
     rng = np.random.default_rng(0)
     is_complex = parse_datatype(format).is_complex
     waveforms = [_waveform(rng, length, kind if is_complex else "real") for _ in range(templates)]
     tile = np.stack([_noise(rng, noise, is_complex) for _ in range(channels)], axis=1)
-    period = 32 * length if busy else max(_PERIOD, 4 * length)
+    period = 32 * length if busy else max(_PERIOD, lengths_apart * length)
     gain = 30 if busy else (1000 / length) ** 0.5 * (3 if kind == "ook" else 1)
     for number, start in enumerate(range(period // 8, _TILE - period // 2, period)):
         burst = waveforms[number % templates]
@@ -75,6 +79,8 @@ def recording(folder, name):
 def _waveform(rng, length, kind):
     if kind == "narrow":  # 20 kHz wide
         return resample_poly(_waveform(rng, length // 120, "psk"), 120, 1)
+    if kind == "oversampled":
+        return resample_poly(_waveform(rng, length // 64, "psk"), 64, 1)
     if kind == "ook":
         return np.repeat(rng.permutation(length // 2) % 2, 2).astype(float)
     return rng.choice([1.0, -1.0] if kind == "real" else [1, 1j, -1, -1j], length)

@@ -43,6 +43,8 @@ def noises(bench):
         "coloured": {"noise": "coloured"},
         "a 30 dB tone": {"noise": "tone"},
         "busy: half full of 30 dB packets": {"busy": True, "samples": SAMPLES // 2},
+        "a quarter full of 16,384-sample bursts": {"length": 16_384, "lengths_apart": 4},
+        "a quarter full of 65,536-sample bursts": {"length": 65_536, "lengths_apart": 4},
     }
     return _table(bench, "Input", rows)
 
@@ -78,7 +80,7 @@ def options(bench):
         "8 templates": ({"templates": 8, "samples": SAMPLES // 2}, [], {}),
         "5 antennas": ({"channels": 5, "samples": SAMPLES // 4}, [], {}),
         "envelope": ({"kind": "ook"}, ["--envelope"], {"envelope": True}),
-        "20 kHz channel": ({"kind": "narrow", "length": 7680}, channel, {"decimation": 60}),
+        "20 kHz channel": ({"kind": "narrow", "length": 7680, "lengths_apart": 8}, channel, {"decimation": 60}),
     }
     for name, (settings, flags, peer) in bench.wanted(rows):
         capture = synthetic(bench.folder, **settings)
@@ -91,23 +93,35 @@ def _reach(template, count):
     return max(reach for reach in reaches if len(hypotheses(template, 0, reach)) <= count)
 
 
+def _against_liquid(bench, capture, reach):
+    """The columns for a search of ``reach`` radians per sample either way."""
+    count = len(hypotheses(np.load(capture.templates[0]), 0, reach))
+    flags = [f"--max-offset={reach / math.tau * capture.rate_hz}"]
+    most = max(4 * SAMPLES // count, SAMPLES // 8)
+    one, ours, theirs = bench.race(
+        bench.runner("ours.detect", capture),
+        bench.runner("ours.detect", capture, most=most, flags=flags),
+        bench.runner("libraries.qdetector", capture, most=SAMPLES // 64, reach=reach),
+    )
+    return {
+        "Hypotheses": count,
+        "streamdet": ours,
+        "Cost over one hypothesis": one.over(ours),
+        "qdetector": theirs,
+        "Ratio": ours.over(theirs),
+    }
+
+
 def search(bench):
     """Frequency search, against liquid-dsp over the same span"""
-    cases = [(128, 9), (1024, 9), (1024, 65), (16_384, 65)]
-    for _, (length, count) in bench.wanted({f"{n} {k}": (n, k) for n, k in cases}):
-        capture = synthetic(bench.folder, length=length)
+    cases = [(128, "psk", 9), (1024, "psk", 9), (1024, "psk", 65), (16_384, "psk", 65)]
+    cases += [(16_384, "oversampled", count) for count in (9, 65, 257)]
+    for _, (length, kind, count) in bench.wanted({str(case): case for case in cases}):
+        capture = synthetic(bench.folder, length=length, kind=kind)
         reach = _reach(np.load(capture.templates[0]), count)
-        flags = [f"--max-offset={reach / math.tau * RATE_HZ}"]
-        one, ours, theirs = bench.race(
-            bench.runner("ours.detect", capture),
-            bench.runner("ours.detect", capture, most=4 * SAMPLES // count, flags=flags),
-            bench.runner("libraries.qdetector", capture, most=SAMPLES // 4 // count, reach=reach),
-        )
-        yield {
-            "Template": length,
-            "Hypotheses": count,
-            "streamdet": ours,
-            "Cost over one hypothesis": one.over(ours),
-            "qdetector": theirs,
-            "Ratio": ours.over(theirs),
-        }
+        name = length if kind == "psk" else f"{length}, 64 to a symbol"
+        yield {"Template": name} | _against_liquid(bench, capture, reach)
+    for name, reach_hz in bench.wanted({"fsk-sync-ci8": 10e3} if RECORDINGS.exists() else {}):
+        capture = recording(bench.folder, name)
+        reach = math.tau * reach_hz / capture.rate_hz
+        yield {"Template": f"the {name} recording"} | _against_liquid(bench, capture, reach)

@@ -52,6 +52,7 @@ def correlate(capture, count, block="corr_est_cc", envelope=False, decimation=1,
     make = {
         "corr_est_cc": _corr_est,
         "fft_filter_ccc": lambda template: filter.fft_filter_ccc(1, template[::-1].conj()),
+        "copy": lambda _: blocks.copy(COMPLEX),
         "streamdet": lambda _: _ours(capture),
     }[block]
     kept = []

@@ -52,15 +52,18 @@ def block(bench):
     rows = {"128": (128, False), "1024": (1024, False), "128, behind Multiply Const": (128, True)}
     for name, (length, gain) in bench.wanted(rows):
         capture = synthetic(bench.folder, length=length)
-        ours, theirs = bench.race(
-            bench.runner("gnu_radio.correlate", capture, block="streamdet", gain=gain),
-            bench.runner("gnu_radio.correlate", capture, gain=gain),
+        ours, theirs, bare = bench.race(
+            *(
+                bench.runner("gnu_radio.correlate", capture, block=block, gain=gain)
+                for block in ("streamdet", "corr_est_cc", "copy")
+            )
         )
         yield {
             "Template": name,
             "streamdet": ours,
             "corr_est_cc": theirs,
             "Ratio": ours.over(theirs),
+            "A plain copy": bare,
         }
 
 
