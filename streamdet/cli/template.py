@@ -176,19 +176,19 @@ def template(
 @contextmanager
 def _one_warning_if_short() -> Iterator[None]:
     """The detector warns of a short template in every pass, and advises a flag of `detect`."""
-    withheld = []
+    from streamdet.detector.threshold import short_log
 
-    def passes(record: logging.LogRecord) -> bool:
-        if "--pfa" not in str(record.msg):
-            return True
+    withheld: list[logging.LogRecord] = []
+
+    def withhold(record: logging.LogRecord) -> bool:
         withheld.append(record)
         return False
 
-    log.addFilter(passes)
+    short_log.addFilter(withhold)
     try:
         yield
     finally:
-        log.removeFilter(passes)
+        short_log.removeFilter(withhold)
     if withheld:
         log.warning(
             "the cut is so short that only undistorted bursts in steady noise are found: "

@@ -27,10 +27,10 @@ def _remove(x: Array, direction: Array, size: int) -> float:
     shared = splat(0j)
     for n in range(0, size, LANES):
         shared += load(x, n) * conj(load(direction, n))
-    share = total(shared) * (1 / (moments(direction, 0 * size, size)[0] + 1e-30))
+    share = total(shared) * (1 / (moments(direction, 0, size)[0] + 1e-30))
     for n in range(0, size, LANES):
         store(x, n, load(x, n) - load(direction, n) * share)
-    return moments(x, 0 * size, size)[0]
+    return moments(x, 0, size)[0]
 
 
 @step
@@ -38,7 +38,7 @@ def _orthogonalise(bank: Bank, index: int, size: int) -> None:
     """Work out one row's moments, and the directions that a window is fitted along."""
     row, alpha, carrier = bank.rows[index], bank.taps[index, ALPHA], bank.carriers[index]
     centred, slope = bank.centred[index], bank.slopes[index]
-    energy, third, fourth = moments(alpha, 0 * size, row.length)
+    energy, third, fourth = moments(alpha, 0, row.length)
     row.energy, row.sum = energy, sum_of(alpha, row.length)
     row.skew, row.peakiness = third / energy**1.5, fourth / energy**2
     row.strong = math.ceil(_OUTLYING * min(row.large, 1 / row.peakiness))
@@ -73,7 +73,7 @@ def _describe_spectrum(plan: Plan, bank: Bank, index: int, table: Array, x: Arra
     row.given_freedom = row.given_freedom or freedom
     row.freedom = min(freedom, row.given_freedom)
     # Alpha and the slope use up one each, and a mean as much as the spectrum has at DC.
-    has_mean = moments(bank.carriers[index], 0 * size, row.length)[0]
+    has_mean = moments(bank.carriers[index], 0, row.length)[0]
     fitted = 2 + has_mean * min(weights[0] * total(sums) / total(squares), 1.0)
     row.residual_freedom = max(row.freedom - fitted, 1.0)
     # White noise of unit variance then measures as the variance of the centred correlation.
@@ -106,7 +106,7 @@ def tune(plan: Plan, bank: Bank, work: Work, index: int, table: Array) -> None:
     rescale(bank.taps[index, ALPHA], spectrum, size, 1 / plan.size, 0j)
     clear(spectrum, size, plan.size)
     fft.forward(spectrum, plan.size, table)
-    second, _, fourth = moments(spectrum, 0 * size, plan.size)
+    second, _, fourth = moments(spectrum, 0, plan.size)
     row.output_freedom = row.length * second**2 / (plan.size * fourth)
     _orthogonalise(bank, index, size)
     _describe_spectrum(plan, bank, index, table, work.window[0])

@@ -43,7 +43,7 @@ def read_block(plan: Plan, work: Work, span: Span, origin: int, begin: int, end:
             stop = min(n + available, plan.size)
             energy += gather(span.floats, at, plan.channels * width, plan.complex_input, x, n, stop)
         work.memory[0].nonfinite += scrub(x, plan.size, energy, begin, end)
-        summed += energy if energy < LARGEST**2 else moments(x, 0 * n, plan.size)[0]
+        summed += energy if energy < LARGEST**2 else moments(x, 0, plan.size)[0]
     return summed
 
 
@@ -65,7 +65,7 @@ def _centre(x: Array, size: int, energy: float, is_complex: bool, scratch: Array
     noise = remove_dc(x, size, is_complex, scratch)
     if noise == 0:
         # A few samples in a block of silence: they are all there is to measure.
-        noise = moments(x, 0 * size, size)[0] / size
+        noise = moments(x, 0, size)[0] / size
     if noise < 1e-34:
         return 0.0
     if energy > _RANGE * noise:

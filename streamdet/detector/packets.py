@@ -107,15 +107,15 @@ def scale_packets(
     ``counts`` are the cumulative outliers, by vector; ``left`` gets those that are still outliers.
     """
     vectors, found = len(counts) - 1, False
-    done = change = 0 * vectors
-    v = _run_end(counts, 0 * vectors, False)
+    done = change = 0  # ``left`` is filled up to vector ``done``, and is ``counts + change`` there
+    v = _run_end(counts, 0, False)
     while v < vectors:
         stop = _run_end(counts, v, True)
         level = _packet_level(x, counts, v, stop)
         if level > 0:
             begin, end, found = max(v - 1, 0), min(stop + 1, vectors), True
-            first = _edge(x, begin * LANES, 1 + 0 * v, outlier)
-            last = _edge(x, end * LANES - 1, 0 * v - 1, outlier)
+            first = _edge(x, begin * LANES, 1, outlier)
+            last = _edge(x, end * LANES - 1, -1, outlier)
             # Its own outliers all count at its start. If they are many, the limiter has to look.
             still = counts[begin] + change + _scale(x, range(first, last + 1), level, height, out)
             _add(counts[done:], change, left[done : begin + 1])

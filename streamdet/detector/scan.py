@@ -1,5 +1,7 @@
 """The detector's one kernel: takes each block of a span through every stage."""
 
+from typing import Any
+
 from streamdet.detector import condition
 from streamdet.detector.bank import tune
 from streamdet.detector.probes import Survey
@@ -7,11 +9,22 @@ from streamdet.detector.search import report, search
 from streamdet.detector.state import Bank, Plan, Shared, Work
 from streamdet.detector.views import kfda_view, limiter_view
 from streamdet.dsp.framing import Span
-from streamdet.dsp.jit import lean_kernel
+from streamdet.dsp.jit import inline, lean_kernel
 from streamdet.dsp.reference import refer
 from streamdet.dsp.spatial import Rotation
 from streamdet.dsp.whitening import Whitener
 from streamdet.stream import Array
+
+
+@inline
+def _swap_buffers(work: Any) -> None:
+    """Read the next block into the buffer that the last one ended in, which is still in the cache.
+
+    With one channel and one row, a block passes through these two and no others.
+    """
+    last, first = work.output, work.raw
+    work.raw = work.clean = last
+    work.spectrum = work.output = first
 
 
 @lean_kernel
@@ -35,9 +48,10 @@ def scan(
     """
     plan, bank, work, shared = refer(plan), refer(bank), refer(work), refer(shared)
     survey, whitener, rotation = refer(survey), refer(whitener), refer(rotation)
-    for index in range(len(bank.rows) if bank.rows[0].energy == 0 else 0):
-        tune(plan, bank, work, index, shared.twiddles)
-    count, size = 0 * plan.size, plan.size
+    if bank.rows[0].energy == 0:  # this thread's first call
+        for index in range(len(bank.rows)):
+            tune(plan, bank, work, index, shared.twiddles)
+    count, size = 0, plan.size
     stride_bits = plan.channels * (1 + plan.complex_input) * (abs(span.bits) or 32)
     for block in range(span.first_block, span.end_block):
         if count + work.cells.size // 3 > len(hits):
@@ -48,10 +62,7 @@ def scan(
         owned = range(max(block * plan.hop - origin, 0), (block + 1) * plan.hop - origin)
         counted = min(owned.stop, available) if block >= first_reported else 0
         if plan.channels == len(bank.rows) == 1:
-            # Reading a block waits on memory, so it gets the buffer that is still in the cache.
-            used_last, used_first = work.output, work.raw
-            work.raw = work.clean = used_last
-            work.spectrum = work.output = used_first
+            _swap_buffers(work)
         energy = condition.read_block(plan, work, span, origin, owned.start, counted)
         condition.clean(plan, work, rotation, energy, len(shared.table) > 0)
         if plan.epoch:

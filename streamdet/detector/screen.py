@@ -107,9 +107,8 @@ def glance(
 @inline
 def narrow(work: Work, positions: range, bar: float) -> range:
     """The positions from the first to the last whose bound from ``glance`` passes a bar."""
-    several = len(work.noise) > 1
-    if not several:
-        _add_powers(work.output[0], work.views[0].weight, several, positions, work.screen)
+    if len(work.noise) == 1:
+        _add_powers(work.output[0], work.views[0].weight, False, positions, work.screen)
     begin, end = positions.stop, positions.start
     for n in range(positions.start, positions.stop, LANES):
         if count_less(bar, load(work.screen, n)):

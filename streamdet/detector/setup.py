@@ -78,7 +78,10 @@ def make_setup(
     polarity = 1 if options.envelope else _POLARITIES[options.polarity]
     longest = max(len(waveform.template) for waveform in waveforms)
     size, hop, epoch = grid_for(waveforms)
-    check_size = fft.fft_size(longest + max(whitening.TAPS, longest // 8))
+    whitens = channels == 1 and not (options.envelope or model.paper)
+    # A template's transform also holds the whitener's tail, and the lags that give its spectrum.
+    spare = whitening.TAPS if whitens else min(whitening.TAPS, longest)
+    check_size = fft.fft_size(longest + max(spare, longest // 8))
     count = sum(map(len, omegas))
     bank_bytes = count * 8 * (size + 12 * check_size)
     if bank_bytes > MOST_BANK_BYTES:
@@ -99,7 +102,7 @@ def make_setup(
         hop=hop,
         lead=whitening.TAPS,
         check_size=check_size,
-        epoch=epoch if channels == 1 and not (options.envelope or model.paper) else 0,
+        epoch=epoch if whitens else 0,
         channels=channels,
         complex_input=complex_input,
         envelope=options.envelope,

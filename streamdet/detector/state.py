@@ -106,7 +106,7 @@ VIEW = np.dtype(
         ("mean", np.complex128),  # what it has lost before correlation
         ("level", np.float64),  # its mean power
         ("boost", np.float64),  # the power of its noise over that, beside a strong burst
-        ("even", np.bool_),  # whether no stretch is much quieter than the rest
+        ("even", np.bool_),  # whether its level can stand for that of each window
         ("scaled", np.bool_),  # whether it holds packets that are linear but made quiet
         ("whole", np.bool_),  # whether ``shaped`` holds all of it
         ("begin", np.int64),  # ``shaped`` and ``energy`` hold at least this range
@@ -145,7 +145,7 @@ class Work(NamedTuple):
     views: Array  # of VIEW
     counts: Array  # cumulative outliers, by vector
     counts_left: Array  # the same for one channel, once its packets are scaled
-    ceilings: Array
+    ceilings: Array  # the limiter's, as powers, by vector
     energy: Array  # cumulative, of the view
     spectrum: Array
     prospects: Array  # [row]: the survey's bound on its screen

@@ -36,7 +36,7 @@ _bar = inline(bar)
 
 
 @inline
-def _place(survey: Survey, probes: Any, k: int) -> int:
+def _place(survey: Survey, probes: Any, k: int) -> Any:
     """Where the FFT has put the bin k after the first probe's first."""
     bin = (probes.first + probes.band + k) & (len(survey.places) - 1)
     return uint64(survey.places[uint64(bin)])
@@ -129,7 +129,7 @@ def run_survey(
     if probes.tuning != work.memory[0].tuning:
         _set_bars(plan, work, survey, template, level)
     row = bank.rows[probes.row]
-    restore_energy(plan, work, shared.curve, 0 * template, 0 * template, plan.size)
+    restore_energy(plan, work, shared.curve, 0, 0, plan.size)
     _sort_bins(plan, work, survey, probes)
     _weigh_windows(plan, work, survey, template, row.length, positions)
     index, end, before = probes.row, probes.row + probes.rows, 0.0

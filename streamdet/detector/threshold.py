@@ -13,7 +13,7 @@ from streamdet.detector.tails import evidence_for
 from streamdet.stream import Array, InputError
 from streamdet.units import parse_number
 
-log = logging.getLogger("streamdet")
+short_log = logging.getLogger("streamdet.short")  # for warnings of short templates alone
 
 _WITHOUT_A_RATE = 1e-10
 _RAREST, _COMMONEST = 1e-100, 0.1
@@ -99,7 +99,7 @@ def warn_if_short(rows: Array, names: Sequence[str], plan: Plan) -> None:
         reached: float = per_freedom * row["residual_freedom"]
         needed: float = plan.threshold * math.log(10) + row["log_trials"]
         if reached < needed:
-            log.warning(
+            short_log.warning(
                 "the template %r is too short for this false-alarm rate: with about %.0f "
                 "independent samples, only undistorted bursts in steady noise can reach it. Use a "
                 "template %.1f times as long, or --pfa %.0e",

@@ -3,7 +3,8 @@
 K-FDA's g is the best for weak bursts, but to g a strong burst looks like a run of impulses. So
 where a window holds as many outliers as the template has large samples, the block is looked at
 again through a limiter set just above the level of those samples: linear for the burst, and
-still a guard against impulses larger than it.
+still a guard against impulses larger than it. Where ``packets`` can make the strong signals
+linear within g's view, that one view is enough.
 """
 
 from typing import Any
@@ -30,7 +31,7 @@ from streamdet.stream import Array
 
 _RUNG = 9.0  # the limiter's levels are this far apart in power
 _RUNGS = 8
-_HEADROOM = 2.25
+_HEADROOM = 2.25  # a ceiling is this many times its level
 _SIGNIFICANT_MEAN = 5.0  # in variances of the mean
 _EVEN = 0.5  # in an even view, no stretch has less than this share of the mean power
 _RIPPLE = 1.3  # and noise alone lifts none above this many times the mean
@@ -56,7 +57,7 @@ def kfda_view(plan: Plan, work: Work, shared: Shared, rows: Array, upcoming: Arr
             strong = _mark_strong(rows, counts, work.ceilings, 0.0)
             if is_tabulated:
                 look_up(x, size, shared.table, plan.table_low, plan.table_spacing, work.shaped[c])
-                _begin(view, moments(work.shaped[c], 0 * size, size)[0] / size, True)
+                _begin(view, moments(work.shaped[c], 0, size)[0] / size, True)
                 rescale(work.shaped[c], spectrum, size, 1.0, 0j)
             elif strong:
                 strong = _meet_strong(plan, work, shared.curve, rows, c, most)
@@ -122,7 +123,10 @@ def _begin(view: Any, level: float, whole: bool) -> None:
 
 @step
 def _mark_strong(rows: Array, counts: Array, ceilings: Array, ceiling: float) -> bool:
-    """Raise the ceiling of every window that has enough outliers. Returns whether any has."""
+    """Raise the ceiling of every window that has enough outliers. Returns whether any has.
+
+    A ceiling of 0 only asks.
+    """
     vectors, found = len(counts) - 1, False
     for index in range(len(rows)):
         if not is_first(rows, index):

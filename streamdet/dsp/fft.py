@@ -3,7 +3,7 @@
 The forward transform decimates in frequency and the inverse in time, so nothing is ever reordered:
 spectra are in a scrambled order that only products and sums care nothing about. Bin 0 comes first.
 Radix-4 passes work on whole vectors down to groups of 64 points, which finish with transposes.
-Each loop does one pass only, since a processor overlaps the turns of short loops best.
+Loops are kept short, since a processor overlaps the turns of those best.
 """
 
 from functools import cache
@@ -129,21 +129,13 @@ def swap_lanes(a: Any, b: Any, c: Any, d: Any) -> Any:
 
 
 @inline
-def _pass_down(x: Array, begin: int, end: int, m: int, table: Array) -> None:
+def _quartering_pass(x: Array, begin: int, end: int, m: int, table: Array, up: bool) -> None:
+    """A radix-4 pass over groups of m points, of the inverse transform if ``up``."""
     gap = m >> 2
     for group in range(begin, end, m):
         for k in range(0, gap, register_lanes()):
-            a, b, c, d = _load4(x, group + k, gap)
-            _store_registers(x, group + k, gap, _down(a, b, c, d, _factors_in(table, m, k)))
-
-
-@inline
-def _pass_up(x: Array, begin: int, end: int, m: int, table: Array) -> None:
-    gap = m >> 2
-    for group in range(begin, end, m):
-        for k in range(0, gap, register_lanes()):
-            a, b, c, d = _load4(x, group + k, gap)
-            _store_registers(x, group + k, gap, _up(a, b, c, d, _factors_in(table, m, k)))
+            (a, b, c, d), w = _load4(x, group + k, gap), _factors_in(table, m, k)
+            _store_registers(x, group + k, gap, _up(a, b, c, d, w) if up else _down(a, b, c, d, w))
 
 
 @inline
@@ -179,11 +171,11 @@ def forward(x: Array, size: int, table: Array) -> None:
         # Depth first: a large group takes its pass when its first piece comes up.
         while m > 128:
             if begin & (m - 1) == 0:
-                _pass_down(x, begin, max(end, begin + m), m, table)
+                _quartering_pass(x, begin, max(end, begin + m), m, table, False)
             m >>= 2
         if m == 128:
             _halving_pass(x, begin, end, table, False)
-        _pass_down(x, begin, end, 64, table)
+        _quartering_pass(x, begin, end, 64, table, False)
         inner = _factors(table, 16)
         for group in range(begin, end, 64):
             a, b, c, d = _load4(x, group, LANES)
@@ -221,11 +213,11 @@ def correlate(spectrum: Array, response: Array, out: Array, size: int, table: Ar
             a, b, c, d = swap_quarters(a, b, c, d)
             _store4(out, group, LANES, _up(a, b, c, d, outer))
         m = 256
-        if size & 0x2AAAAAAA:
+        if size & 0x2AAAAAAA:  # an odd power of two
             _halving_pass(out, begin, end, table, True)
             m = 512
         while m <= size and end & (m - 1) == 0:
-            _pass_up(out, min(begin, end - m), end, m, table)
+            _quartering_pass(out, min(begin, end - m), end, m, table, True)
             m <<= 2
 
 

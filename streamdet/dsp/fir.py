@@ -37,7 +37,7 @@ def _filter(
         begin, end = max(span.start - origin, 0), min(span.end - origin, size)
         for c in range(channels):
             at = ((origin + begin - span.start) * channels + c) * width
-            clear(x, 0 * size, begin)
+            clear(x, 0, begin)
             energy = gather(span.floats, at, channels * width, is_complex, x, begin, end)
             clear(x, end, size)
             nonfinite += scrub(x, size, energy, lead, lead + hop)

@@ -139,11 +139,13 @@ def specialise(compiled: Any, arguments: tuple[Any, ...]) -> Callable[..., Any]:
 
 
 def step(function: Function, forceinline: bool = False) -> Function:
-    """Compile a function that only kernels call. It cannot allocate, so it counts no references.
-
-    numba builds a step anew for each literal argument. So callers write ``0 * size`` for 0.
-    """
+    """Compile a function that only kernels call. It cannot allocate, so it counts no references."""
     compiled = numba.njit(function, **_INNER, forceinline=forceinline)
+    # As it comes, numba builds a function anew for each value of a literal argument.
+    resolve = compiled.get_call_template
+    compiled.get_call_template = lambda kinds, keywords: resolve(
+        [numba.types.unliteral(kind) for kind in kinds], keywords
+    )
     _steps.add(compiled)
     return compiled
 

@@ -57,7 +57,7 @@ def _middle_of_nine(values: Array, at: int, spacing: int) -> Any:
 @inline
 def _remedian(values: Array, spacing: int) -> float:
     """A value near the median of ``_VECTORS`` vectors, this far apart."""
-    early = _middle_of_nine(values, 0 * spacing, spacing)
+    early = _middle_of_nine(values, 0, spacing)
     middle = _middle_of_nine(values, 9 * spacing, spacing)
     return lower_median(_middle(early, middle, _middle_of_nine(values, 18 * spacing, spacing)))
 

@@ -78,7 +78,7 @@ def make_whitener(band: Array) -> Whitener:
 @step
 def respond(taps: Array, size: int, table: Array, out: Array) -> None:
     """Put in ``out`` the response with which ``fft.correlate`` convolves by these taps."""
-    clear(out, 0 * size, size)
+    clear(out, 0, size)
     for k in range(TAPS):
         out[0, -k & (size - 1)] = taps[k].real / size
         out[1, -k & (size - 1)] = -taps[k].imag / size

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from matrix.captures import RATE_HZ, RECORDINGS, SAMPLES, recording, synthetic
+from matrix.captures import RECORDINGS, SAMPLES, recording, synthetic
 from streamdet.detector.waveforms import hypotheses
 
 CORR_EST_LONGEST = 16_384  # it crashes on longer templates
@@ -80,7 +80,11 @@ def options(bench):
         "8 templates": ({"templates": 8, "samples": SAMPLES // 2}, [], {}),
         "5 antennas": ({"channels": 5, "samples": SAMPLES // 4}, [], {}),
         "envelope": ({"kind": "ook"}, ["--envelope"], {"envelope": True}),
-        "20 kHz channel": ({"kind": "narrow", "length": 7680, "lengths_apart": 8}, channel, {"decimation": 60}),
+        "20 kHz channel": (
+            {"kind": "narrow", "length": 7680, "lengths_apart": 8},
+            channel,
+            {"decimation": 60},
+        ),
     }
     for name, (settings, flags, peer) in bench.wanted(rows):
         capture = synthetic(bench.folder, **settings)
