@@ -110,7 +110,9 @@ def tune(plan: Plan, bank: Bank, work: Work, index: int, table: Array) -> None:
     row.output_freedom = row.length * second**2 / (plan.size * fourth)
     _orthogonalise(bank, index, size)
     _describe_spectrum(plan, bank, index, table, work.window[0])
-    row.dense = row.freedom >= _DENSE_FREEDOM and _is_filled(bank.taps[index, TEMPLATE], row.length)
+    # An envelope's template has lost its mean, and with it the gaps that its bursts have.
+    row.dense = row.freedom >= _DENSE_FREEDOM and not plan.envelope
+    row.dense = row.dense and _is_filled(bank.taps[index, TEMPLATE], row.length)
     row.tuning = work.memory[0].tuning
 
 

@@ -26,9 +26,9 @@ def read_block(plan: Plan, work: Work, span: Span, origin: int, begin: int, end:
     Returns a power that no sample exceeds.
     """
     width, available = 1 + plan.complex_input, span.end - origin
-    if span.bits:
+    if span.bits:  # only whole blocks come as integers
         at = (origin - span.start) * width
-        gather_integers(span.integers, span.bits, at, plan.complex_input, work.raw[0], plan.size)
+        gather_integers(span, at, plan.complex_input, work.raw[0], plan.size)
         return _FULL_SCALE
     if plan.channels > 1 and plan.complex_input and available >= plan.size + LANES:
         at = (origin - span.start) * plan.channels * 2
@@ -60,15 +60,18 @@ def _take_envelope(plan: Plan, work: Work) -> None:
 
 
 @step
-def _centre(x: Array, size: int, energy: float, is_complex: bool, scratch: Array) -> float:
-    """Remove DC and cut what is too large to compute with. Returns the noise power."""
+def _centre(x: Array, size: int, most: float, is_complex: bool, scratch: Array) -> float:
+    """Remove DC and cut what is too large to compute with. Returns the noise power.
+
+    No sample has more power than ``most``.
+    """
     noise = remove_dc(x, size, is_complex, scratch)
     if noise == 0:
         # A few samples in a block of silence: they are all there is to measure.
         noise = moments(x, 0, size)[0] / size
     if noise < 1e-34:
         return 0.0
-    if energy > _RANGE * noise:
+    if most > _RANGE * noise:
         for n in range(0, size, LANES):
             value = load(x, n)
             cut = value * (math.sqrt(_RANGE * noise) / root(power(value)))
@@ -77,7 +80,7 @@ def _centre(x: Array, size: int, energy: float, is_complex: bool, scratch: Array
 
 
 @inline
-def clean(plan: Plan, work: Work, rotation: Rotation, energy: float, as_it_is: bool) -> None:
+def clean(plan: Plan, work: Work, rotation: Rotation, most: float, as_it_is: bool) -> None:
     """From ``work.raw`` to ``work.clean`` and ``work.noise``. The paper's g takes it as it is."""
     if plan.envelope:
         _take_envelope(plan, work)
@@ -89,7 +92,7 @@ def clean(plan: Plan, work: Work, rotation: Rotation, energy: float, as_it_is: b
         if as_it_is:
             work.noise[c] = max(noise_power(x, plan.size, 0j, plan.is_complex, work.scratch), 1e-30)
         else:
-            work.noise[c] = _centre(x, plan.size, energy, plan.is_complex, work.scratch)
+            work.noise[c] = _centre(x, plan.size, most, plan.is_complex, work.scratch)
         summed += work.noise[c]
     work.memory[0].noise = summed / len(work.noise)
 

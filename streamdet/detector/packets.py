@@ -65,8 +65,11 @@ def _log_level(x: Array, begin: int, end: int) -> float:
 
 
 @inline
-def _packet_level(x: Array, counts: Array, begin: int, end: int) -> float:
+def _packet_level(x: Array, counts: Array, begin: int, end: int, shortest: int) -> float:
     """The geometric mean power of a run of solid vectors if they are one packet, or else 0."""
+    is_cut = begin == 0 or end == len(counts) - 1
+    if (end - begin + 2) * LANES < shortest and not is_cut:
+        return 0.0
     if max(_outliers(counts, begin - 2), _outliers(counts, end + 1)) > _QUIET:
         return 0.0
     # The outermost vectors may hold some noise.
@@ -100,10 +103,11 @@ def _add(counts: Array, change: int, out: Array) -> None:
 
 @step
 def scale_packets(
-    x: Array, counts: Array, outlier: float, height: float, out: Array, left: Array
+    x: Array, counts: Array, outlier: float, shortest: int, height: float, out: Array, left: Array
 ) -> bool:
     """Put each packet of ``x`` in ``out`` at a height. Returns whether there is any.
 
+    A run of under ``shortest`` samples may be one chip of a burst, and is left alone.
     ``counts`` are the cumulative outliers, by vector; ``left`` gets those that are still outliers.
     """
     vectors, found = len(counts) - 1, False
@@ -111,7 +115,7 @@ def scale_packets(
     v = _run_end(counts, 0, False)
     while v < vectors:
         stop = _run_end(counts, v, True)
-        level = _packet_level(x, counts, v, stop)
+        level = _packet_level(x, counts, v, stop, shortest)
         if level > 0:
             begin, end, found = max(v - 1, 0), min(stop + 1, vectors), True
             first = _edge(x, begin * LANES, 1, outlier)

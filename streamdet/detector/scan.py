@@ -52,7 +52,7 @@ def scan(
         for index in range(len(bank.rows)):
             tune(plan, bank, work, index, shared.twiddles)
     count, size = 0, plan.size
-    stride_bits = plan.channels * (1 + plan.complex_input) * (abs(span.bits) or 32)
+    stride_bits = plan.channels * (1 + plan.complex_input) * (span.bits or 32)
     for block in range(span.first_block, span.end_block):
         if count + work.cells.size // 3 > len(hits):
             return block, count
@@ -63,8 +63,8 @@ def scan(
         counted = min(owned.stop, available) if block >= first_reported else 0
         if plan.channels == len(bank.rows) == 1:
             _swap_buffers(work)
-        energy = condition.read_block(plan, work, span, origin, owned.start, counted)
-        condition.clean(plan, work, rotation, energy, len(shared.table) > 0)
+        most = condition.read_block(plan, work, span, origin, owned.start, counted)
+        condition.clean(plan, work, rotation, most, len(shared.table) > 0)
         if plan.epoch:
             condition.whiten(plan, bank, work, shared, whitener, block, owned.start)
         if block < first_reported or work.memory[0].noise == 0:

@@ -29,7 +29,8 @@ from streamdet.dsp.vector import (
 from streamdet.stream import Array
 
 # A difference of cumulative float32 sums is uncertain by this share of the larger.
-ROUNDING = 5e-7
+_ROUNDING = 5e-7
+_WORTH_NARROWING = 512  # a window of several stretches is no quieter than the quietest of them
 
 
 @step
@@ -68,24 +69,46 @@ def _level(work: Work, shared: Shared) -> float:
 
 
 @inline
-def _colour(row: Any, energy: float, output_power: float, view: Any) -> float:
-    """How much coloured noise raises the output: at most as noise shaped like the template does."""
-    return min(output_power / ((view.level + 1e-6) * energy), row.length / row.freedom) + 1e-9
+def energy_between(before: Any, after: Any) -> Any:
+    """The difference of two cumulative energies, as large as rounding leaves it possible."""
+    return after * (1 + _ROUNDING) - before + 1e-3
 
 
 @inline
-def screen_weight(row: Any, energy: float, output_power: float, view: Any, level: float) -> float:
-    """What makes a screen of an output's power over its window's energy."""
-    return (1 + row.length / (level * _colour(row, energy, output_power, view))) / energy
+def _colour(row: Any, gain: float) -> float:
+    """How much coloured noise raises the output: at most as noise shaped like the template does.
+
+    ``gain`` is the output's power over the view's and the template's energy.
+    """
+    return min(gain, row.length / row.freedom) + 1e-9
+
+
+@inline
+def screen_weight(row: Any, energy: float, gain: float, level: float) -> float:
+    """What makes a screen of an output's power over its window's energy.
+
+    ``energy`` is the template's, and ``gain`` the output's power over the view's.
+    """
+    return (1 + row.length / (level * _colour(row, gain / energy))) / energy
+
+
+@inline
+def view_power(energy: Array, positions: range, length: int) -> float:
+    """The mean power of the samples in the windows at these positions."""
+    samples = len(positions) + length - 1
+    return (energy[positions.start + samples] - energy[positions.start] + 1e-3) / samples
 
 
 @inline
 def glance(
     plan: Plan, bank: Bank, work: Work, shared: Shared, index: int, positions: range
 ) -> float:
-    """Correlate one row into ``work.output``, and bound its screen. An uneven view has no bound."""
+    """Correlate one row into ``work.output``, and return the promise of its highest output.
+
+    That takes every window to be like the whole view. For an uneven view it is infinite.
+    """
     row, level = bank.rows[index], _level(work, shared)
-    bound, even, earlier = 0.0, True, False
+    promise, even, earlier = 0.0, True, False
     for c in range(len(work.noise)):
         if work.noise[c] > 0:
             view, output = work.views[c], work.output[c]
@@ -93,44 +116,67 @@ def glance(
                 work.spectrum[c], bank.responses[index], output, plan.size, shared.twiddles
             )
             peak, view.output_power = _peak_and_mean(output, positions.start, positions.stop)
-            needed = min(level * _colour(row, row.energy, view.output_power, view), row.length / 2)
-            view.weight = 1 / (needed * view.level * view.boost * row.energy + 1e-30)
             view.output_moments[0] = 0.0
+            colour = _colour(row, view.output_power / (view.level * row.energy))
+            needed = min(level * colour, row.length / 2)
+            weight = 1 / (needed * view.level * view.boost * row.energy + 1e-30)
             if len(work.noise) == 1:
-                bound = peak * view.weight
+                promise = peak * weight
             else:
-                bound = _add_powers(output, view.weight, earlier, positions, work.screen)
+                promise = _add_powers(output, weight, earlier, positions, work.screen)
             even, earlier = even and view.even, True
-    return bound if even else math.inf
+    return promise if even else math.inf
 
 
 @inline
-def narrow(work: Work, positions: range, bar: float) -> range:
-    """The positions from the first to the last whose bound from ``glance`` passes a bar."""
-    if len(work.noise) == 1:
-        _add_powers(work.output[0], work.views[0].weight, False, positions, work.screen)
+def _generous_weight(plan: Plan, row: Any, view: Any, positions: range, level: float) -> float:
+    """The most that ``screen_weight`` can be: as if all the view's energy lay in the windows."""
+    most = view.level * plan.size / (len(positions) + row.length - 1)
+    return screen_weight(row, row.energy, view.output_power / most, level)
+
+
+@inline
+def narrow(plan: Plan, row: Any, work: Work, shared: Shared, positions: range) -> range:
+    """The positions from the first to the last that would pass in the quietest window there is.
+
+    It spares a long template most of the screen. Where it cannot tell, it returns them all.
+    """
+    level, earlier = _level(work, shared), False
+    for c in range(len(work.noise)):
+        if work.noise[c] > 0:
+            view = work.views[c]
+            if row.length < _WORTH_NARROWING or not view.quietest:
+                return positions
+            weight = _generous_weight(plan, row, view, positions, level)
+            weight /= view.quietest * row.length
+            _add_powers(work.output[c], weight, earlier, positions, work.screen)
+            earlier = True
     begin, end = positions.stop, positions.start
     for n in range(positions.start, positions.stop, LANES):
-        if count_less(bar, load(work.screen, n)):
+        if count_less(1.0, load(work.screen, n)):
             begin, end = min(begin, n), min(n + LANES, positions.stop)
-    return range(begin, end)
+    return range(begin, end) if begin < end else positions
 
 
 @step
 def screen(
-    plan: Plan, bank: Bank, work: Work, shared: Shared, index: int, positions: range
+    plan: Plan, row: Any, work: Work, shared: Shared, positions: range, part: range
 ) -> float:
-    """Fill ``work.screen`` for the row just glanced at, and return its highest value."""
-    row, level, values = bank.rows[index], _level(work, shared), work.screen
-    length, end, peak, earlier = row.length, positions.stop, splat(0.0), False
+    """Fill ``work.screen`` in a part of the positions just glanced at, and return its peak."""
+    level, values = _level(work, shared), work.screen
+    length, end, peak, earlier = row.length, part.stop, splat(0.0), False
     for c in range(len(work.noise)):
         if work.noise[c] > 0:
-            restore_energy(plan, work, shared.curve, c, positions.start, end + length - 1)
+            restore_energy(plan, work, shared.curve, c, part.start, end + length - 1)
             output, energy, view = work.output[c], work.energy[c], work.views[c]
-            weight = screen_weight(row, row.energy, view.output_power, view, level)
-            for n in range(positions.start, end, LANES):
+            if len(part) < len(positions):
+                weight = _generous_weight(plan, row, view, positions, level)
+            else:
+                gain = view.output_power / view_power(energy, positions, length)
+                weight = screen_weight(row, row.energy, gain, level)
+            for n in range(part.start, end, LANES):
                 value = load(output, n)
-                window = load(energy, n + length) * (1 + ROUNDING) - load(energy, n) + 1e-3
+                window = energy_between(load(energy, n), load(energy, n + length))
                 ratio = power(value) * weight / window
                 if earlier:
                     ratio += load(values, n)

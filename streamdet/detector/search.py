@@ -40,7 +40,7 @@ def search(
             if row.tuning != memory.tuning:
                 tune(plan, bank, work, index, shared.twiddles)
             promise = glance(plan, bank, work, shared, index, positions)
-            # Until something passes, each new best is scored too, for the closing summary.
+            # Until something passes, each new best of the rows tried is scored too, for the summary.
             if promise > min(memory.best_promise, 1.0):
                 found |= _examine(
                     plan, bank, work, shared, index, positions, valid, limited, promise
@@ -61,17 +61,16 @@ def _examine(
     promise: float,
 ) -> bool:
     """Verify the peaks of one row that pass the screen."""
-    if promise < math.inf:
-        positions = narrow(work, positions, min(0.999 * promise, 1.0))
-    row, memory, values, end = bank.rows[index], work.memory[0], work.screen, positions.stop
-    highest = screen(plan, bank, work, shared, index, positions)
+    row, memory, values = bank.rows[index], work.memory[0], work.screen
+    part = narrow(plan, row, work, shared, positions)
+    highest, end = screen(plan, row, work, shared, positions, part), part.stop
     passed, found = promise > 1 and highest > 1, False
     promise = promise if promise < math.inf else highest
     if not passed and not memory.best_promise < min(promise, 1.0):
         return False
     memory.best_promise = max(memory.best_promise, promise)
     bar, radius = (1.0, row.cell) if passed else (0.999 * highest, plan.size)
-    n = next_peak(values, positions.start, end, radius, bar)
+    n = next_peak(values, part.start, end, radius, bar)
     while n < end:
         score = verify.score(plan, bank, work, shared, index, n, valid, limited)
         memory.best_score = max(memory.best_score, score)

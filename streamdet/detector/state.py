@@ -47,14 +47,11 @@ ROW = np.dtype(
         ("sum", np.complex128),
         ("centred_energy", np.float64),  # without its carrier
         ("freedom", np.float64),  # independent samples in a window
-        ("strong", np.int64),  # a window with this many outliers may hold a strong burst
-        (
-            "dense",
-            np.bool_,
-        ),  # whether it is long and filled enough for scaled packets
         ("given_freedom", np.float64),  # the same without the whitener
         ("output_freedom", np.float64),  # and in as long a stretch of the correlator's output
         ("residual_freedom", np.float64),  # and in what is left of a window after the fit
+        ("strong", np.int64),  # a window with this many outliers may hold a strong burst
+        ("dense", np.bool_),  # whether it is long and filled enough for scaled packets
         ("skew", np.float64),  # Σs³ / energy^1.5
         ("peakiness", np.float64),  # Σ|s|⁴ / energy²
     ],
@@ -105,7 +102,8 @@ VIEW = np.dtype(
     [
         ("mean", np.complex128),  # what it has lost before correlation
         ("level", np.float64),  # its mean power
-        ("boost", np.float64),  # the power of its noise over that, beside a strong burst
+        ("quietest", np.float64),  # that of its quietest stretch, or 0 if it is far under the mean
+        ("boost", np.float64),  # the power of its noise over the mean, beside a strong burst
         ("even", np.bool_),  # whether its level can stand for that of each window
         ("scaled", np.bool_),  # whether it holds packets that are linear but made quiet
         ("whole", np.bool_),  # whether ``shaped`` holds all of it
@@ -115,7 +113,6 @@ VIEW = np.dtype(
         # The rest is for the latest row.
         ("output_power", np.float64),  # the mean
         ("output_moments", np.float64, 3),
-        ("weight", np.float64),  # turns an output's power into a bound on its screen
     ],
     align=True,
 )
@@ -148,7 +145,7 @@ class Work(NamedTuple):
     ceilings: Array  # the limiter's, as powers, by vector
     energy: Array  # cumulative, of the view
     spectrum: Array
-    prospects: Array  # [row]: the survey's bound on its screen
+    prospects: Array  # [row]: what the survey makes of it; over 1 is worth trying
     output: Array  # of the correlator, for one row
     screen: Array
     cells: Array  # [template, cell]: score, position and row of the best verified peak

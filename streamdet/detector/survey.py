@@ -12,7 +12,7 @@ from typing import Any
 from numpy import uint64
 
 from streamdet.detector.probes import Survey, bar
-from streamdet.detector.screen import ROUNDING, screen_weight
+from streamdet.detector.screen import energy_between, screen_weight, view_power
 from streamdet.detector.state import Bank, Plan, Shared, Work
 from streamdet.detector.views import restore_energy
 from streamdet.dsp import fft
@@ -93,7 +93,7 @@ def _weigh_windows(
         n = times[k]
         begin, end = uint64(n), uint64(min(n + length, plan.size))
         wanted = positions.start - half <= n < positions.stop + half
-        weights[k] = energy[end] * (1 + ROUNDING) - energy[begin] + 1e-3 if wanted else math.inf
+        weights[k] = energy_between(energy[begin], energy[end]) if wanted else math.inf
     for k in range(0, points, LANES):
         store(weights, k, 1.0 / load(weights, k))
 
@@ -124,7 +124,7 @@ def run_survey(
     template: int,
     positions: range,
 ) -> None:
-    """Put a bound on the screen of each of a template's rows in ``work.prospects``."""
+    """Give each of a template's rows the better prospect of the probes on its two sides."""
     probes, level = survey.probes[template], shared.screens[1]
     if probes.tuning != work.memory[0].tuning:
         _set_bars(plan, work, survey, template, level)
@@ -132,11 +132,12 @@ def run_survey(
     restore_energy(plan, work, shared.curve, 0, 0, plan.size)
     _sort_bins(plan, work, survey, probes)
     _weigh_windows(plan, work, survey, template, row.length, positions)
+    inside = view_power(work.energy[0], positions, row.length)
     index, end, before = probes.row, probes.row + probes.rows, 0.0
     for probe in range(probes.count):
         peak, summed = _probe(survey, template, probe, shared.twiddles)
         mean = summed / (len(positions) * probes.points / plan.size + 1)
-        weight = screen_weight(row, survey.energies[template, probe], mean, work.views[0], level)
+        weight = screen_weight(row, survey.energies[template, probe], mean / inside, level)
         prospect = peak * weight / survey.bars[template, probe]
         omega = math.tau * (probes.first + probe * probes.step) / plan.size
         while index < end and (bank.rows[index].omega <= omega or probe == probes.count - 1):

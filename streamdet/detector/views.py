@@ -54,6 +54,7 @@ def kfda_view(plan: Plan, work: Work, shared: Shared, rows: Array, upcoming: Arr
             )
             _begin(view, level, False)
             view.even, view.boost = least > _EVEN * level, 1.0
+            view.quietest = least * view.even
             strong = _mark_strong(rows, counts, work.ceilings, 0.0)
             if is_tabulated:
                 look_up(x, size, shared.table, plan.table_low, plan.table_spacing, work.shaped[c])
@@ -77,18 +78,20 @@ def _meet_strong(plan: Plan, work: Work, curve: Array, rows: Array, c: int, most
     g makes them quiet, so ``most``, the power of the loudest stretch, tells that of the noise.
     """
     view, counts, spectrum = work.views[c], work.counts[c], work.spectrum[c]
-    dense, shortest = True, plan.size
+    dense, shortest, longest = True, plan.size, 0
     for index in range(len(rows)):
         if is_first(rows, index):
-            dense, shortest = dense and rows[index].dense, min(shortest, rows[index].length)
+            dense &= rows[index].dense
+            shortest, longest = min(shortest, rows[index].length), max(longest, rows[index].length)
     # The limiter sees to a burst that is alone. Where a louder one overlaps it, only g can.
     view.even = not dense or counts[-1] <= shortest
     view.boost = max(most / (_RIPPLE * view.level), 1.0)
-    outlier, height = work.noise[c] * plan.outlier, tail_height(curve)
-    if dense and scale_packets(work.clean[c], counts, outlier, height, spectrum, work.counts_left):
+    x, outlier, left = work.clean[c], work.noise[c] * plan.outlier, work.counts_left
+    if dense and scale_packets(x, counts, outlier, longest, tail_height(curve), spectrum, left):
         rescale(spectrum, work.shaped[c], plan.size, 1.0, 0j)
-        view.whole, view.scaled, view.even = True, True, False
-        return _mark_strong(rows, work.counts_left, work.ceilings, 0.0)
+        _begin(view, view.level, True)
+        view.scaled = True
+        return _mark_strong(rows, left, work.ceilings, 0.0)
     return True
 
 
@@ -117,7 +120,7 @@ def _begin(view: Any, level: float, whole: bool) -> None:
     """Describe a new view, of which nothing else is known yet."""
     view.level, view.whole, view.mean = level, whole, 0j
     view.even = view.scaled = False
-    view.begin = view.end = 0
+    view.quietest, view.begin, view.end = 0.0, 0, 0
     view.moments[0] = 0.0
 
 

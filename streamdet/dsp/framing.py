@@ -30,10 +30,11 @@ class Span(NamedTuple):
     end: int
     first_block: int
     end_block: int
-    # Where the samples are ``Integers``: their bytes, and their width, negative if they are signed.
+    # Where the samples are ``Integers``: their bytes and their type.
     # ``floats`` is then the same memory, of use only for prefetching.
     integers: Array = _read_only(np.zeros(0), np.uint8)
     bits: int = 0
+    signed: bool = False
 
 
 def layout_of(samples: Array) -> tuple[bool, int]:
@@ -104,8 +105,8 @@ class Framer:
         if isinstance(samples, Integers):
             data, kind = _read_only(samples.values, np.uint8), samples.values.dtype
             floats = _read_only(data[: len(data) & ~3], np.float32)
-            bits = 8 * kind.itemsize * (-1 if kind.kind == "i" else 1)
-            yield from self._spans(floats, start, self._complete(), data, bits)
+            integers = data, 8 * kind.itemsize, kind.kind == "i"
+            yield from self._spans(floats, start, self._complete(), *integers)
         else:
             floats = _read_only(np.ascontiguousarray(samples), np.float32)
             yield from self._spans(floats, start, self._complete())

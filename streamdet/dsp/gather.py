@@ -6,6 +6,8 @@ from typing import Any
 from numpy import float32, float64, int32, uint16, uint64
 
 from streamdet.dsp.fft import swap_lanes, swap_quarters
+from streamdet.dsp.framing import Span
+from streamdet.dsp.integers import as_float
 from streamdet.dsp.jit import inline, step
 from streamdet.dsp.planes import moments
 from streamdet.dsp.vector import (
@@ -55,26 +57,25 @@ def gather(
 
 
 @inline
-def _widen(values: Array, sign: int, half: int, is_complex: bool, x: Array, size: int) -> None:
-    """Flipping its ``sign`` bit makes a signed integer an unsigned one."""
-    re, im, scale = x[0], x[1], float32(1 / half)
+def _fill(values: Array, half: int, signed: bool, is_complex: bool, x: Array, size: int) -> None:
+    # Flipping its sign bit makes a signed integer an unsigned one, so one loop serves both.
+    re, im, sign, zero, scale = x[0], x[1], half * signed, float32(half), float32(1 / half)
     if is_complex:
         for n in range(size):
-            re[n] = float32(int32(values[2 * n] ^ sign)) * scale - float32(1)
-            im[n] = float32(int32(values[2 * n + 1] ^ sign)) * scale - float32(1)
+            re[n] = as_float(int32(values[2 * n] ^ sign), zero, scale)
+            im[n] = as_float(int32(values[2 * n + 1] ^ sign), zero, scale)
     else:
         for n in range(size):
-            re[n], im[n] = float32(int32(values[n] ^ sign)) * scale - float32(1), 0.0
+            re[n], im[n] = as_float(int32(values[n] ^ sign), zero, scale), 0.0
 
 
 @step
-def gather_integers(data: Array, bits: int, at: int, is_complex: bool, x: Array, size: int) -> None:
-    """Fill planes from the ``integers`` of a ``Span``, from number ``at`` on."""
-    half = 1 << (abs(bits) - 1)
-    if abs(bits) == 8:
-        _widen(data[at:], half * (bits < 0), half, is_complex, x, size)
+def gather_integers(span: Span, at: int, is_complex: bool, x: Array, size: int) -> None:
+    """Fill planes from a span's integers, from number ``at`` on."""
+    if span.bits == 8:
+        _fill(span.integers[at:], 1 << 7, span.signed, is_complex, x, size)
     else:
-        _widen(data[2 * at :].view(uint16), half * (bits < 0), half, is_complex, x, size)
+        _fill(span.integers[2 * at :].view(uint16), 1 << 15, span.signed, is_complex, x, size)
 
 
 @step

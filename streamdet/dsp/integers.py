@@ -4,14 +4,20 @@ from typing import Any
 
 import numpy as np
 
-from streamdet.dsp.jit import kernel
+from streamdet.dsp.jit import inline, kernel
 from streamdet.stream import Array
+
+
+@inline
+def as_float(value: Any, zero: np.float32, step: np.float32) -> np.float32:
+    """One integer, on the scale of floats."""
+    return (np.float32(value) - zero) * step
 
 
 @kernel
 def _scale(values: Array, zero: np.float32, step: np.float32, out: Array) -> None:
     for index in range(len(values)):
-        out[index] = (np.float32(values[index]) - zero) * step
+        out[index] = as_float(values[index], zero, step)
 
 
 def scale_integers(values: Array, out: Array) -> Array:

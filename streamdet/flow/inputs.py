@@ -38,7 +38,7 @@ def open_input(
 ) -> Iterator[Input]:
     """Open any source. `settings` go to `open_source`.
 
-    With `integers`, the reader takes `Integers` as well as arrays.
+    With `integers`, a file that is played once may give `Integers` in place of arrays.
     """
     # A file finds its own end; any other source is simply left.
     duration = None if is_file(spec) else settings.pop("duration", None)
@@ -52,7 +52,7 @@ def open_input(
             raise InputError(f"there are no samples in {spec}: check the capture and --duration")
         if loop and not (is_file(spec) and length):
             raise InputError(f"--loop needs a file with samples in it, which {spec} is not")
-        if integers and isinstance(source, FileSource):
+        if integers and not loop and isinstance(source, FileSource):
             source.keep_integers()
         feed = Feed(
             info=source.info,

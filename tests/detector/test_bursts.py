@@ -131,3 +131,15 @@ def test_on_off_payloads_seldom_raise_events_off_centre():
     found, extra = tally(streamdet.detect(stream, template, rate_hz=1e6, offset_hz=5e4), truth)
     assert found >= 990
     assert extra <= 5
+
+
+def test_a_louder_burst_in_the_block_hides_no_weak_one_of_a_smooth_template():
+    rng = np.random.default_rng(1)
+    template = signals.oversampled(rng, 1000, 16)
+    starts = 14_208 * np.arange(1, 101) + 100
+    stream = noise(rng, starts[-1] + 14_208)
+    for at in starts:
+        add(stream, at, template, -12)
+        add(stream, at + 2400, template, 3)
+    found = streamdet.detect(stream, template, pfa=1e-9)
+    assert tally(found, starts, 8)[0] >= 90

@@ -49,3 +49,14 @@ def test_a_burst_at_a_packets_end_is_found(offset, snr_db):
         add(stream, at + offset, template, snr_db, rng.uniform(0, 7))
     found, extra = tally(streamdet.detect(stream, template), STARTS + offset)
     assert found >= 98 and extra == 0
+
+
+@pytest.mark.parametrize("envelope", [False, True])
+def test_the_chips_of_an_on_off_burst_are_no_packets(envelope):
+    rng = np.random.default_rng(3)
+    chips, starts = np.repeat(rng.integers(0, 2, 64), 32), 20_011 * np.arange(1, COUNT + 1)
+    stream = noise(rng, starts[-1] + 20_000)
+    for at in starts:
+        add(stream, at, chips, 20)
+    found = streamdet.detect(stream, chips if envelope else 2 * chips - 1, envelope=envelope)
+    assert tally(found, starts, 4)[0] == COUNT

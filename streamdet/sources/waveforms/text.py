@@ -19,7 +19,7 @@ MAX_BYTES = 1 << 24
 
 # Digits after a comma or a blank are taken too, so that "48,000" is refused and not read as 48.
 _RATE = re.compile(
-    r'^"?[#%]\s*rate_hz\s*[=:]\s*([\w.+-]+(?:[, ]\d+)*(?: +(?i:[kmg](?:hz|sps|s)?)\b)?)',
+    r'^"?[#%]\s*rate_hz\s*[=:]\s*([\w.+-]+(?:[, ]\d+)*(?: +(?i:[kmg](?:hz|sps|s)\b|[kmg]"?\s*$))?)',
     re.MULTILINE,
 )
 _COUNTERS = {"", "n", "k", "t", "index", "idx", "sample", "time", "no"}
