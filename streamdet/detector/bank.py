@@ -2,7 +2,7 @@
 
 import math
 
-from streamdet.detector.state import ALPHA, SLOPE, TEMPLATE, Bank, Plan, Work
+from streamdet.detector.state import ALPHA, CURVATURE, SLOPE, TEMPLATE, Bank, Plan, Work
 from streamdet.dsp import fft
 from streamdet.dsp.jit import inline, step
 from streamdet.dsp.planes import clear, moments, rescale, sum_of
@@ -34,21 +34,15 @@ def _remove(x: Array, direction: Array, size: int) -> float:
 
 
 @step
-def _orthogonalise(bank: Bank, index: int, size: int) -> None:
-    """Work out one row's moments, and the directions that a window is fitted along."""
-    row, alpha, carrier = bank.rows[index], bank.taps[index, ALPHA], bank.carriers[index]
-    centred, slope = bank.centred[index], bank.slopes[index]
+def _describe_taps(bank: Bank, index: int, size: int) -> None:
+    """Work out one row's moments, and alpha without its carrier."""
+    row, alpha, centred = bank.rows[index], bank.taps[index, ALPHA], bank.centred[index]
     energy, third, fourth = moments(alpha, 0, row.length)
     row.energy, row.sum = energy, sum_of(alpha, row.length)
     row.skew, row.peakiness = third / energy**1.5, fourth / energy**2
     row.strong = math.ceil(_OUTLYING * min(row.large, 1 / row.peakiness))
-
     rescale(alpha, centred, size, 1.0, 0j)
-    row.centred_energy = min(_remove(centred, carrier, row.length), energy)
-    rescale(bank.taps[index, SLOPE], slope, size, 1.0, 0j)
-    _remove(slope, carrier, row.length)
-    left = _remove(slope, centred, row.length)
-    rescale(slope, slope, size, 1 / math.sqrt(left + 1e-9 * row.length), 0j)
+    row.centred_energy = min(_remove(centred, bank.carriers[index], row.length), energy)
 
 
 @step
@@ -93,27 +87,45 @@ def _is_filled(x: Array, length: int) -> bool:
 
 
 @step
+def _filter(plan: Plan, bank: Bank, work: Work, index: int, kind: int, table: Array) -> None:
+    """Filter one kind of a row's taps as the stream is now filtered, cut to its own length."""
+    taps, size = bank.taps[index, kind], plan.check_size
+    rescale(bank.given[index, kind], taps, size, 1.0, 0j)
+    if work.memory[0].whitening:
+        convolve(taps, work.row_whitening, size, table)
+        clear(taps, bank.rows[index].length, size)
+
+
+@step
 def tune(plan: Plan, bank: Bank, work: Work, index: int, table: Array) -> None:
-    """Filter one row as the stream is now filtered, cut to its own length."""
+    """Bring up to date what it takes to screen a row. Most are never needed for more."""
     row, size = bank.rows[index], plan.check_size
-    for kind in range(bank.taps.shape[1]):
-        given, taps = bank.given[index, kind], bank.taps[index, kind]
-        rescale(given, taps, size, 1.0, 0j)
-        if work.memory[0].whitening:
-            convolve(taps, work.row_whitening, size, table)
-            clear(taps, row.length, size)
+    _filter(plan, bank, work, index, ALPHA, table)
     spectrum = bank.responses[index]
     rescale(bank.taps[index, ALPHA], spectrum, size, 1 / plan.size, 0j)
     clear(spectrum, size, plan.size)
     fft.forward(spectrum, plan.size, table)
     second, _, fourth = moments(spectrum, 0, plan.size)
     row.output_freedom = row.length * second**2 / (plan.size * fourth)
-    _orthogonalise(bank, index, size)
+    _describe_taps(bank, index, size)
     _describe_spectrum(plan, bank, index, table, work.window[0])
     # An envelope's template has lost its mean, and with it the gaps that its bursts have.
     row.dense = row.freedom >= _DENSE_FREEDOM and not plan.envelope
-    row.dense = row.dense and _is_filled(bank.taps[index, TEMPLATE], row.length)
-    row.tuning = work.memory[0].tuning
+    row.dense = row.dense and _is_filled(bank.taps[index, ALPHA], row.length)
+    row.tuning, row.can_fit = work.memory[0].tuning, False
+
+
+@step
+def tune_for_fitting(plan: Plan, bank: Bank, work: Work, index: int, table: Array) -> None:
+    """Bring up to date the rest of a row: the template, its derivatives and its slope."""
+    row, slope, size = bank.rows[index], bank.slopes[index], plan.check_size
+    for kind in range(TEMPLATE, CURVATURE + 1):
+        _filter(plan, bank, work, index, kind, table)
+    rescale(bank.taps[index, SLOPE], slope, size, 1.0, 0j)
+    _remove(slope, bank.carriers[index], row.length)
+    left = _remove(slope, bank.centred[index], row.length)
+    rescale(slope, slope, size, 1 / math.sqrt(left + 1e-9 * row.length), 0j)
+    row.can_fit = True
 
 
 @step

@@ -26,6 +26,7 @@ LAST_INDEX = 1 << 52  # the kernel hands indices over as float64
 _BATCH_SAMPLES = 131_072
 _BATCH_SECONDS = 0.05
 _FEWEST_AFTER_DECIMATION = 32
+_TAKEN_AS_THEY_ARE = (np.ndarray, Integers)
 
 
 class Detector:
@@ -146,7 +147,7 @@ class Detector:
 
         Small chunks are collected into batches of at most 50 ms; ``drain`` cuts that short.
         """
-        if not isinstance(samples, Integers):
+        if type(samples) not in _TAKEN_AS_THEY_ARE:
             samples = np.asarray(samples)
         if self._layout is None:
             if not math.prod(samples.shape):

@@ -3,7 +3,7 @@
 import math
 
 from streamdet.detector import verify
-from streamdet.detector.bank import tune
+from streamdet.detector.bank import tune, tune_for_fitting
 from streamdet.detector.estimate import estimate
 from streamdet.detector.probes import Survey
 from streamdet.detector.screen import glance, narrow, next_peak, screen
@@ -40,7 +40,7 @@ def search(
             if row.tuning != memory.tuning:
                 tune(plan, bank, work, index, shared.twiddles)
             promise = glance(plan, bank, work, shared, index, positions)
-            # Until something passes, each new best of the rows tried is scored too, for the summary.
+            # Until something passes, each new best is scored too, for the closing summary.
             if promise > min(memory.best_promise, 1.0):
                 found |= _examine(
                     plan, bank, work, shared, index, positions, valid, limited, promise
@@ -69,6 +69,8 @@ def _examine(
     if not passed and not memory.best_promise < min(promise, 1.0):
         return False
     memory.best_promise = max(memory.best_promise, promise)
+    if not row.can_fit:
+        tune_for_fitting(plan, bank, work, index, shared.twiddles)
     bar, radius = (1.0, row.cell) if passed else (0.999 * highest, plan.size)
     n = next_peak(values, part.start, end, radius, bar)
     while n < end:

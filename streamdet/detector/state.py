@@ -43,6 +43,7 @@ ROW = np.dtype(
         ("slack", np.float64),  # how far the timing estimate may leave the peak
         # The rest follows the whitener.
         ("tuning", np.int64),  # the latest that the row has caught up with
+        ("can_fit", np.bool_),  # whether the taps beyond alpha have too
         ("energy", np.float64),
         ("sum", np.complex128),
         ("centred_energy", np.float64),  # without its carrier

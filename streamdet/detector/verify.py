@@ -61,11 +61,13 @@ def _moments_around(x: Array, whole: range, hole: range, sums: Array) -> tuple[f
 
 
 @inline
-def _local(row: Any, fit: Fit, shape: float) -> float:
-    """The evidence of the local test."""
-    freedom = row.residual_freedom
+def _local(row: Any, fit: Fit, shape: float, least: float) -> float:
+    """The evidence of the local test, or 0 if it is plainly under the ``least`` that counts."""
+    freedom, ratio = row.residual_freedom, squared(fit.centred) / fit.variance
+    if shape * ratio < least:
+        return 0.0
     roundness = min(fit.kurtosis / (1 + 1 / shape), 1.0)
-    evidence = against_residual(squared(fit.centred) / fit.variance, freedom, roundness)
+    evidence = against_residual(ratio, freedom, roundness)
     # A flat payload has half the degrees of freedom, and fewer where its symbols line up.
     evidence /= 1 + fit.flatness * (2.8 - 1.6 * row.freedom / row.length)
     return shape * evidence * (1 - (1 - shape) / freedom)
@@ -169,13 +171,15 @@ def _weigh_channel(
     row, x, shape = bank.rows[index], work.shaped[c], 1.0 if plan.is_complex else 0.5
     fit = fit_window(plan, bank, index, x, n, shared.twiddles, work.window[0])
     samples = range(valid.start, valid.stop + row.length - 1)
-    local = max(_local(row, fit, shape), _isolated(row, fit, shape, work, c, n, samples.stop))
+    # Once something has passed, the score of what cannot pass is of no interest.
+    least = plan.least_evidence * (work.memory[0].best_score >= plan.threshold)
+    local = max(
+        _local(row, fit, shape, least), _isolated(row, fit, shape, work, c, n, samples.stop)
+    )
     if local > _BEYOND_DOUBT * max(plan.threshold, 10):
         return local, local
     ratio, freedom, holds = _against_block(row, fit, shape, work, c, n, valid)
-    # Once something has passed, the score of what cannot pass is of no interest.
-    hopeless = max(local, MOST_GAIN * shape * ratio) < plan.least_evidence
-    if hopeless and work.memory[0].best_score >= plan.threshold:
+    if max(local, MOST_GAIN * shape * ratio) < least:
         return 0.0, 0.0
     restore(plan, work, shared.curve, c, range(plan.size))
     around = _moments_around(x, samples, range(n, n + row.length), work.views[c].moments)

@@ -75,7 +75,7 @@ class Framer:
 
     def feed(self, samples: Array) -> Iterator[Span] | tuple[()]:
         """Take samples. Each span that results is valid until the next is asked for."""
-        if samples.dtype != self._dtype or samples.shape[1:] != self._shape:
+        if samples.dtype is not self._dtype or samples.shape[1:] != self._shape:
             samples = self._convert(samples)
         if len(samples) > self._in_place:
             return self._feed_in_place(samples)
@@ -127,8 +127,8 @@ class Framer:
 
     def _hold(self, samples: Array) -> None:
         at = self.end - self._held_start
-        self._held[at : at + len(samples)] = samples
         self.end += len(samples)
+        self._held[at : self.end - self._held_start] = samples
 
     def _held_floats(self) -> Array:
         return self._floats[: (self.end - self._held_start) * self._stride]

@@ -88,6 +88,8 @@ def test_unclear_text_names_the_cause(tmp_path, text, cause):
         "% rate_hz: 48 k",
         "# rate_hz = 48000 Hz, measured",
         "# rate_hz = 48000 given",
+        "# rate_hz = 48000 m-sequence",
+        "# rate_hz = 48000 k=7",
         "# rate_hz = 4.8e+04,",
         '"# rate_hz = 48000.0",',
     ],

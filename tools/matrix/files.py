@@ -41,6 +41,8 @@ def noises(bench):
         "class A impulses, 1,000-sample template": {"noise": "class-a", "length": 1000},
         "alpha-stable": {"noise": "alpha-stable"},
         "coloured": {"noise": "coloured"},
+        "coloured, 1,000-sample template": {"noise": "coloured", "length": 1000},
+        "coloured, 16,384-sample template": {"noise": "coloured", "length": 16_384},
         "a 30 dB tone": {"noise": "tone"},
         "busy: half full of 30 dB packets": {"busy": True, "samples": SAMPLES // 2},
         "a quarter full of 16,384-sample bursts": {"length": 16_384, "lengths_apart": 4},
