@@ -28,7 +28,8 @@ from streamdet.stream import Array
 
 _SOLID, _QUIET = 12, 4  # outliers in a vector within a packet, and in one beside it
 _LEVEL = 1.3  # doublings of power by which the ends of a packet may differ from the whole
-_CEILING = 12.0  # over the packet's geometric mean power
+_CLEAR = 8.0  # times the power of an outlier: in a weaker packet, many samples are none
+_CEILING = 7.0  # times the packet's mean power
 
 
 @inline
@@ -83,8 +84,13 @@ def _packet_level(x: Array, counts: Array, begin: int, end: int, shortest: int) 
 @step
 def _scale(x: Array, packet: range, level: float, height: float, out: Array) -> int:
     """Bring a packet to a height, folding back what stands far out of it. Returns how much does."""
-    gain, ceiling, count = height / math.sqrt(level), _CEILING * level, 0
-    for n in range(packet.start // LANES * LANES, packet.stop, LANES):
+    vectors, summed = range(packet.start // LANES * LANES, packet.stop, LANES), splat(0.0)
+    for n in vectors:
+        # From its geometric mean to its mean, which impulses must not raise.
+        summed += minimum(power(load(x, n)), _CEILING * level)
+    ceiling = _CEILING * total(summed) / len(packet)
+    gain, count = height / math.sqrt(level), 0
+    for n in vectors:
         value = load(x, n)
         count += count_less(ceiling, power(value))
         value = value * (minimum(ceiling / power(value), 1.0) * gain)
@@ -116,7 +122,7 @@ def scale_packets(
     while v < vectors:
         stop = _run_end(counts, v, True)
         level = _packet_level(x, counts, v, stop, shortest)
-        if level > 0:
+        if level > _CLEAR * outlier:
             begin, end, found = max(v - 1, 0), min(stop + 1, vectors), True
             first = _edge(x, begin * LANES, 1, outlier)
             last = _edge(x, end * LANES - 1, -1, outlier)

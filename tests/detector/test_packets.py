@@ -60,3 +60,13 @@ def test_the_chips_of_an_on_off_burst_are_no_packets(envelope):
         add(stream, at, chips, 20)
     found = streamdet.detect(stream, chips if envelope else 2 * chips - 1, envelope=envelope)
     assert tally(found, starts, 4)[0] >= 98
+
+
+@pytest.mark.parametrize("kind", [signals.bpsk, signals.ofdm])
+def test_a_short_burst_is_found_at_every_level_near_a_packets(kind):
+    rng = np.random.default_rng(4)
+    template, starts = kind(rng, 70), 500 + PERIOD * np.arange(1000)
+    stream = noise(rng, starts[-1] + PERIOD)
+    for at in starts:
+        add(stream, at, template, rng.uniform(6, 24), rng.uniform(0, 7))
+    assert tally(streamdet.detect(stream, template), starts) == (len(starts), 0)
