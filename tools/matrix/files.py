@@ -1,10 +1,12 @@
 """Sections that run `streamdet detect` on a file, each yielding the rows of one table."""
 
+import json
 import math
 
 import numpy as np
 
 from matrix.captures import RECORDINGS, SAMPLES, recording, synthetic
+from matrix.ours import detection_log
 from streamdet.detector.waveforms import hypotheses
 
 CORR_EST_LONGEST = 16_384  # it crashes on longer templates
@@ -71,7 +73,22 @@ def recordings(bench):
     for name, flags in bench.wanted(rows if RECORDINGS.exists() else {}):
         capture, envelope = recording(bench.folder, name), "--envelope" in flags
         columns = against_gnu_radio(bench, capture, flags.split(), envelope=envelope)
-        yield {"Recording": name, "Options": flags} | columns
+        peer = {"envelope": envelope, "threshold": _median_burst(capture, envelope)}
+        (tagging,) = bench.race(
+            bench.runner("gnu_radio.correlate", capture, most=SAMPLES // 8, **peer)
+        )
+        yield {"Recording": name, "Options": flags} | columns | {"corr_est_cc, tagging": tagging}
+
+
+def _median_burst(capture, envelope):
+    """The threshold at which corr_est_cc passes about half the bursts of the last detection log."""
+    template = np.load(capture.templates[0])
+    samples = np.memmap(capture.path, np.float32 if capture.format[0] == "r" else np.complex64, "r")
+    heights = []
+    for line in detection_log(capture).read_text().splitlines()[1:100]:
+        window = samples[json.loads(line)["sample"] :][: len(template)]
+        heights.append(abs(np.vdot(template, abs(window) if envelope else window)))
+    return 0.9 * float(np.median(heights) / np.vdot(template, template).real) ** 2
 
 
 def options(bench):

@@ -3,7 +3,7 @@
 import numpy as np
 from gnuradio import blocks, digital, filter, gr, zeromq
 
-# Tags slow corr_est_cc down, so it is measured at its best, with nothing over its threshold.
+# Tags slow corr_est_cc down, so it is measured at its best unless a threshold is given.
 NEVER = 1e20
 COMPLEX = gr.sizeof_gr_complex
 
@@ -25,8 +25,8 @@ def _reading(capture, count):
             return [source(2, count), blocks.interleaved_char_to_complex(True)]
 
 
-def _corr_est(template):
-    return digital.corr_est_cc(template, 1, 0, NEVER)
+def _corr_est(template, threshold=NEVER):
+    return digital.corr_est_cc(template, 1, 0, threshold)
 
 
 def _ours(capture):
@@ -35,7 +35,9 @@ def _ours(capture):
     return DetectorBlock(capture.models[0], rate_hz=capture.rate_hz)
 
 
-def correlate(capture, count, block="corr_est_cc", envelope=False, decimation=1, gain=False):
+def correlate(
+    capture, count, block="corr_est_cc", envelope=False, decimation=1, gain=False, threshold=NEVER
+):
     """File → one block for each template and antenna → null sinks."""
     graph, front = gr.top_block(), _reading(capture, count)
     if gain:
@@ -50,7 +52,7 @@ def correlate(capture, count, block="corr_est_cc", envelope=False, decimation=1,
     if len(front) > 1:
         graph.connect(*front)
     make = {
-        "corr_est_cc": _corr_est,
+        "corr_est_cc": lambda template: _corr_est(template, threshold),
         "fft_filter_ccc": lambda template: filter.fft_filter_ccc(1, template[::-1].conj()),
         "copy": lambda _: blocks.copy(COMPLEX),
         "streamdet": lambda _: _ours(capture),

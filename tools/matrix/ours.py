@@ -17,8 +17,12 @@ def model_flags(capture):
     return [f"--model={model}" for model in capture.models]
 
 
+def detection_log(capture):
+    return Path(capture.path).with_name("found.jsonl")
+
+
 def _logged(capture, arguments):
-    log = Path(capture.path).with_name("found.jsonl")
+    log = detection_log(capture)
     log.unlink(missing_ok=True)
     yield
     assert execute([*arguments, "--to", str(log)]) == 0
