@@ -9,7 +9,7 @@ from streamdet.detector.search import report, search
 from streamdet.detector.state import Bank, Plan, Shared, Work
 from streamdet.detector.views import kfda_view, limiter_view
 from streamdet.dsp.framing import Span
-from streamdet.dsp.jit import inline, lean_kernel
+from streamdet.dsp.jit import inline, lean_kernel, step
 from streamdet.dsp.reference import refer
 from streamdet.dsp.spatial import Rotation
 from streamdet.dsp.whitening import Whitener
@@ -27,8 +27,8 @@ def _swap_buffers(work: Any) -> None:
     work.spectrum = work.output = first
 
 
-@lean_kernel
-def scan(
+@step
+def _scan(
     span: Span,
     first_reported: int,
     plan: Plan,
@@ -41,13 +41,7 @@ def scan(
     hits: Array,
     trace: Array,
 ) -> tuple[int, int]:
-    """Scan blocks until the span ends or ``hits`` may overflow: returns (next block, hits).
-
-    Blocks before ``first_reported`` only bring the whitener up to date. ``trace``, unless it is
-    empty, gets the first row's K-FDA statistic at each index of the stream.
-    """
-    plan, bank, work, shared = refer(plan), refer(bank), refer(work), refer(shared)
-    survey, whitener, rotation = refer(survey), refer(whitener), refer(rotation)
+    """The work of ``scan``, in a frame that is not crowded with copies of its arguments."""
     if bank.rows[0].energy == 0:  # this thread's first call
         for index in range(len(bank.rows)):
             tune(plan, bank, work, index, shared.twiddles)
@@ -81,3 +75,26 @@ def scan(
         if found:
             count = report(plan, bank, work, rotation.vectors, origin, hits, count)
     return span.end_block, count
+
+
+@lean_kernel
+def scan(
+    span: Span,
+    first_reported: int,
+    plan: Plan,
+    bank: Bank,
+    work: Work,
+    shared: Shared,
+    survey: Survey,
+    whitener: Whitener,
+    rotation: Rotation,
+    hits: Array,
+    trace: Array,
+) -> tuple[int, int]:
+    """Scan blocks until the span ends or ``hits`` may overflow: returns (next block, hits).
+
+    Blocks before ``first_reported`` only bring the whitener up to date. ``trace``, unless it is
+    empty, gets the first row's K-FDA statistic at each index of the stream.
+    """
+    state = refer(plan), refer(bank), refer(work), refer(shared), refer(survey)
+    return _scan(refer(span), first_reported, *state, refer(whitener), refer(rotation), hits, trace)

@@ -63,7 +63,7 @@ def kfda_view(plan: Plan, work: Work, shared: Shared, rows: Array, upcoming: Arr
             elif strong:
                 strong = _meet_strong(plan, work, shared.curve, rows, c, most)
             any_strong |= strong
-            fft.forward(spectrum, size, shared.twiddles)
+            fft.forward(spectrum, size, shared.twiddles, ahead[size:])
             # A mean that chance does not explain is DC that the median has missed.
             mean = complex(spectrum[0, 0], spectrum[1, 0]) * (1 / size)
             if squared(mean) * size > _SIGNIFICANT_MEAN * level and not is_tabulated:

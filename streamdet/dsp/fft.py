@@ -20,6 +20,7 @@ from streamdet.dsp.vector import (
     imag,
     join,
     load,
+    prefetch,
     real,
     register_lanes,
     store,
@@ -163,8 +164,8 @@ def _in_first_vector(k: int) -> int:
 
 
 @step
-def forward(x: Array, size: int, table: Array) -> None:
-    """Transform the first ``size`` points in place."""
+def forward(x: Array, size: int, table: Array, upcoming: Array | None = None) -> None:
+    """Transform the first ``size`` points in place, and meanwhile fetch as many ``upcoming``."""
     piece = _piece(size)
     for begin in range(0, size, piece):
         end, m = begin + piece, size
@@ -178,6 +179,9 @@ def forward(x: Array, size: int, table: Array) -> None:
         _quartering_pass(x, begin, end, 64, table, False)
         inner = _factors(table, 16)
         for group in range(begin, end, 64):
+            if upcoming is not None:
+                for line in range(0, 64, LANES):
+                    prefetch(upcoming, group + line)
             a, b, c, d = _load4(x, group, LANES)
             a, b, c, d = swap_quarters(a, b, c, d)
             _store4(x, group, LANES, _down(a, b, c, d, inner))

@@ -68,8 +68,8 @@ def shape(
 ) -> tuple[float, float, float]:
     """Apply g to whole stretches. Returns the output's power: on average, at least and at most.
 
-    ``counts[i]`` gets the outliers before vector i. This step leaves the memory bus idle, so it
-    also fetches ``upcoming``, the floats that will be read next.
+    ``counts[i]`` gets the outliers before vector i. This step leaves the memory bus idle, so for
+    each sample it also fetches one of ``upcoming``, the floats that will be read next.
     """
     gain, to_knee, limit = 1 / math.sqrt(noise), 1 / (noise * _KNEE), outlier / _KNEE
     c0, c1, c2, c3 = curve[0] * gain, curve[1] * gain, curve[2] * gain, curve[3] * gain
@@ -79,7 +79,6 @@ def shape(
         end = min(piece + _PIECE, part.stop)
         # A processor overlaps the turns of two short loops better than those of one long one.
         for n in range(piece, end, LANES):
-            prefetch(upcoming, piece + n)
             q = power(load(x, n)) * to_knee
             count += count_less(limit, q)
             counts[uint64((n >> 4) + 1)] = count
@@ -88,7 +87,7 @@ def shape(
             powers = splat(0.0)
             for k in range(0, STRETCH, LANES):
                 n = begin + k
-                prefetch(upcoming, end + n)
+                prefetch(upcoming, n)
                 t, tail = real(load(out, n)), imag(load(out, n))
                 t2 = t * t
                 high = (t * c0 + c1) * t2 + (t * c2 + c3)
