@@ -1,5 +1,6 @@
 """The one way kernels are compiled: cached on disk, without the GIL."""
 
+import copy
 import hashlib
 import logging
 from collections.abc import Callable
@@ -116,6 +117,21 @@ class _SelfContained(Compiler):
         return super().compile_extra(function)
 
 
+class _LinkOnly(Compiler):
+    """Optimises a step but makes no machine code of it, since each caller links in its own copy.
+
+    That would otherwise be done again at every level of calls, for all the steps below.
+    """
+
+    def compile_extra(self, function: Any) -> Any:
+        library = self.state.targetctx.codegen().create_library(function.__qualname__)
+        library._finalize_final_module = lambda: setattr(library, "_finalized", True)
+        library._codegen = copy.copy(library._codegen)
+        library._codegen.set_env = lambda *_: None
+        self.state.library = library
+        return super().compile_extra(function)
+
+
 def kernel(function: Function, **options: Any) -> Function:
     """Compile a function that Python calls, and keep the machine code for the next run."""
     compiled = numba.njit(
@@ -140,7 +156,7 @@ def specialise(compiled: Any, arguments: tuple[Any, ...]) -> Callable[..., Any]:
 
 def step(function: Function, forceinline: bool = False) -> Function:
     """Compile a function that only kernels call. It cannot allocate, so it counts no references."""
-    compiled = numba.njit(function, **_INNER, forceinline=forceinline)
+    compiled = numba.njit(function, pipeline_class=_LinkOnly, **_INNER, forceinline=forceinline)
     # As it comes, numba builds a function anew for each value of a literal argument.
     resolve = compiled.get_call_template
     compiled.get_call_template = lambda kinds, keywords: resolve(
