@@ -82,7 +82,7 @@ def _announce() -> None:
 
 
 class _Announcer(event.Listener):
-    """Explains the wait. A kernel that calls no step compiles too quickly to need that."""
+    """Explains the wait. A kernel that calls no ``step`` compiles too quickly to need that."""
 
     def on_start(self, compilation: Any) -> None:
         if compilation.data["dispatcher"] in _steps:
@@ -162,7 +162,8 @@ def step(function: Function, forceinline: bool = False) -> Function:
     compiled.get_call_template = lambda kinds, keywords: resolve(
         [numba.types.unliteral(kind) for kind in kinds], keywords
     )
-    _steps.add(compiled)
+    if not forceinline:
+        _steps.add(compiled)
     return compiled
 
 
