@@ -12,7 +12,7 @@ from streamdet.stream import Array
 
 _OUTLYING = 0.6  # of its large samples are outliers when a burst is strong
 _DENSE_FREEDOM = 56  # with this much, the local test alone settles a strong burst
-_FILLED = 0.3
+_FILLED = 0.3  # of the mean power: the least that any vector of a filled template has
 
 
 @inline

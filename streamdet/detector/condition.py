@@ -15,7 +15,7 @@ from streamdet.dsp.vector import LANES, if_less, join, load, power, root, splat,
 from streamdet.stream import Array
 
 _RANGE = 1e12  # float32 transforms keep the noise intact beside a power this many times larger
-_FULL_SCALE = 2.0
+_FULL_SCALE = 2.0  # the power of the largest complex integer sample
 
 
 @inline

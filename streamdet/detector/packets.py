@@ -11,6 +11,7 @@ from numpy import uint64
 
 from streamdet.dsp.jit import inline, step
 from streamdet.dsp.planes import squared
+from streamdet.dsp.shaping import folded
 from streamdet.dsp.vector import (
     LANES,
     count_less,
@@ -93,7 +94,7 @@ def _scale(x: Array, packet: range, level: float, height: float, out: Array) -> 
     for n in vectors:
         value = load(x, n)
         count += count_less(ceiling, power(value))
-        value = value * (minimum(ceiling / power(value), 1.0) * gain)
+        value = folded(value, ceiling, gain)
         if n < packet.start or n + LANES > packet.stop:
             value = if_less(lane_numbers(), packet.start - n, load(out, n), value)
             value = if_less(lane_numbers(), packet.stop - n, value, load(out, n))

@@ -58,8 +58,7 @@ def kfda_view(plan: Plan, work: Work, shared: Shared, rows: Array, upcoming: Arr
             strong = _mark_strong(rows, counts, work.ceilings, 0.0)
             if is_tabulated:
                 look_up(x, size, shared.table, plan.table_low, plan.table_spacing, work.shaped[c])
-                _begin(view, moments(work.shaped[c], 0, size)[0] / size, True)
-                rescale(work.shaped[c], spectrum, size, 1.0, 0j)
+                _adopt(work, c, size, moments(work.shaped[c], 0, size)[0] / size)
             elif strong:
                 strong = _meet_strong(plan, work, shared.curve, rows, c, most)
             any_strong |= strong
@@ -109,10 +108,15 @@ def limiter_view(plan: Plan, work: Work, rows: Array, table: Array) -> None:
                 if not _mark_strong(rows, counts, ceilings, _HEADROOM * level):
                     break
                 count_outliers(x, size, level, counts)
-            level = limit(x, size, work.noise[c] ** -0.5, ceilings, work.shaped[c])
-            _begin(work.views[c], level, True)
-            rescale(work.shaped[c], work.spectrum[c], size, 1.0, 0j)
+            _adopt(work, c, size, limit(x, size, work.noise[c] ** -0.5, ceilings, work.shaped[c]))
             fft.forward(work.spectrum[c], size, table)
+
+
+@inline
+def _adopt(work: Work, c: int, size: int, level: float) -> None:
+    """Take ``work.shaped[c]``, of this mean power, as the view, ready for its transform."""
+    _begin(work.views[c], level, True)
+    rescale(work.shaped[c], work.spectrum[c], size, 1.0, 0j)
 
 
 @inline

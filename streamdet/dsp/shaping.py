@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from numpy import uint64
@@ -28,7 +29,7 @@ from streamdet.stream import Array
 
 _DEGREE = 6
 STRETCH = 128
-_PIECE = 256
+_PIECE = 256  # samples that go through the first loop of ``shape`` before the second
 _KNEE = 12.0  # the power, over the noise's, near which g falls
 _FAR = 1e4
 
@@ -118,16 +119,18 @@ def count_outliers(x: Array, size: int, level: float, counts: Array) -> None:
         counts[v + 1] = count
 
 
+@inline
+def folded(value: Any, ceiling: float, gain: float) -> Any:
+    """A vector times a gain, with each power q above a ceiling c first folded back to c²/q."""
+    return value * (minimum(ceiling / power(value), 1.0) * gain)
+
+
 @step
 def limit(x: Array, size: int, gain: float, ceilings: Array, out: Array) -> float:
-    """Apply a gain, and fold each power q above its vector's ceiling c back to c²/q.
-
-    Returns the output's mean power.
-    """
+    """Put each vector in ``out``, ``folded`` at its own ceiling. Returns the mean power there."""
     energy = splat(0.0)
     for v in range(size // LANES):
-        value = load(x, v * LANES)
-        value = value * (minimum(ceilings[v] / power(value), 1.0) * gain)
+        value = folded(load(x, v * LANES), ceilings[v], gain)
         store(out, v * LANES, value)
         energy += power(value)
     return total(energy) / size

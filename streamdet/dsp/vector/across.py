@@ -65,7 +65,7 @@ def lower_median(_typing: Any, x: Any) -> Any:
 
 @intrinsic
 def running_sum(_typing: Any, x: Any) -> Any:
-    """Each lane plus all lanes before it, which must all be finite."""
+    """Each lane plus all lanes before it. Every lane must be finite."""
 
     def emit(builder: Any, parts: list[Any]) -> list[Any]:
         value = parts[0]
