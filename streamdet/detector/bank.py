@@ -2,11 +2,11 @@
 
 import math
 
+from streamdet.compiled.jit import inline, step
+from streamdet.compiled.vector import LANES, conj, load, maximum, power, real, splat, store, total
 from streamdet.detector.state import ALPHA, CURVATURE, SLOPE, TEMPLATE, Bank, Plan, Work
 from streamdet.dsp import fft
-from streamdet.dsp.jit import inline, step
 from streamdet.dsp.planes import clear, moments, rescale, sum_of
-from streamdet.dsp.vector import LANES, conj, load, maximum, power, real, splat, store, total
 from streamdet.dsp.whitening import convolve, respond
 from streamdet.stream import Array
 

@@ -2,16 +2,16 @@
 
 import math
 
+from streamdet.compiled.jit import inline, step
+from streamdet.compiled.vector import LANES, if_less, join, load, power, root, splat, store
 from streamdet.detector.bank import retune
 from streamdet.detector.state import Bank, Plan, Shared, Work
 from streamdet.dsp import clips, whitening
 from streamdet.dsp.framing import Span
 from streamdet.dsp.gather import LARGEST, deinterleave, gather, gather_integers, scrub
-from streamdet.dsp.jit import inline, step
 from streamdet.dsp.level import noise_power, remove_dc
 from streamdet.dsp.planes import moments
 from streamdet.dsp.spatial import Rotation, decorrelate
-from streamdet.dsp.vector import LANES, if_less, join, load, power, root, splat, store
 from streamdet.stream import Array
 
 _RANGE = 1e12  # float32 transforms keep the noise intact beside a power this many times larger

@@ -3,11 +3,8 @@
 import math
 from typing import Any
 
-from streamdet.detector.refine import refine
-from streamdet.detector.state import FRACTION, GAINS, MATCH, OMEGA, SAMPLE, SNR, Bank, Plan, Work
-from streamdet.dsp.jit import step
-from streamdet.dsp.planes import squared
-from streamdet.dsp.vector import (
+from streamdet.compiled.jit import step
+from streamdet.compiled.vector import (
     LANES,
     conj,
     if_less,
@@ -20,6 +17,9 @@ from streamdet.dsp.vector import (
     store,
     total,
 )
+from streamdet.detector.refine import refine
+from streamdet.detector.state import FRACTION, GAINS, MATCH, OMEGA, SAMPLE, SNR, Bank, Plan, Work
+from streamdet.dsp.planes import squared
 from streamdet.stream import Array
 
 

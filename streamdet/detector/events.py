@@ -5,9 +5,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from streamdet.compiled.jit import kernel
 from streamdet.detector.state import FRACTION, GAINS, NUMBER, OMEGA, SAMPLE, SNR
 from streamdet.detector.waveforms import Waveform
-from streamdet.dsp.jit import kernel
 from streamdet.stream import Array, Detection
 
 

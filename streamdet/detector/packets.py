@@ -9,10 +9,8 @@ import math
 
 from numpy import uint64
 
-from streamdet.dsp.jit import inline, step
-from streamdet.dsp.planes import squared
-from streamdet.dsp.shaping import folded
-from streamdet.dsp.vector import (
+from streamdet.compiled.jit import inline, step
+from streamdet.compiled.vector import (
     LANES,
     count_less,
     if_less,
@@ -25,6 +23,8 @@ from streamdet.dsp.vector import (
     store,
     total,
 )
+from streamdet.dsp.planes import squared
+from streamdet.dsp.shaping import folded
 from streamdet.stream import Array
 
 _SOLID, _QUIET = 12, 4  # outliers in a vector within a packet, and in one beside it

@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from streamdet.compiled.vector import to_planes, zeros
 from streamdet.detector.state import Bank, Plan
 from streamdet.dsp import fft
-from streamdet.dsp.vector import to_planes, zeros
 from streamdet.stream import Array
 
 # Costs, in inverse transforms of a block.

@@ -7,10 +7,8 @@ this is maximum likelihood.
 import math
 from typing import Any
 
-from streamdet.detector.state import CURVATURE, SLOPE, TEMPLATE, Plan, Work
-from streamdet.dsp.jit import step
-from streamdet.dsp.planes import first, squared
-from streamdet.dsp.vector import (
+from streamdet.compiled.jit import step
+from streamdet.compiled.vector import (
     LANES,
     conj,
     if_less,
@@ -22,6 +20,8 @@ from streamdet.dsp.vector import (
     store,
     total,
 )
+from streamdet.detector.state import CURVATURE, SLOPE, TEMPLATE, Plan, Work
+from streamdet.dsp.planes import first, squared
 from streamdet.stream import Array
 
 _STEPS = 3

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from streamdet.compiled.address import refer
+from streamdet.compiled.jit import inline, lean_kernel, step
 from streamdet.detector import condition
 from streamdet.detector.bank import tune
 from streamdet.detector.probes import Survey
@@ -9,8 +11,6 @@ from streamdet.detector.search import report, search
 from streamdet.detector.state import Bank, Plan, Shared, Work
 from streamdet.detector.views import kfda_view, limiter_view
 from streamdet.dsp.framing import Span
-from streamdet.dsp.jit import inline, lean_kernel, step
-from streamdet.dsp.reference import refer
 from streamdet.dsp.spatial import Rotation
 from streamdet.dsp.whitening import Whitener
 from streamdet.stream import Array

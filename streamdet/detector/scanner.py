@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
+from streamdet.compiled.jit import specialise
+from streamdet.compiled.vector import zeros
 from streamdet.detector.probes import with_room
 from streamdet.detector.scan import scan
 from streamdet.detector.setup import MOST_BANK_BYTES, Setup
 from streamdet.detector.state import GAINS, make_work
 from streamdet.dsp.framing import Span
-from streamdet.dsp.jit import specialise
 from streamdet.dsp.spatial import make_rotation
-from streamdet.dsp.vector import zeros
 from streamdet.dsp.whitening import make_whitener
 from streamdet.stream import Array
 

@@ -7,12 +7,8 @@
 import math
 from typing import Any
 
-from streamdet.detector.state import Bank, Plan, Shared, Work
-from streamdet.detector.views import restore_energy
-from streamdet.dsp import fft
-from streamdet.dsp.jit import inline, step
-from streamdet.dsp.planes import first
-from streamdet.dsp.vector import (
+from streamdet.compiled.jit import inline, step
+from streamdet.compiled.vector import (
     LANES,
     count_less,
     if_less,
@@ -26,6 +22,10 @@ from streamdet.dsp.vector import (
     store,
     total,
 )
+from streamdet.detector.state import Bank, Plan, Shared, Work
+from streamdet.detector.views import restore_energy
+from streamdet.dsp import fft
+from streamdet.dsp.planes import first
 from streamdet.stream import Array
 
 # A difference of cumulative float32 sums is uncertain by this share of the larger.

@@ -2,6 +2,7 @@
 
 import math
 
+from streamdet.compiled.jit import inline, step
 from streamdet.detector import verify
 from streamdet.detector.bank import tune, tune_for_fitting
 from streamdet.detector.estimate import estimate
@@ -9,7 +10,6 @@ from streamdet.detector.probes import Survey
 from streamdet.detector.screen import glance, narrow, next_peak, screen
 from streamdet.detector.state import GAINS, MATCH, NUMBER, SAMPLE, SCORE, Bank, Plan, Shared, Work
 from streamdet.detector.survey import run_survey
-from streamdet.dsp.jit import inline, step
 from streamdet.stream import Array
 
 

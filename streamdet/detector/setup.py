@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from streamdet.compiled.vector import LANES, to_planes, zeros
 from streamdet.detector import threshold
 from streamdet.detector.options import Options
 from streamdet.detector.probes import Survey, plan_survey
@@ -15,7 +16,6 @@ from streamdet.detector.waveforms import Waveform, with_derivatives
 from streamdet.dsp import clips, fft, whitening
 from streamdet.dsp.level import SHORTEST_BLOCK
 from streamdet.dsp.shaping import fit_curve
-from streamdet.dsp.vector import LANES, to_planes, zeros
 from streamdet.kfda.model import Model
 from streamdet.stream import Array, InputError
 

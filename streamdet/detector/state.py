@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from streamdet.compiled.vector import LANES, zeros
 from streamdet.dsp.level import SCRATCH
-from streamdet.dsp.vector import LANES, zeros
 from streamdet.stream import Array
 
 

@@ -11,14 +11,8 @@ from typing import Any
 
 from numpy import uint64
 
-from streamdet.detector.probes import Survey, bar
-from streamdet.detector.screen import energy_between, screen_weight, view_power
-from streamdet.detector.state import Bank, Plan, Shared, Work
-from streamdet.detector.views import restore_energy
-from streamdet.dsp import fft
-from streamdet.dsp.jit import inline, step
-from streamdet.dsp.planes import squared
-from streamdet.dsp.vector import (
+from streamdet.compiled.jit import inline, step
+from streamdet.compiled.vector import (
     LANES,
     conj,
     if_less,
@@ -30,6 +24,12 @@ from streamdet.dsp.vector import (
     store,
     total,
 )
+from streamdet.detector.probes import Survey, bar
+from streamdet.detector.screen import energy_between, screen_weight, view_power
+from streamdet.detector.state import Bank, Plan, Shared, Work
+from streamdet.detector.views import restore_energy
+from streamdet.dsp import fft
+from streamdet.dsp.planes import squared
 from streamdet.stream import Array
 
 _bar = inline(bar)

@@ -5,7 +5,7 @@ The shape is 1 for a complex correlation and ½ for a real one, and adds up over
 
 import math
 
-from streamdet.dsp.jit import inline
+from streamdet.compiled.jit import inline
 
 MOST_GAIN = 1.5  # by which a light tail can raise a ratio
 

@@ -14,6 +14,7 @@ credit where the window is loud and its sides are quiet: few positions are like 
 import math
 from typing import Any
 
+from streamdet.compiled.jit import inline, step
 from streamdet.detector.state import Bank, Plan, Shared, Work
 from streamdet.detector.tails import (
     MOST_GAIN,
@@ -24,7 +25,6 @@ from streamdet.detector.tails import (
 )
 from streamdet.detector.views import restore
 from streamdet.detector.window import Fit, fit_window
-from streamdet.dsp.jit import inline, step
 from streamdet.dsp.planes import moments, squared
 from streamdet.stream import Array
 

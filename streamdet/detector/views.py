@@ -11,11 +11,12 @@ from typing import Any
 
 from numpy import uint64
 
+from streamdet.compiled.jit import inline, step
+from streamdet.compiled.vector import LANES
 from streamdet.detector.bank import is_first
 from streamdet.detector.packets import scale_packets
 from streamdet.detector.state import Plan, Shared, Work
 from streamdet.dsp import fft
-from streamdet.dsp.jit import inline, step
 from streamdet.dsp.planes import moments, rescale, squared
 from streamdet.dsp.shaping import (
     STRETCH,
@@ -26,7 +27,6 @@ from streamdet.dsp.shaping import (
     shape,
     tail_height,
 )
-from streamdet.dsp.vector import LANES
 from streamdet.stream import Array
 
 _RUNG = 9.0  # the limiter's levels are this far apart in power

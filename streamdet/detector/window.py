@@ -7,11 +7,11 @@ nor a peak that falls between two samples count as noise.
 import math
 from typing import NamedTuple
 
+from streamdet.compiled.jit import inline
+from streamdet.compiled.vector import LANES, conj, load, power, splat, store, total
 from streamdet.detector.state import ALPHA, Bank, Plan
 from streamdet.dsp import fft
-from streamdet.dsp.jit import inline
 from streamdet.dsp.planes import clear, first, squared
-from streamdet.dsp.vector import LANES, conj, load, power, splat, store, total
 from streamdet.stream import Array
 
 

@@ -4,8 +4,8 @@ An impulse is a sample far above the *sustained* level around it, so that a stro
 frequency passes untouched: clipping it would splatter it into the wanted channel.
 """
 
-from streamdet.dsp.jit import step
-from streamdet.dsp.vector import (
+from streamdet.compiled.jit import step
+from streamdet.compiled.vector import (
     LANES,
     count_less,
     if_less,

@@ -5,10 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamdet.dsp import fft
-from streamdet.dsp.jit import step
-from streamdet.dsp.planes import moments
-from streamdet.dsp.vector import (
+from streamdet.compiled.jit import step
+from streamdet.compiled.vector import (
     LANES,
     load,
     maximum,
@@ -20,6 +18,8 @@ from streamdet.dsp.vector import (
     total,
     zeros,
 )
+from streamdet.dsp import fft
+from streamdet.dsp.planes import moments
 from streamdet.stream import Array
 
 BINS = 256

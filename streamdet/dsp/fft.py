@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from streamdet.dsp.jit import inline, kernel, step
-from streamdet.dsp.vector import (
+from streamdet.compiled.jit import inline, kernel, step
+from streamdet.compiled.vector import (
     LANES,
     conj,
     deal_lanes,

@@ -5,13 +5,13 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from streamdet.compiled.jit import kernel
+from streamdet.compiled.vector import zeros
 from streamdet.dsp import fft
 from streamdet.dsp.blanker import blank
 from streamdet.dsp.framing import Framer, Span, layout_of
 from streamdet.dsp.gather import gather, scrub
-from streamdet.dsp.jit import kernel
 from streamdet.dsp.planes import clear
-from streamdet.dsp.vector import zeros
 from streamdet.stream import Array
 
 

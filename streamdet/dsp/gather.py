@@ -5,12 +5,8 @@ from typing import Any
 
 from numpy import float32, float64, int32, uint16, uint64
 
-from streamdet.dsp.fft import swap_lanes, swap_quarters
-from streamdet.dsp.framing import Span
-from streamdet.dsp.integers import as_float
-from streamdet.dsp.jit import inline, step
-from streamdet.dsp.planes import moments
-from streamdet.dsp.vector import (
+from streamdet.compiled.jit import inline, step
+from streamdet.compiled.vector import (
     LANES,
     join,
     load,
@@ -20,6 +16,10 @@ from streamdet.dsp.vector import (
     store,
     total,
 )
+from streamdet.dsp.fft import swap_lanes, swap_quarters
+from streamdet.dsp.framing import Span
+from streamdet.dsp.integers import as_float
+from streamdet.dsp.planes import moments
 from streamdet.stream import Array
 
 LARGEST = 1e15  # squares of anything larger overflow float32 when they are summed

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from streamdet.dsp.jit import inline, kernel
+from streamdet.compiled.jit import inline, kernel
 from streamdet.stream import Array
 
 

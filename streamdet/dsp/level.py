@@ -7,9 +7,8 @@ That sorts only 16 values, and ignores impulses and bursts as a true median does
 import math
 from typing import Any
 
-from streamdet.dsp.jit import inline, step
-from streamdet.dsp.planes import rescale, squared
-from streamdet.dsp.vector import (
+from streamdet.compiled.jit import inline, step
+from streamdet.compiled.vector import (
     LANES,
     count_less,
     if_less,
@@ -23,6 +22,7 @@ from streamdet.dsp.vector import (
     store,
     total,
 )
+from streamdet.dsp.planes import rescale, squared
 from streamdet.stream import Array
 
 _VECTORS = 27

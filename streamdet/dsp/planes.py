@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from streamdet.dsp.jit import inline, step
-from streamdet.dsp.vector import (
+from streamdet.compiled.jit import inline, step
+from streamdet.compiled.vector import (
     LANES,
     if_less,
     lane_numbers,

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numpy import uint64
 
-from streamdet.dsp.jit import inline, step
-from streamdet.dsp.vector import (
+from streamdet.compiled.jit import inline, step
+from streamdet.compiled.vector import (
     LANES,
     count_less,
     guess_inverse_root,

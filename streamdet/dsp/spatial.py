@@ -9,9 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamdet.dsp.jit import step
-from streamdet.dsp.planes import squared
-from streamdet.dsp.vector import (
+from streamdet.compiled.jit import step
+from streamdet.compiled.vector import (
     LANES,
     conj,
     load,
@@ -24,6 +23,7 @@ from streamdet.dsp.vector import (
     total,
     zeros,
 )
+from streamdet.dsp.planes import squared
 from streamdet.stream import Array
 
 _RANK_CUT = 1e-10  # eigenvalues below this share of the largest are the samples' rounding

@@ -11,6 +11,19 @@ from typing import NamedTuple
 
 import numpy as np
 
+from streamdet.compiled.jit import step
+from streamdet.compiled.vector import (
+    LANES,
+    if_less,
+    largest,
+    load,
+    maximum,
+    power,
+    splat,
+    store,
+    total,
+    zeros,
+)
 from streamdet.dsp import fft
 from streamdet.dsp.clips import (
     BINS,
@@ -23,22 +36,9 @@ from streamdet.dsp.clips import (
     make_clips,
     measure_spectrum,
 )
-from streamdet.dsp.jit import step
 from streamdet.dsp.level import SCRATCH, noise_power
 from streamdet.dsp.planes import clear, rescale, sum_of
 from streamdet.dsp.shaping import shape
-from streamdet.dsp.vector import (
-    LANES,
-    if_less,
-    largest,
-    load,
-    maximum,
-    power,
-    splat,
-    store,
-    total,
-    zeros,
-)
 from streamdet.stream import Array
 
 TAPS = SETTLING

@@ -13,8 +13,18 @@ from typing import Any
 
 import numpy as np
 
-from streamdet.dsp.jit import inline, kernel
-from streamdet.dsp.vector import LANES, if_less, load, maximum, minimum, root, splat, store, zeros
+from streamdet.compiled.jit import inline, kernel
+from streamdet.compiled.vector import (
+    LANES,
+    if_less,
+    load,
+    maximum,
+    minimum,
+    root,
+    splat,
+    store,
+    zeros,
+)
 from streamdet.stream import Array
 from streamdet.subspace.moments import as_floats
 

@@ -8,8 +8,17 @@ far under a jammer.
 
 import numpy as np
 
-from streamdet.dsp.jit import kernel, step
-from streamdet.dsp.vector import LANES, count_less, if_less, lane_numbers, load, splat, store, total
+from streamdet.compiled.jit import kernel, step
+from streamdet.compiled.vector import (
+    LANES,
+    count_less,
+    if_less,
+    lane_numbers,
+    load,
+    splat,
+    store,
+    total,
+)
 from streamdet.stream import Array
 
 ROUNDS = 5

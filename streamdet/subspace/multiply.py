@@ -14,8 +14,8 @@ from llvmlite import ir
 from numba.core import types
 from numba.extending import intrinsic
 
-from streamdet.dsp.jit import inline, kernel
-from streamdet.dsp.vector import LANES, load, pair_lanes, prefetch, splat, store, total
+from streamdet.compiled.jit import inline, kernel
+from streamdet.compiled.vector import LANES, load, pair_lanes, prefetch, splat, store, total
 from streamdet.stream import Array
 from streamdet.subspace.moments import as_floats
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from streamdet.dsp.vector import LANES
+from streamdet.compiled.vector import LANES
 from streamdet.stream import Array
 from streamdet.subspace.multiply import Multiplier, output_rows
 from streamdet.subspace.projection import Projection

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from numba import njit
 
+from streamdet.compiled.vector import to_planes, zeros
 from streamdet.dsp import fft
 from streamdet.dsp.planes import rescale
-from streamdet.dsp.vector import to_planes, zeros
 
 SIZES = [1 << bits for bits in range(6, 21)]
 

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from numba import njit
 
+from streamdet.compiled.vector import to_planes, zeros
 from streamdet.dsp.level import SCRATCH, remove_dc
-from streamdet.dsp.vector import to_planes, zeros
 
 SIZE = 4096
 BLOCKS = 200  # one estimate scatters by up to 25%, so their mean is good to 6% at three sigma

@@ -6,8 +6,8 @@ from numba import njit
 from support.signals import noise, qpsk
 
 import streamdet
+from streamdet.compiled.vector import LANES, to_planes, zeros
 from streamdet.dsp import shaping
-from streamdet.dsp.vector import LANES, to_planes, zeros
 
 SIZE = 4096
 

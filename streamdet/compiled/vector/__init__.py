@@ -8,7 +8,7 @@ array of shape (2, n), real parts in one row and imaginary parts in the other, s
 arithmetic needs no shuffles. Loads and stores are not bounds-checked.
 """
 
-from streamdet.dsp.vector.across import (
+from streamdet.compiled.vector.across import (
     deal_lanes,
     deal_quarters,
     largest,
@@ -18,7 +18,7 @@ from streamdet.dsp.vector.across import (
     running_sum,
     total,
 )
-from streamdet.dsp.vector.arithmetic import (
+from streamdet.compiled.vector.arithmetic import (
     conj,
     count_less,
     guess_inverse_root,
@@ -34,8 +34,8 @@ from streamdet.dsp.vector.arithmetic import (
     rough_log2,
     splat,
 )
-from streamdet.dsp.vector.lowering import LANES
-from streamdet.dsp.vector.memory import (
+from streamdet.compiled.vector.lowering import LANES
+from streamdet.compiled.vector.memory import (
     load,
     prefetch,
     register_lanes,

@@ -7,7 +7,7 @@ from llvmlite import ir
 from numba.core import types
 from numba.extending import intrinsic
 
-from streamdet.dsp.vector.lowering import (
+from streamdet.compiled.vector.lowering import (
     COMPLEX,
     FLOATS,
     FUSE,

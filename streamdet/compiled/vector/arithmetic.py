@@ -9,7 +9,7 @@ from numba.core import cgutils, types
 from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import intrinsic, lower_builtin
 
-from streamdet.dsp.vector.lowering import (
+from streamdet.compiled.vector.lowering import (
     COMPLEX,
     FLOATS,
     FUSE,

@@ -8,7 +8,7 @@ import pytest
 
 CALLEE = """
 from constants import FACTOR
-from streamdet.dsp.jit import step
+from streamdet.compiled.jit import step
 
 @step
 def scaled(x):
@@ -17,7 +17,7 @@ def scaled(x):
 PROGRAM = """
 import sys
 from callee import scaled
-from streamdet.dsp.jit import kernel
+from streamdet.compiled.jit import kernel
 
 @kernel
 def answer(x):

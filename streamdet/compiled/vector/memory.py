@@ -8,7 +8,7 @@ from llvmlite import ir
 from numba.core import cgutils, types
 from numba.extending import intrinsic
 
-from streamdet.dsp.vector.lowering import (
+from streamdet.compiled.vector.lowering import (
     COMPLEX,
     FLOATS,
     I32,

@@ -23,6 +23,9 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 _OPTIONS = {"nogil": True, "error_model": "numpy"}
 _INNER = {**_OPTIONS, "_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 
+_PACKAGE = Path(__file__).parent.parent
+_SHARED_SOURCES = [*_PACKAGE.glob("compiled/**/*.py"), *_PACKAGE.glob("dsp/*.py")]
+
 _steps: set[Any] = set()
 _uncached: set[Any] = set()
 
@@ -30,7 +33,7 @@ _uncached: set[Any] = set()
 @cache
 def _fingerprint(folder: Path) -> bytes:
     """A hash of the sources that a kernel in this folder can use."""
-    paths = sorted({*folder.glob("*.py"), *Path(__file__).parent.rglob("*.py")})
+    paths = sorted({*folder.glob("*.py"), *_SHARED_SOURCES})
     return hashlib.sha256(b"".join(path.read_bytes() for path in paths)).digest()
 
 

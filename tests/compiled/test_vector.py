@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from numba import njit
 
-from streamdet.dsp import vector as v
+from streamdet.compiled import vector as v
 
 LANES = v.LANES
 RNG = np.random.default_rng(0)

@@ -1,0 +1,1 @@
+"""All that touches numba: the decorators, the kernel cache, vectors, and state by address."""
