@@ -107,23 +107,12 @@ def _moments(
 
 
 def _solve_non_negative(scatter: Array, shift: Array) -> Array:
-    """Minimise w'Qw/2 − w'd over w ≥ 0, by Lawson and Hanson's active set."""
-    scatter = scatter + 1e-9 * np.diag(np.diag(scatter))
-    weights = np.zeros_like(shift)
-    free = np.zeros(len(shift), bool)
-    for _ in range(3 * len(shift)):
-        slopes = np.where(free, 0, (shift - scatter @ weights) / np.sqrt(np.diag(scatter)))
-        if slopes.max() <= 1e-7:
-            break
-        free[slopes.argmax()] = True
-        while True:
-            target = np.zeros_like(shift)
-            target[free] = np.linalg.solve(scatter[np.ix_(free, free)], shift[free])
-            blocked = np.flatnonzero(target < 0)
-            if not len(blocked):
-                break
-            steps = weights[blocked] / (weights - target)[blocked]
-            weights += steps.min() * (target - weights)
-            free[blocked[steps.argmin()]] = False
-        weights = target
-    return weights
+    """Minimise w'Qw/2 − w'd over w ≥ 0. With Q = A'A and d = A'b, that minimises |Aw − b|."""
+    from scipy.optimize import nnls  # slow to import, and a saved model does not need it
+
+    scales = np.sqrt(np.diag(scatter))
+    variances, axes = np.linalg.eigh(scatter / np.outer(scales, scales))
+    # Neighbouring ramps are nearly the same curve, so Q is singular to within rounding.
+    roots = np.sqrt(np.maximum(variances, 0) + 1e-9)
+    weights, _ = nnls((axes * roots).T, (shift / scales) @ axes / roots, maxiter=100 * len(shift))
+    return weights / scales

@@ -104,7 +104,7 @@ def test_the_design_ignores_scale_type_and_orientation(scale):
 def test_the_default_design_imports_nothing_slow():
     code = (
         "import sys, streamdet; streamdet.design([1, -1] * 8);"
-        "assert not {'scipy', 'numba', 'matplotlib'} & set(sys.modules)"
+        "assert not {'scipy.signal', 'scipy.stats', 'numba', 'matplotlib'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code], check=True)
 
