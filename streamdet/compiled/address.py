@@ -6,9 +6,11 @@ a few dozen arrays and does little, copying them costs more than the work.
 
 from typing import Any
 
-from numba.core import cgutils, types
-from numba.core.typing.templates import AttributeTemplate, infer_getattr
+from numba import types
+from numba.core import cgutils
+from numba.core.typing.templates import AttributeTemplate
 from numba.extending import (
+    infer_getattr,
     intrinsic,
     lower_getattr_generic,
     lower_setattr_generic,

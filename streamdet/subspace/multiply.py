@@ -10,12 +10,18 @@ from functools import cache
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
-from numba.core import types
-from numba.extending import intrinsic
 
 from streamdet.compiled.jit import inline, kernel
-from streamdet.compiled.vector import LANES, load, pair_lanes, prefetch, splat, store, total
+from streamdet.compiled.vector import (
+    LANES,
+    load,
+    load_pair,
+    pair_lanes,
+    prefetch,
+    splat,
+    store,
+    total,
+)
 from streamdet.stream import Array
 from streamdet.subspace.moments import as_floats
 
@@ -73,20 +79,6 @@ def _paired(matrices: Array) -> Array:
     return np.ascontiguousarray(split.transpose(0, 1, 4, 3, 2, 5)).reshape(count, -1)
 
 
-@intrinsic
-def _pair(_typing: Any, like: Any, rows: Any, index: Any) -> Any:
-    """A vector of ``like``'s type that repeats the two floats at this flat index."""
-
-    def generate(context: Any, builder: Any, _signature: Any, values: Any) -> Any:
-        place = builder.gep(context.make_array(rows)(context, builder, values[1]).data, [values[2]])
-        kind = ir.VectorType(ir.FloatType(), 2)
-        two = builder.load(builder.bitcast(place, kind.as_pointer()), align=4)
-        order = ir.VectorType(ir.IntType(32), LANES)([0, 1] * (LANES // 2))
-        return builder.shuffle_vector(two, two, order)
-
-    return like(like, rows, types.intp), generate
-
-
 @cache
 def _product(fixed_width: int) -> Callable[..., bool]:
     """The kernel for rows of this many floats, which lets LLVM unroll it; 0 for any number."""
@@ -107,10 +99,10 @@ def _product(fixed_width: int) -> Callable[..., bool]:
                     for k in range(pairs):
                         at = (tile * pairs + k) * 2 * LANES
                         even, odd = load(factors, at), load(factors, at + LANES)
-                        x0 = _pair(even, flat, r0 * width + min(2 * k, width - 2))
-                        x1 = _pair(even, flat, r1 * width + min(2 * k, width - 2))
-                        x2 = _pair(even, flat, r2 * width + min(2 * k, width - 2))
-                        x3 = _pair(even, flat, r3 * width + min(2 * k, width - 2))
+                        x0 = load_pair(flat, r0 * width + min(2 * k, width - 2))
+                        x1 = load_pair(flat, r1 * width + min(2 * k, width - 2))
+                        x2 = load_pair(flat, r2 * width + min(2 * k, width - 2))
+                        x3 = load_pair(flat, r3 * width + min(2 * k, width - 2))
                         e0, e1, e2, e3 = (
                             e0 + even * x0,
                             e1 + even * x1,

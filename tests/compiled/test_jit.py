@@ -65,13 +65,82 @@ def test_compiles_once_and_again_when_a_callee_or_constant_changes(folder):
     assert run(folder)[0][:2] == ["61", "4.0"]
 
 
-def test_damaged_files_are_replaced(folder):
+def zero_a_page(code):
+    return code[:4096] + bytes(4096) + code[8192:]
+
+
+def flip_a_bit(code):
+    at = code.index(b"\x7fELF" if b"\x7fELF" in code else code[200:204]) + 70
+    return code[:at] + bytes([code[at] ^ 1]) + code[at + 1 :]
+
+
+@pytest.mark.parametrize(
+    "damages", [(lambda code: code[:-100], lambda _: b""), (zero_a_page, flip_a_bit)]
+)
+def test_damaged_files_are_replaced(folder, damages):
     run(folder)
-    cut, emptied = folder.rglob("*.nbc")
-    cut.write_bytes(cut.read_bytes()[:-100])
-    emptied.write_bytes(b"")
+    for path, damage in zip(folder.rglob("*.kernel"), damages, strict=True):
+        path.write_bytes(damage(path.read_bytes()))
+    damaged = {path.read_bytes() for path in folder.rglob("*.kernel")}
     assert run(folder)[0][:2] == ["21", "2.0"]
+    assert not damaged & {path.read_bytes() for path in folder.rglob("*.kernel")}
     assert run(folder)[1] == ""
+
+
+def test_a_source_that_changes_after_its_import_leaves_no_stale_code(folder):
+    upgrade = "import callee, pathlib; pathlib.Path('constants.py').write_text('FACTOR = 3')"
+    assert run(folder, upgrade)[0][:2] == ["21", "2.0"]
+    assert run(folder)[0][:2] == ["31", "2.5"]
+
+
+def test_other_imports_and_comments_cause_no_compiling(folder):
+    run(folder)
+    (folder / "callee.py").write_text("# A comment.\n" + CALLEE)
+    assert run(folder, "import streamdet.dsp.fft, streamdet.subspace.multiply")[1] == ""
+
+
+# Renames a private attribute in all of numba's source, as a new release might.
+RENAME = """
+from importlib.machinery import SourceFileLoader
+import re
+
+def get_code(loader, name, original=SourceFileLoader.get_code):
+    if name not in ("numba.core.codegen", "numba.core.compiler", "numba.core.dispatcher"):
+        return original(loader, name)
+    return compile(re.sub({!r}, {!r}, loader.get_source(name)), loader.path, "exec")
+
+SourceFileLoader.get_code = get_code
+"""
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        (r"\._cache\b", "._store", "has no CPUDispatcher._cache"),
+        (r"def _rebuild\(cls, target", "def _load(cls, target", "has no CompileResult._rebuild"),
+        ("_optimize_final_module", "_optimise", "has no JITCodeLibrary._optimize_final_module"),
+        (r"self\._optimize_final_module\(\)", "", "does not call _optimize_final_module"),
+    ],
+)
+def test_a_change_to_numbas_private_names_is_an_error(folder, old, new, message):
+    if "_rebuild" in old:
+        run(folder)
+    with pytest.raises(AssertionError, match=f"cannot work with numba .*, which {message}"):
+        run(folder, RENAME.format(old, new))
+
+
+def test_builds_of_one_nested_function_from_separate_runs_stay_apart(folder):
+    (folder / "program.py").write_text(
+        "from streamdet.compiled.jit import kernel\n"
+        "from __main__ import factors\n"
+        "def times(factor):\n"
+        "    return kernel(lambda x: factor * x)\n"
+        "kernels = [times(factor) for factor in factors]\n"
+        "print(*(each(1) for each in kernels * 2))"
+    )
+    run(folder, "factors = [2]")
+    run(folder, "factors = [3]")
+    assert run(folder, "factors = [2, 3]")[0] == ["2", "3", "2", "3"]
 
 
 def test_works_with_no_folder_to_write_in(folder):

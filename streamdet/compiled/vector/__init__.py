@@ -37,6 +37,7 @@ from streamdet.compiled.vector.arithmetic import (
 from streamdet.compiled.vector.lowering import LANES
 from streamdet.compiled.vector.memory import (
     load,
+    load_pair,
     prefetch,
     register_lanes,
     split,
@@ -60,6 +61,7 @@ __all__ = [
     "largest",
     "last_lane",
     "load",
+    "load_pair",
     "lower_median",
     "maximum",
     "minimum",

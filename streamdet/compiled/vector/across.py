@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from llvmlite import ir
-from numba.core import types
+from numba import types
 from numba.extending import intrinsic
 
 from streamdet.compiled.vector.lowering import (
@@ -98,7 +98,7 @@ def _two_way_shuffle(first: Sequence[int], shift: int) -> Any:
             ]
             return context.make_tuple(builder, signature.return_type, results)
 
-        return types.containers.UniTuple(a, 2)(a, b), generate
+        return types.UniTuple(a, 2)(a, b), generate
 
     return shuffle
 

@@ -5,9 +5,9 @@ from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
-from numba.core import cgutils, types
-from numba.core.typing.templates import AbstractTemplate, infer_global
-from numba.extending import intrinsic, lower_builtin
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, lower_builtin, type_callable
 
 from streamdet.compiled.vector.lowering import (
     COMPLEX,
@@ -39,10 +39,9 @@ def _multiply(builder: Any, a: list[Any], b: list[Any]) -> list[Any]:
 
 
 def _define(function: Any, emit: Callable[..., Any]) -> None:
-    @infer_global(function)
-    class Typing(AbstractTemplate):
-        def generic(self, kinds: Any, _keywords: Any) -> Any:
-            return like(*kinds)(*kinds) if any(isinstance(k, Vector) for k in kinds) else None
+    @type_callable(function)
+    def typing(_context: Any) -> Callable[..., Any]:
+        return lambda a, b: like(a, b) if isinstance(a, Vector) or isinstance(b, Vector) else None
 
     for operands in ((Vector, Vector), (Vector, types.Number), (types.Number, Vector)):
         lower_builtin(function, *operands)(lowering(emit))

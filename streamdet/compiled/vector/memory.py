@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba.core import cgutils, types
+from numba import types
+from numba.core import cgutils
 from numba.extending import intrinsic
 
 from streamdet.compiled.vector.lowering import (
@@ -64,6 +65,20 @@ def load(_typing: Any, array: Any, index: Any) -> Any:
 
     result = COMPLEX if array.ndim == 2 else REAL
     return (result(array, types.intp), generate) if _holds_vectors(array) else None
+
+
+@intrinsic
+def load_pair(_typing: Any, array: Any, index: Any) -> Any:
+    """The two floats at this index of a plain array, repeated to fill a vector."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        (place,) = _addresses(context, builder, signature, values)
+        pair = ir.VectorType(ir.FloatType(), 2)
+        two = builder.load(builder.bitcast(place, pair.as_pointer()), align=4)
+        return shuffled(builder, two, two, [0, 1] * (LANES // 2))
+
+    is_plain = _holds_vectors(array) and array.ndim == 1
+    return (REAL(array, types.intp), generate) if is_plain else None
 
 
 def _register_lanes(context: Any) -> int:
