@@ -59,6 +59,7 @@ class Detector:
         self._grid = grid_for(self._waveforms)
         self._slack = math.ceil(max(waveform.slack for waveform in self._waveforms)) + 1
         self._end: float
+        self._best_taken = 0.0
         self._layout: tuple[bool, int] | None = None
         self.reset(start)
 
@@ -103,7 +104,17 @@ class Detector:
     @property
     def best_score(self) -> float:
         """The highest score so far, over the threshold or not."""
-        return max(0.0, *self._scanner.field("best_score")) if self._layout else 0.0
+        return max(self._best_taken, *self._scanner.field("best_score")) if self._layout else 0.0
+
+    def take_peak_score(self) -> float:
+        """The highest score since the last call, over the threshold or not; 0 if none came near."""
+        if not self._layout:
+            return 0.0
+        peak = max(0.0, *self._scanner.field("best_score"))
+        self._best_taken = max(self._best_taken, peak)
+        for worker in self._scanner._workers:
+            worker.memory["best_score"], worker.memory["best_promise"] = -math.inf, 0
+        return peak
 
     def prepare(self, is_complex: bool = True, channels: int = 1) -> None:
         """Fix the kind of samples and compile. The first samples do this otherwise."""
