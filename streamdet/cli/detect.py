@@ -18,6 +18,7 @@ from streamdet.cli.options import (
     OutputFlags,
     SourceFlags,
 )
+from streamdet.cli.page import Runner, open_page
 from streamdet.cli.streaming import Session, introduce, open_session
 from streamdet.detector.detector import Detector
 from streamdet.flow.detecting import Detecting, Search, cores
@@ -43,6 +44,7 @@ def detect(
     reading: SourceFlags = SourceFlags(),
     output: OutputFlags = OutputFlags(),
     margin: Annotated[int, COUNT, Parameter(group="Output")] = 256,
+    web: Annotated[str | None, Parameter(group="Output")] = None,
     cluster: Annotated[str | None, Parameter(group="Cluster")] = None,
     share: Annotated[int | None, COUNT, POSITIVE, Parameter(group="Cluster")] = None,
 ) -> int:
@@ -55,6 +57,8 @@ def detect(
         (ZeroMQ); rtl_tcp://, kraken://, soapy: or sim:.
     margin
         Samples to keep on either side of a burst that is saved or sent.
+    web
+        Serve a live page at this port of 127.0.0.1, or at HOST:PORT.
     cluster
         Spread files over Dask: a scheduler's address, local, or a number of local workers.
     share
@@ -62,6 +66,8 @@ def detect(
     """
     if share and not cluster:
         raise InputError("--share is for a cluster: give --cluster too, or leave it out")
+    if web and cluster:
+        raise InputError("workers return records, not samples: leave out --web or --cluster")
     specs = expand(source)
     if len(specs) > 1 and (reading.loop or not all(map(is_file, specs))):
         raise InputError("only files can be read in turn, and only once: give one source")
@@ -71,12 +77,15 @@ def detect(
     settings = reading.keywords()
     if from_files and keywords["threads"] > 1:
         settings["chunk_samples"] = THREADED_CHUNK_SAMPLES
-    with open_session(output, "events", [*specs, *looking.model, *looking.template]) as session:
+    with (
+        open_page(web) as runner,
+        open_session(output, "events", [*specs, *looking.model, *looking.template]) as session,
+    ):
         run = _Run(session, search, settings, names_files=len(specs) > 1 or specs != source)
         if cluster:
             run.on_cluster(specs, cluster, share)
         else:
-            run.in_turn(specs, margin)
+            run.in_turn(specs, margin, runner)
     if run.failures:
         log.error("%s of %d could not be read", counted(run.failures, "file"), len(specs))
     elif run.advice and not session.meter.detections:
@@ -95,7 +104,7 @@ class _Run:
     _best_score: float = 0.0
     _thresholds: set[str] = field(default_factory=set)
 
-    def in_turn(self, specs: Sequence[str], margin: int) -> None:
+    def in_turn(self, specs: Sequence[str], margin: int, runner: Runner) -> None:
         wanted = [sink.wants for sink in self.session.sinks]
         if specs[0].startswith(SCHEMES):
             # A live sender would fill the queue while the kernels compile.
@@ -108,7 +117,7 @@ class _Run:
                 file = spec if self.names_files else None
                 stage = Detecting(self.search, source.feed.info, wanted, margin=margin, file=file)
                 self._state_threshold(stage.detector)
-                self.session.run(source, stage)
+                runner(self.session, source, stage)
                 _report_nonfinite(spec, stage.nonfinite)
                 if stage.detector.best_score >= self._best_score:
                     again = spec if is_file(spec) and source.length and not stop.signal else None

@@ -9,7 +9,7 @@ from typing import Any
 
 import msgspec
 
-from streamdet.flow.meter import Meter
+from streamdet.flow.meter import Meter, Reporter
 from streamdet.flow.stages import Stage
 from streamdet.sinks.base import Product, Sink
 from streamdet.stream import Detection, Event, Gap
@@ -75,6 +75,7 @@ class Status:
         interval_s: float | None,
     ) -> None:
         self._meter, self._stage, self._sinks, self._length = meter, stage, sinks, length
+        self._reporter = Reporter(meter)
         self._block = os.environ.get("STREAMDET_BLOCK")
         self._as_json = interval_s is not None
         # The blocks of a flowgraph share one terminal, so only its detectors draw on it.
@@ -95,7 +96,7 @@ class Status:
             print(ERASE_LINE, end="", file=sys.stderr, flush=True)
 
     def _show(self) -> None:
-        figures = self._meter.report() | self._stage.readings()
+        figures = self._reporter.report() | self._stage.readings()
         figures["dropped"] = sum(sink.dropped for sink in self._sinks)
         if self._as_json:
             text = msgspec.json.encode({"type": "status", "block": self._block, **figures}).decode()

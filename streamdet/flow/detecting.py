@@ -56,7 +56,7 @@ class Detecting(Stage):
         file: str | None = None,
     ) -> None:
         super().__init__(info)
-        self._search, self._file = search, file
+        self.search, self._file = search, file
         self._passes_samples, self._cuts_bursts = "samples" in wanted, "bursts" in wanted
         self._margin = margin
         self._history = History() if self._passes_samples or self._cuts_bursts else None
@@ -66,7 +66,7 @@ class Detecting(Stage):
         self._running = False
         self._passed = self._end = 0  # the indices after the last sample out, and the last in
         self._nonfinite_before = 0
-        self.detector = self._search.detector(self.info)
+        self.detector = self.search.detector(self.info)
 
     @property
     def nonfinite(self) -> int:
@@ -102,7 +102,7 @@ class Detecting(Stage):
             self._clock.change_rate(event.sample, event.rate_hz)
             self.info = replace(self.info, rate_hz=event.rate_hz)
             self._nonfinite_before = self.nonfinite
-            self.detector = self._search.detector(self.info)
+            self.detector = self.search.detector(self.info)
         return replace(event, file=self._file)
 
     def readings(self) -> dict[str, float | None]:

@@ -1,0 +1,113 @@
+"""A detection for the eye: its band on the waterfall, and its samples beside its template."""
+
+import math
+from collections.abc import Sequence
+from functools import lru_cache
+
+import numpy as np
+
+from streamdet.dsp.resample import resample
+from streamdet.kfda.model import Model
+from streamdet.stream import Array, Chunk, Detection, StreamInfo
+from streamdet.web.messages import Comparison, Mark
+
+MOST_SAMPLES = 1 << 17  # of a burst; a longer one shows its start
+MOST_POINTS = 1024
+MARGIN = 1 / 8  # of what is shown, on either side
+OUTSIDE_BAND = 0.02  # the share of a template's energy beyond each edge of its band
+POINTS_PER_CYCLE = 6  # at the edge of that band
+
+
+def margin_for(length: int) -> int:
+    """The samples to show on either side of a burst."""
+    return int(min(length, MOST_SAMPLES) * MARGIN)
+
+
+class Bursts:
+    """Describes the detections of these models in one stream."""
+
+    def __init__(self, models: Sequence[Model], info: StreamInfo) -> None:
+        self._models, self._info = models, info
+        self._band = lru_cache(len(models))(self._band_of)
+        self._template = lru_cache(16)(self._template_of)
+
+    def mark(self, hit: Detection) -> Mark:
+        """Where a detection stands on the waterfall."""
+        low, high = (edge + self._cycles(hit) for edge in self._band(hit.template))
+        if self._info.is_complex:
+            low, high = low + 0.5, high + 0.5
+        else:
+            low, high = 2 * low, 2 * high
+        return Mark(hit.sample, hit.length, max(low, 0), min(high, 1), hit.score)
+
+    def compare(self, hit: Detection, cut: Chunk) -> Comparison:
+        """Undo the fitted frequency, phase and gain, and average down to the template's band."""
+        template = self._template(hit.template, hit.length)
+        step = int(1 / (POINTS_PER_CYCLE * max(*map(abs, self._band(hit.template)), 1e-6)))
+        step = max(min(step, len(template) // (MOST_POINTS // 4)), 1)
+        template = _averaged(template[: MOST_POINTS * step], step)
+        margin = margin_for(len(template))
+        before = min((hit.sample - cut.start) // step, margin)
+        first = hit.sample - cut.start - before * step
+        samples = _one_channel(hit, cut.samples[first:][: (before + len(template) + margin) * step])
+        with np.errstate(all="ignore"):
+            turns = self._cycles(hit) * (np.arange(len(samples)) - before * step)
+            samples = samples * np.exp(-1j * (math.tau * turns + hit.phase_rad)) / hit.amplitude
+        burst = _averaged(np.where(np.isfinite(samples), samples, 0), step)
+        # A few impulses may leave the scale, or they would flatten all the rest.
+        full_scale = max(1.2 * abs(template).max(), 1.5 * np.quantile(abs(burst), 0.8))
+        return Comparison(
+            burst=_as_bytes(burst / full_scale),
+            template=_as_bytes(template / full_scale),
+            template_at=before + hit.fraction / step,
+            step=step,
+            is_complex=self._info.is_complex or np.iscomplexobj(template),
+        )
+
+    def _cycles(self, hit: Detection) -> float:
+        return (hit.offset_hz or 0) / (self._info.rate_hz or 1)
+
+    def _model(self, name: str) -> Model:
+        """The detector calls the second model of one name NAME-2, and so on."""
+        stem, _, number = name.rpartition("-")
+        if named := [model for model in self._models if model.name == name]:
+            return named[0]
+        namesakes = [model for model in self._models if model.name == stem]
+        return namesakes[min(int(number), len(namesakes)) - 1]
+
+    def _band_of(self, name: str) -> tuple[float, float]:
+        """The template's edges, in cycles per sample of the stream."""
+        model, rate_hz = self._model(name), self._info.rate_hz
+        size = max(len(model.template), 256)
+        power = np.fft.fftshift(abs(np.fft.fft(model.template / abs(model.template).max(), size)))
+        cycles = np.fft.fftshift(np.fft.fftfreq(size))
+        if not (self._info.is_complex or np.iscomplexobj(model.template)):
+            power, cycles = power[size // 2 :], cycles[size // 2 :]
+        energy = np.cumsum(power**2)
+        edges = np.searchsorted(energy, energy[-1] * np.array([OUTSIDE_BAND, 1 - OUTSIDE_BAND]))
+        low, high = cycles[edges] * (model.rate_hz / rate_hz if model.rate_hz and rate_hz else 1)
+        return float(low), float(high)
+
+    def _template_of(self, name: str, length: int) -> Array:
+        """As much of the template as is ever shown, at the stream's rate."""
+        template = self._model(name).template
+        ratio = length / len(template)
+        start = template[: math.ceil(MOST_SAMPLES / ratio)]
+        return start if ratio == 1 else resample(start, ratio)
+
+
+def _one_channel(hit: Detection, samples: Array) -> Array:
+    """An array's antennas, summed in phase with the first and at the gain of `amplitude`."""
+    if samples.ndim == 1 or not hit.gains:
+        return samples if samples.ndim == 1 else samples[:, 0]
+    gains = np.array([complex(*gain) for gain in hit.gains])
+    weights = gains.conj() * np.exp(1j * hit.phase_rad) * hit.amplitude / np.vdot(gains, gains)
+    return samples @ weights
+
+
+def _averaged(samples: Array, step: int) -> Array:
+    return samples[: len(samples) // step * step].reshape(-1, step).mean(axis=1)
+
+
+def _as_bytes(samples: Array) -> bytes:
+    return (127 * samples.astype(complex).view(float).clip(-1, 1)).round().astype(np.int8).tobytes()
