@@ -44,6 +44,8 @@ class ZeromqSource:
         info = told.info if told else datatype.info(channels or 1)
         self._announced = _tuning(first, first.offset or 0)
         self.info = replace(info, **dict.fromkeys(_TUNING.values()) | self._announced | flags)
+        self._given_rate_hz = flags.get("rate_hz")
+        self._first_rate_hz = self._announced.get("rate_hz")
         container = "bare frames" if first.offset is None else "tagged frames"
         self.description = describe(inlet.address, container, datatype, self.info)
         if not (told or format):
@@ -133,6 +135,10 @@ class ZeromqSource:
         for sample in sorted({offset, *(tag.sample for tag in piece.tags if _tuning_field(tag))}):
             news = dict(_tuning(piece, sample).items() - self._announced.items())
             self._announced |= news
+            if self._given_rate_hz and "rate_hz" in news:
+                # A decimator does not rescale rx_rate, so only the tag's changes are believed.
+                self._first_rate_hz = self._first_rate_hz or news["rate_hz"]
+                news["rate_hz"] = self._given_rate_hz * (news["rate_hz"] / self._first_rate_hz)
             if news and (info := replace(self.info, **news)) != self.info:
                 yield from self._chunk(piece.samples[at : sample - offset], others)
                 at, self.info = sample - offset, info
@@ -172,7 +178,7 @@ def open_zeromq(
     channels: int | None = None,
     frequency_hz: float | None = None,
 ) -> ZeromqSource:
-    """A rate or frequency given here holds until the stream announces a change."""
+    """A rate given here scales those that the stream announces; a frequency holds until one is."""
     given = {"rate_hz": rate_hz, "frequency_hz": frequency_hz}
     flags = {field: value for field, value in given.items() if value is not None}
     return ZeromqSource(parse_endpoint(spec, Inlet), format, channels, flags)
