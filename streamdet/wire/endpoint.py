@@ -3,7 +3,7 @@
 import difflib
 import re
 from collections.abc import Iterable
-from typing import Annotated, Literal, TypeVar
+from typing import Annotated, Literal, TypeVar, get_args, get_origin
 from urllib.parse import parse_qsl
 
 import msgspec
@@ -13,7 +13,6 @@ from streamdet.stream import InputError
 SCHEMES = ("tcp://", "ipc://")
 _TCP = re.compile(r"tcp://(?P<host>[^/]*):(?P<port>\d{1,5})/?")
 _TRUTH = {"on": "true", "yes": "true", "": "true", "off": "false", "no": "false"}
-_SWITCHES = ("bind", "tags", "lossless")
 
 Positive = Annotated[int, msgspec.Meta(ge=1, le=1_000_000)]
 
@@ -52,25 +51,43 @@ class Outlet(Endpoint, frozen=True, kw_only=True):
 
 
 E = TypeVar("E", bound=Endpoint)
+S = TypeVar("S", bound=msgspec.Struct)
 
 
 def parse_endpoint(spec: str, kind: type[E]) -> E:
     """Read an endpoint and its options."""
     address, _, query = spec.partition("?")
-    options = dict(parse_qsl(query.replace("+", "%2B"), keep_blank_values=True))
-    known = [name for name in kind.__struct_fields__ if name != "address"]
-    for name, value in options.items():
-        if name not in known:
-            raise InputError(f"{spec}: unknown option {name!r}; {suggest(name, known)}")
-        if name in _SWITCHES:
-            options[name] = _TRUTH.get(value.lower(), value)
-    try:
-        endpoint = msgspec.convert(options | {"address": _normal(address)}, kind, strict=False)
-    except msgspec.ValidationError as error:
-        raise InputError(f"{spec}: {error}".replace("$.", "")) from error
+    endpoint = parse_options(spec, query, kind, address=_normal(address))
     if endpoint.key and endpoint.is_pipeline:
         raise InputError(f"{spec}: only PUB/SUB has a key; leave out the key or the pattern")
     return endpoint
+
+
+def split_options(query: str) -> dict[str, str]:
+    """The names and values in ``a=1&b=2``. A plus sign stays one."""
+    return dict(parse_qsl(query.replace("+", "%2B"), keep_blank_values=True))
+
+
+def switch_text(value: str) -> str:
+    """Turn on, off, yes and no into "true" and "false"; other text stays."""
+    return _TRUTH.get(value.lower(), value)
+
+
+def parse_options(label: str, query: str, kind: type[S], **fixed: str) -> S:
+    """Read ``a=1&b=2`` into the fields of `kind` that are not `fixed`. Errors name `label`."""
+    options = split_options(query)
+    known = {f.name: f.type for f in msgspec.structs.fields(kind) if f.name not in fixed}
+    for name, value in options.items():
+        if name not in known:
+            raise InputError(f"{label}: unknown option {name!r}; {suggest(name, known)}")
+        if known[name] in (bool, bool | None):
+            options[name] = switch_text(value)
+        elif get_origin(known[name]) is Literal and value not in (choices := get_args(known[name])):
+            raise InputError(f"{label}: {name} cannot be {value!r}; use {', '.join(choices)}")
+    try:
+        return msgspec.convert(options | fixed, kind, strict=False)
+    except msgspec.ValidationError as error:
+        raise InputError(f"{label}: {error}".replace("$.", "")) from error
 
 
 def _normal(address: str) -> str:
