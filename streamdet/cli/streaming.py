@@ -4,7 +4,7 @@ import logging
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from streamdet.cli.display import Status, TableSink, summarise
 from streamdet.cli.options import OutputFlags, SourceFlags
+from streamdet.flow.bookmark import Bookmark
 from streamdet.flow.inputs import Input, open_input
 from streamdet.flow.meter import Meter
 from streamdet.flow.pump import pump
@@ -21,6 +22,7 @@ from streamdet.sinks.base import Product, Sink
 from streamdet.sinks.open import open_sink
 from streamdet.stream import InputError, StreamInfo
 from streamdet.wire.endpoint import SCHEMES
+from streamdet.wire.notes import standing
 
 
 @dataclass
@@ -31,6 +33,7 @@ class Session:
     meter: Meter
     status_interval_s: float | None
     complete: bool = True  # what the sinks are told at the end
+    bookmark: Bookmark = field(default_factory=Bookmark)
 
     def run(self, source: Input, stage: Stage) -> None:
         """Pump one source to its end."""
@@ -38,11 +41,21 @@ class Session:
         for sink in self.sinks:
             sink.begin(feed)
         self.meter.full_scale = source.feed.info.full_scale
+        items = self.bookmark.follow(source, stage, self.meter)
         status = Status(self.meter, stage, self.sinks, source.length, self.status_interval_s)
         with closing(status):
-            pump(source.items, stage, self.sinks, self.meter, live=feed.live, tick=status.tick)
-        # A signal is how a live stream ends, whereas it cuts a replay short.
-        if stop.signal and not feed.live:
+            pump(
+                items,
+                stage,
+                self.sinks,
+                self.meter,
+                live=feed.live,
+                tick=status.tick,
+                unread=source.unread,
+            )
+        # A signal is how a live stream ends, whereas it cuts short a replay, or a block that is
+        # about to be restarted.
+        if stop.signal and (not feed.live or standing().returns):
             self.complete = False
 
 

@@ -73,6 +73,12 @@ class Detecting(Stage):
         """How many samples were NaN or infinite."""
         return self._nonfinite_before + self.detector.nonfinite
 
+    @property
+    def held_from(self) -> int | None:
+        if not self._running:
+            return None
+        return self._uncut[0].sample if self._uncut else self.detector.settled
+
     def process(self, chunk: Chunk) -> Sequence[Output]:
         if not self._running:
             self.detector.reset(chunk.start)

@@ -1,7 +1,7 @@
 """A source as a command was asked to read it: cut, repeated or paced."""
 
 import secrets
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -12,7 +12,7 @@ from streamdet.sinks.base import Feed
 from streamdet.sources.open import is_file, open_source
 from streamdet.sources.reader import FileSource
 from streamdet.sources.replay import Looped, Paced
-from streamdet.stream import Chunk, Event, InputError, Item
+from streamdet.stream import Chunk, Event, Gap, InputError, Item
 from streamdet.units import parse_samples
 
 
@@ -25,6 +25,7 @@ class Input:
     length: int | None = None  # in samples, where the end is known
     description: str | None = None  # what was understood of it, in one line
     start: int = 0  # of a file: the first index that is read
+    unread: Callable[[], Gap | None] = lambda: None  # what is lost if reading stops here
 
 
 @contextmanager
@@ -67,7 +68,8 @@ def open_input(
         if duration is not None:
             length = parse_samples(duration, source.info.rate_hz)
             items = _first(length, items)
-        yield Input(items, feed, None if loop else length, description, getattr(source, "start", 0))
+        start, unread = getattr(source, "start", 0), getattr(source, "unread", Input.unread)
+        yield Input(items, feed, None if loop else length, description, start, unread)
 
 
 def _first(count: int, items: Iterable[Item]) -> Iterator[Item]:

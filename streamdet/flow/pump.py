@@ -9,7 +9,7 @@ from streamdet.flow.meter import Meter
 from streamdet.flow.stages import Burst, Output, Stage
 from streamdet.flow.stopping import Stopped, explain, stop
 from streamdet.sinks.base import Sink
-from streamdet.stream import Chunk, Event, InputError
+from streamdet.stream import Chunk, Event, Gap, InputError
 
 DRAIN_INTERVAL_S = 0.001
 DRAIN_SHARE = 0.2  # of the time, at most: a long template makes a partly filled batch costly
@@ -24,15 +24,22 @@ def pump(
     *,
     live: bool = False,
     tick: Callable[[], None] = lambda: None,
+    unread: Callable[[], Gap | None] = lambda: None,
 ) -> None:
     """Run until the source ends or a signal arrives. `tick` is called after every item.
 
-    The stage is flushed even if the source fails, so that no result in hand is lost.
+    The stage is flushed even if the source fails, so that no result in hand is lost. After a
+    failure or a signal, `unread` gives the gap for what the source was sent and did not deliver.
     """
 
     def deliver(outputs: Iterable[Output]) -> None:
         for _, alike in groupby(outputs, type):
             _deliver(list(alike), sinks, meter)
+
+    def interrupt(event: Event) -> None:
+        # One by one, so that the results in hand get out even if the stage refuses the event.
+        for output in stage.interrupt(event):
+            deliver([output])
 
     failures: list[Exception] = []
     next_drain = 0.0
@@ -50,11 +57,12 @@ def pump(
                 cost_s = time.perf_counter() - began
                 next_drain = began + max(DRAIN_INTERVAL_S, cost_s / DRAIN_SHARE)
         else:
-            deliver(stage.flush())
-            deliver([stage.mark(item)])
+            interrupt(item)
         asked = time.perf_counter()
         meter.busy_s += asked - arrived
         tick()
+    if (failures or stop.signal) and (gap := unread()):
+        interrupt(gap)
     deliver(stage.flush())
     if failures:
         raise failures[0]

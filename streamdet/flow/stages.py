@@ -1,7 +1,7 @@
 """What the pump runs between a source and its sinks."""
 
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import TypeAlias
 
 import msgspec
@@ -26,6 +26,11 @@ class Stage:
     def __init__(self, info: StreamInfo) -> None:
         self.info = info  # of the samples that come out
 
+    @property
+    def held_from(self) -> int | None:
+        """The first input index whose results are still to come. None if all are out."""
+        return None
+
     def process(self, chunk: Chunk) -> Sequence[Output]:
         """Take samples that follow on from the last, or that are the first after a break."""
         return [chunk]
@@ -38,8 +43,13 @@ class Stage:
         """The stream ends or breaks here: return all that remains."""
         return []
 
+    def interrupt(self, event: Event) -> Iterable[Output]:
+        """Take a record from the source, at which the stream breaks."""
+        yield from self.flush()
+        yield self.mark(event)
+
     def mark(self, event: Event) -> Event:
-        """Take a record from the source, after `flush`, and return it as the sinks get it."""
+        """Such a record as the sinks get it. It is called after `flush`."""
         return event
 
     def readings(self) -> dict[str, float | None]:
@@ -57,8 +67,11 @@ class Transform(Stage):
         super().__init__(info)
         self._block, self._decimation = block, decimation
         self._next: int | None = None  # output index; None until a stretch of samples begins
-        self._end = 0  # the output index after the last stretch
         self._tags: deque[Tag] = deque()
+
+    @property
+    def held_from(self) -> int | None:
+        return None if self._next is None else self._block.settled
 
     def process(self, chunk: Chunk) -> Sequence[Output]:
         if self._next is None:
@@ -74,7 +87,7 @@ class Transform(Stage):
         if self._next is None:
             return []
         last = self._numbered(self._block.flush())
-        self._end, self._next = self._next, None
+        self._next = None
         self._tags.clear()
         return last
 
@@ -83,10 +96,9 @@ class Transform(Stage):
             rate_hz = event.rate_hz and event.rate_hz / self._decimation
             return replace(event, sample=self._index(event.sample), rate_hz=rate_hz)
         if isinstance(event, Gap) and self._decimation > 1:
-            resumes = self._index(event.sample + (event.lost or 0))
-            lost = event.lost and resumes - self._end
-            self._end = resumes
-            return Gap(sample=resumes - (lost or 0), lost=lost)
+            start = self._index(event.sample)
+            lost = event.lost and self._index(event.sample + event.lost) - start
+            return Gap(sample=start, lost=lost)
         return event
 
     def _index(self, sample: int) -> int:
