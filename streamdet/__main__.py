@@ -3,6 +3,9 @@
 import gc
 import os
 import sys
+import threading
+
+_INTERRUPTED = 130  # the lowest exit code that a signal gives
 
 
 def main() -> None:
@@ -10,9 +13,18 @@ def main() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # Imports and the compiler make many lasting objects, which frequent collections only recount.
     gc.set_threshold(200_000)
-    from streamdet.cli.main import execute
+    try:
+        from streamdet.cli import standard_streams
 
-    code = execute(sys.argv[1:])
+        standard_streams.prepare()
+        from streamdet.cli.main import execute
+
+        code = execute(sys.argv[1:])
+    except KeyboardInterrupt:  # before or after the command, which handles its own
+        code = _INTERRUPTED
+    if code >= _INTERRUPTED and any(not thread.daemon for thread in threading.enumerate()[1:]):
+        # An ordinary exit would wait for those threads, which may be within a long computation.
+        os._exit(code)
     gc.freeze()  # spares the last collections, on the way out
     sys.exit(code)
 

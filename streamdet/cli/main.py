@@ -79,9 +79,7 @@ def _call(arguments: list[str]) -> int:
         log.error("%s", " ".join(str(error).split()))
         return 2
     except BrokenPipeError:
-        # The reader has all it wants. Python would complain again as it flushes on the way out.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 0
+        return 0  # the reader has all it wants
     except (InputError, OSError, MemoryError) as error:
         log.error("%s", explain(error))
         return 1

@@ -1,13 +1,20 @@
 """How a block ends early: on SIGINT or SIGTERM, or on an error."""
 
+import logging
 import os
 import signal
+import socket
 import threading
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 GRACE_S = 1.0  # work that is still stuck this long after a signal is abandoned
+LAST_RESORT_S = 1.6  # and if Python cannot break into it, the process ends after this long
+
+# SIGBREAK is how one process asks another to stop on Windows.
+_SIGNALS = [getattr(signal, n) for n in ("SIGINT", "SIGTERM", "SIGBREAK") if hasattr(signal, n)]
+
+log = logging.getLogger("streamdet")
 
 
 class Stopped(KeyboardInterrupt):
@@ -15,39 +22,70 @@ class Stopped(KeyboardInterrupt):
 
 
 class Stop:
-    """A signal raises Stopped at once, unless the work in hand is `deferred`."""
+    """A signal raises Stopped at once, unless the work in hand is `deferred`.
+
+    Python runs a handler only between its own steps, and compiled code can take minutes over one.
+    So a thread watches too. Ending the process from there is safe: every output file is valid
+    after each write, or appears whole.
+    """
 
     def __init__(self) -> None:
         self.signal = 0  # the first one received
         self.deferred = False
-        self._deadline = 0.0
-        self._reminder = threading.Timer(GRACE_S, lambda: None)
+        self._overdue = False  # the grace has run out
+        self._answered = threading.Event()  # the main thread has given up its work, or ended it
 
     @contextmanager
     def on_signals(self) -> Iterator[None]:
         """Handle SIGINT and SIGTERM within this context."""
-        self.signal, self.deferred = 0, False
-        numbers = (signal.SIGINT, signal.SIGTERM)
-        previous = [signal.signal(number, self._handle) for number in numbers]
+        self.signal, self.deferred, self._overdue = 0, False, False
+        self._answered = threading.Event()
+        heard, told = socket.socketpair()
+        told.setblocking(False)
+        threading.Thread(target=self._watch, args=(heard, self._answered), daemon=True).start()
+        previous_socket = signal.set_wakeup_fd(told.fileno(), warn_on_full_buffer=False)
+        previous = [signal.signal(number, self._handle) for number in _SIGNALS]
         try:
             yield
         finally:
-            self._reminder.cancel()
-            for number, handler in zip(numbers, previous, strict=True):
+            self._answered.set()
+            signal.set_wakeup_fd(previous_socket)
+            told.close()
+            for number, handler in zip(_SIGNALS, previous, strict=True):
                 signal.signal(number, handler)
 
     def _handle(self, number: int, _frame: object) -> None:
-        if not self.signal:
-            self.signal, self._deadline = number, time.monotonic() + GRACE_S
-            # Only another signal can break into a call that blocks.
-            self._reminder = threading.Timer(GRACE_S, os.kill, (os.getpid(), number))
-            self._reminder.daemon = True
-            self._reminder.start()
-            if not self.deferred:
-                raise Stopped
-        elif time.monotonic() >= self._deadline:
-            # Ctrl-C reaches a supervised block twice, so an early repeat means nothing.
+        is_first, self.signal = not self.signal, self.signal or number
+        # Ctrl-C reaches a supervised block twice, so a repeat within the grace means nothing.
+        if self._overdue:
+            self._answered.set()
             raise Stopped
+        if is_first and not self.deferred:
+            raise Stopped
+
+    def _watch(self, heard: socket.socket, answered: threading.Event) -> None:
+        with heard:
+            # Each signal's number arrives here at once, whatever the main thread is doing.
+            while (byte := heard.recv(1)) and byte[0] not in _SIGNALS:
+                pass
+            if not byte or answered.wait(GRACE_S):
+                return
+            number = byte[0]
+            if signal.getsignal(number) != self._handle:
+                return  # a supervisor has taken the signal over, to stop its blocks in order
+            self._overdue = True
+            _remind(number)
+            if not answered.wait(LAST_RESORT_S - GRACE_S):
+                log.warning("stopped within a long computation; the results before it are written")
+                os._exit(128 + number)
+
+
+def _remind(number: int) -> None:
+    """Only another signal to the main thread can break into a call that blocks."""
+    if hasattr(signal, "pthread_kill"):
+        signal.pthread_kill(threading.main_thread().ident or 0, number)
+    else:
+        signal.raise_signal(number)
 
 
 stop = Stop()
