@@ -1,12 +1,42 @@
 """The one way files are created: no input is touched, and no result is replaced unasked."""
 
 import os
+import stat
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
 from streamdet.stream import InputError
+
+# These stand for whatever file the shell has redirected, on any system.
+STDIN, STDOUT = Path("/dev/stdin"), Path("/dev/stdout")
+
+
+def identity(path: str | Path) -> object:
+    """A value that is equal for all names of one file, made or not. None for a pipe or device."""
+    try:
+        status = os.stat({STDIN: 0, STDOUT: 1}.get(Path(path), path))  # noqa: PTH116
+    except OSError:
+        return os.path.normcase(os.path.realpath(path))
+    is_stored = stat.S_ISREG(status.st_mode) or stat.S_ISDIR(status.st_mode)
+    return (status.st_dev, status.st_ino) if is_stored else None
+
+
+def check_apart(inputs: Iterable[str | Path], outputs: Iterable[str | Path]) -> None:
+    """Refuse an output that is one of the inputs, or that another output is too."""
+    # An input that does not exist has a name for its identity, and nothing to lose.
+    read = {key for key in map(identity, inputs) if not isinstance(key, str)}
+    written = set()
+    for path in outputs:
+        if (key := identity(path)) is None:
+            continue
+        name = "the file on standard output" if path == STDOUT else path
+        if key in read:
+            raise InputError(f"{name} is an input of this command: write to another name")
+        if key in written:
+            raise InputError(f"{name} would be written twice: give each output its own name")
+        written.add(key)
 
 
 def check_destination(
@@ -20,10 +50,14 @@ def check_destination(
         raise InputError(f"cannot write {path}: create the folder {path.parent} first")
     if not path.is_file():
         return
-    if any(Path(other).exists() and path.samefile(other) for other in inputs):
-        raise InputError(f"{path} is an input of this command: write to another name")
+    check_apart(inputs, [path])
     if not overwrite:
         raise InputError(f"{path} exists: choose another name, or give --overwrite")
+
+
+def as_text(name: str | Path) -> str:
+    """A file's name as valid Unicode, with any byte that is not UTF-8 written like \\xe9."""
+    return os.fsencode(name).decode("utf-8", "backslashreplace")
 
 
 @contextmanager
@@ -76,17 +110,20 @@ class GrowingFile:
                 self._file.seek(self.size)
             while pending:
                 pending = pending[self._file.write(pending) :]
-        except OSError as error:
+        except BaseException as error:  # a signal too
             with suppress(OSError):
                 self._file.truncate(self.size + len(self._tail))
                 self.patch(self.size, self._tail)
-            error.filename = str(self.path)
+            if isinstance(error, OSError):
+                error.filename = str(self.path)
             raise
         self.size += len(data)
 
     def patch(self, offset: int, data: bytes) -> None:
         """Rewrite bytes in place, such as a header's length field."""
-        os.pwrite(self._file.fileno(), data, offset)
+        self._file.seek(offset)
+        self._file.write(data)
+        self._file.seek(self.size)
 
     def close(self) -> None:
         self._file.close()

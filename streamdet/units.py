@@ -1,6 +1,7 @@
 """Numbers, spans and times as people write them."""
 
 import math
+import re
 from datetime import UTC, datetime, timedelta
 from typing import TypeAlias
 
@@ -11,6 +12,9 @@ Time: TypeAlias = tuple[int, float]  # whole seconds since 1970 (UTC) and the fr
 _EXPONENTS = {"k": 3, "m": 6, "g": 9}
 _SECONDS = {"ms": 1e-3, "us": 1e-6, "min": 60.0, "s": 1.0, "h": 3600.0}
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_LEAP_SECOND = re.compile(r"(?<=\d\d:\d\d:)60")
+# From 1980 to the year 9999. A device that was never told the date counts from its own start.
+_DATES_S = (315532800, 253402300799)
 
 
 def parse_number(text: str | float) -> float:
@@ -55,15 +59,22 @@ def parse_samples(span: str | float, rate_hz: float | None) -> int:
 
 def parse_time(text: str) -> Time:
     """Read ISO 8601, as UTC unless it names a zone. Raises ValueError."""
+    # Seconds since 1970 have no place for a leap second, so it counts as the second after it.
+    text, leap = _LEAP_SECOND.subn("59", text)
     moment = datetime.fromisoformat(text)
     since = moment.replace(tzinfo=moment.tzinfo or UTC) - _EPOCH
-    return since // timedelta(seconds=1), moment.microsecond / 1e6
+    return since // timedelta(seconds=1) + leap, moment.microsecond / 1e6
 
 
 def format_time(time: Time) -> str:
     """ISO 8601 in UTC, to the microsecond."""
     moment = _EPOCH + timedelta(seconds=time[0]) + timedelta(seconds=time[1])
     return moment.strftime("%Y-%m-%dT%H:%M:%S.%fZ")
+
+
+def format_utc(time: Time | None) -> str | None:
+    """The same, or None if the time is unknown or is no date."""
+    return format_time(time) if time and _DATES_S[0] <= sum(time) < _DATES_S[1] else None
 
 
 def advance(time: Time, seconds: float) -> Time:

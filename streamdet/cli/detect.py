@@ -9,6 +9,7 @@ from typing import Annotated, Any
 
 from cyclopts import Parameter
 
+from streamdet.cli.batch import Skipped
 from streamdet.cli.display import counted
 from streamdet.cli.options import (
     COUNT,
@@ -25,7 +26,8 @@ from streamdet.flow.detecting import Detecting, Search, cores
 from streamdet.flow.inputs import open_input
 from streamdet.flow.stages import Stage
 from streamdet.flow.stopping import stop
-from streamdet.sources.files import expand
+from streamdet.output import as_text
+from streamdet.sources.folders import expand
 from streamdet.sources.open import is_file, open_source
 from streamdet.stream import InputError, StreamInfo
 from streamdet.wire.endpoint import SCHEMES
@@ -81,16 +83,20 @@ def detect(
         open_page(web) as runner,
         open_session(output, "events", [*specs, *looking.model, *looking.template]) as session,
     ):
+        if len(specs) > 1 and not all(sink.takes_many for sink in session.sinks):
+            raise InputError("SigMF annotations are for one capture: use .jsonl or .csv for many")
+        session.models = () if options.envelope else search.models
         run = _Run(session, search, settings, names_files=len(specs) > 1 or specs != source)
         if cluster:
             run.on_cluster(specs, cluster, share)
         else:
             run.in_turn(specs, margin, runner)
-    if run.failures:
-        log.error("%s of %d could not be read", counted(run.failures, "file"), len(specs))
+        run.skipped.explain(len(specs))
+    if run.skipped.count:
+        log.error("skipped %d of %s", run.skipped.count, counted(len(specs), "file"))
     elif run.advice and not session.meter.detections:
         log.info("%s", run.advice())
-    return int(run.failures > 0)
+    return int(run.skipped.count > 0)
 
 
 @dataclass
@@ -99,7 +105,7 @@ class _Run:
     search: Search
     settings: dict[str, Any]
     names_files: bool
-    failures: int = 0
+    skipped: Skipped = field(default_factory=Skipped)
     advice: Callable[[], str] | None = None  # for when nothing is found
     _best_score: float = 0.0
     _thresholds: set[str] = field(default_factory=set)
@@ -111,8 +117,9 @@ class _Run:
             with suppress(InputError):
                 Search(self.search.models[:1], {"pfa": 1e-3}).detector(StreamInfo())
         integers = self.search.takes_integers and set(wanted) <= {"events"}
+        reading = self.settings | {"integers": integers, "copied": bool({*wanted} - {"events"})}
         for spec in specs:
-            with self._survived(), open_input(spec, integers=integers, **self.settings) as source:
+            with self._survived(spec), open_input(spec, **reading) as source:
                 introduce(source)
                 file = spec if self.names_files else None
                 stage = Detecting(self.search, source.feed.info, wanted, margin=margin, file=file)
@@ -136,29 +143,29 @@ class _Run:
         with connect(cluster) as client:
             jobs = {}
             for spec in specs:
-                with self._survived(), open_input(spec, **self.settings) as source:
+                with self._survived(spec), open_input(spec, **self.settings) as source:
                     introduce(source)
                     detector = self.search.detector(source.feed.info)
                     self._state_threshold(detector)
                     jobs[spec] = Job(client, self.search, detector, source, self.settings, share)
             for spec, job in jobs.items():
-                with self._survived():
-                    results = job.results(self.session.meter, spec if self.names_files else None)
+                with self._survived(spec):
+                    file = as_text(spec) if self.names_files else None
+                    results = job.results(self.session.meter, file)
                     self.session.run(results, Stage(results.feed.info))
                     _report_nonfinite(spec, job.nonfinite)
                 if stop.signal:
                     break
 
     @contextmanager
-    def _survived(self) -> Iterator[None]:
+    def _survived(self, spec: str) -> Iterator[None]:
         """Among many files, a bad one is reported and left."""
         try:
             yield
         except InputError as error:
             if not self.names_files:
                 raise
-            log.error("%s", error)
-            self.failures += 1
+            self.skipped.add(spec, error)
             self.session.complete = False
 
     def _state_threshold(self, detector: Detector) -> None:

@@ -1,10 +1,12 @@
 """``streamdet run``."""
 
 import tempfile
+from contextlib import chdir
 from pathlib import Path
 
 from cyclopts import CycloptsError
 
+from streamdet.cli.block_files import Ledger
 from streamdet.cli.main import COMMANDS, application
 from streamdet.flow.flowgraph import read_flowgraph
 from streamdet.flow.supervisor import supervise
@@ -27,9 +29,12 @@ def run(flowgraph: Path, /) -> int:
 
     with tempfile.TemporaryDirectory(prefix="streamdet-") as scratch:
         processes = read_flowgraph(flowgraph, Path(scratch), COMMANDS.keys() - {"run"}, flags_of)
+        ledger = Ledger(flowgraph)
         for name, process in processes.items():
             try:
-                app.parse_args(process.arguments, print_error=False, exit_on_error=False)
-            except CycloptsError as error:
+                parsed = app.parse_args(process.arguments, print_error=False, exit_on_error=False)
+                with chdir(flowgraph.parent):
+                    ledger.enter(name, process.arguments[0], parsed[1].arguments)
+            except (CycloptsError, InputError) as error:
                 raise InputError(f"{flowgraph}, block {name!r}: {error}") from error
         return supervise(processes, flowgraph.parent)

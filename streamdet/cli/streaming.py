@@ -7,6 +7,7 @@ from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -18,8 +19,10 @@ from streamdet.flow.meter import Meter
 from streamdet.flow.pump import pump
 from streamdet.flow.stages import Stage
 from streamdet.flow.stopping import stop
+from streamdet.output import check_apart
 from streamdet.sinks.base import Product, Sink
-from streamdet.sinks.open import open_sink
+from streamdet.sinks.open import files_of_destination, open_sink
+from streamdet.sources.files import files_behind, files_made_by
 from streamdet.stream import InputError, StreamInfo
 from streamdet.wire.endpoint import SCHEMES
 from streamdet.wire.notes import standing
@@ -33,11 +36,12 @@ class Session:
     meter: Meter
     status_interval_s: float | None
     complete: bool = True  # what the sinks are told at the end
+    models: Sequence[Any] = ()  # for the sinks, as in Feed
     bookmark: Bookmark = field(default_factory=Bookmark)
 
     def run(self, source: Input, stage: Stage) -> None:
         """Pump one source to its end."""
-        feed = replace(source.feed, info=stage.info)
+        feed = replace(source.feed, info=stage.info, models=self.models)
         for sink in self.sinks:
             sink.begin(feed)
         self.meter.full_scale = source.feed.info.full_scale
@@ -69,6 +73,11 @@ def open_session(
     specs = output.to or ("-",)
     if len({Path(spec).resolve() for spec in specs}) < len(specs):
         raise InputError("a destination is given twice: give each --to once")
+    written = [path for spec in specs for path in files_of_destination(spec, product)]
+    check_apart(
+        files_behind([*inputs, *(spec for spec in specs if "://" in spec)]),
+        written + files_made_by(inputs),
+    )
     sinks: list[Sink] = []
     session = Session(sinks, Meter(), output.status)
     with ExitStack() as stack:
@@ -76,7 +85,7 @@ def open_session(
             if spec == "-" and product == "events" and sys.stdout.isatty():
                 sinks.append(TableSink())
             else:
-                sinks.append(open_sink(spec, product, overwrite=output.overwrite, inputs=inputs))
+                sinks.append(open_sink(spec, product, overwrite=output.overwrite))
             stack.push(partial(_close, sinks[-1], session))
         if any(str(spec).startswith(SCHEMES) for spec in inputs):
             # Subscribing sets the sender going, and a live one cannot be made to wait afterwards.
@@ -106,7 +115,7 @@ def stream(
     """Run a command that turns one source into samples, and writes over none of its inputs."""
     with (
         open_session(output, "samples", [spec, *other_inputs]) as session,
-        open_input(spec, **reading.keywords()) as source,
+        open_input(spec, copied=True, **reading.keywords()) as source,
     ):
         introduce(source)
         session.run(source, make_stage(source.feed.info))

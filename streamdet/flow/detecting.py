@@ -11,11 +11,13 @@ from typing import Any
 from msgspec.structs import replace
 
 from streamdet.detector.detector import Detector
+from streamdet.dsp.framing import MOST_CHANNELS
 from streamdet.flow.history import History
 from streamdet.flow.stages import Burst, Output, Stage
 from streamdet.kfda.model import Model
-from streamdet.stream import Chunk, Detection, Event, Gap, Retune, StreamInfo
-from streamdet.units import format_time
+from streamdet.output import as_text
+from streamdet.stream import Chunk, Detection, Event, Gap, InputError, Retune, StreamInfo
+from streamdet.units import format_utc
 from streamdet.wire.clock import Clock
 
 
@@ -38,6 +40,11 @@ class Search:
 
     def detector(self, info: StreamInfo) -> Detector:
         """A detector for this stream, compiled and ready."""
+        if info.channels > MOST_CHANNELS:
+            raise InputError(
+                f"there are {info.channels} channels, and the detector takes at most "
+                f"{MOST_CHANNELS}: check --channels, or reduce them with `blue --coordinates`"
+            )
         detector = Detector(self.models, rate_hz=info.rate_hz, **self.options)
         detector.prepare(info.is_complex, info.channels)
         return detector
@@ -56,7 +63,7 @@ class Detecting(Stage):
         file: str | None = None,
     ) -> None:
         super().__init__(info)
-        self.search, self._file = search, file
+        self.search, self._file = search, file and as_text(file)
         self._passes_samples, self._cuts_bursts = "samples" in wanted, "bursts" in wanted
         self._margin = margin
         self._history = History() if self._passes_samples or self._cuts_bursts else None
@@ -153,4 +160,4 @@ class Detecting(Stage):
     def _labelled(self, hit: Detection) -> Detection:
         time = self._clock.at(hit.sample, hit.fraction)
         time_s = None if hit.time_s is None else hit.time_s + self._time_shift_s
-        return replace(hit, file=self._file, time_s=time_s, utc=time and format_time(time))
+        return replace(hit, file=self._file, time_s=time_s, utc=format_utc(time))

@@ -35,14 +35,18 @@ def open_input(
     loop: bool = False,
     realtime: bool = False,
     integers: bool = False,
+    copied: bool = False,
     **settings: Any,
 ) -> Iterator[Input]:
     """Open any source. `settings` go to `open_source`.
 
     With `integers`, a file that is played once may give `Integers` in place of arrays.
+    Give `copied` if the samples are passed on: FileSource says why.
     """
     # A file finds its own end; any other source is simply left.
     duration = None if is_file(spec) else settings.pop("duration", None)
+    if is_file(spec):
+        settings |= {"follow": True, "copied": copied}
     try:
         source = open_source(spec, **settings)
     except OSError as error:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from streamdet.kfda.model import Model
+from streamdet.output import as_text
 from streamdet.stream import InputError
 
 
@@ -20,6 +21,6 @@ def _design_from(path: Path) -> Model:
 
     samples, rate_hz = read_template(path)
     try:
-        return design(samples, name=path.stem, rate_hz=rate_hz)
+        return design(samples, name=as_text(path.stem), rate_hz=rate_hz)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None

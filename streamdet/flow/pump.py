@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import groupby, product
+from itertools import groupby
 from typing import Any
 
 from streamdet.flow.meter import Meter
@@ -42,6 +42,7 @@ def pump(
             deliver([output])
 
     failures: list[Exception] = []
+    unstarted = list(sinks)
     next_drain = 0.0
     asked = time.perf_counter()
     for item in _until_stopped(iter(items), failures):
@@ -49,6 +50,8 @@ def pump(
         if isinstance(item, Chunk):
             waiting = not len(item.samples)
             if not waiting:
+                while unstarted:
+                    unstarted.pop().start()
                 meter.count_samples(item)
                 deliver(stage.process(item))
             if waiting or (arrived >= next_drain and (live or arrived - asked > SLOW_SOURCE_S)):
@@ -66,6 +69,9 @@ def pump(
     deliver(stage.flush())
     if failures:
         raise failures[0]
+    # A radio that was given up on before its first sample must not empty earlier results.
+    for sink in () if live and stop.signal else unstarted:
+        sink.start()
 
 
 def _until_stopped(
@@ -89,16 +95,25 @@ def _until_stopped(
 
 
 def _deliver(outputs: list[Any], sinks: Sequence[Sink], meter: Meter) -> None:
-    """Hand the sinks some outputs of one type."""
-    if isinstance(outputs[0], Chunk):
-        for chunk, sink in product(outputs, sinks):
-            if sink.wants == "samples":
-                sink.write_samples(chunk)
-    elif isinstance(outputs[0], Burst):
-        for burst, sink in product(outputs, sinks):
-            if sink.wants == "bursts":
-                sink.write_burst(burst.detection, burst.chunk)
-    else:
+    """Hand the sinks some outputs of one type. A closed pipe ends the run if no other is left."""
+    if not isinstance(outputs[0], Chunk | Burst):
         meter.count_events(outputs)
-        for sink in sinks:
-            sink.write_events(outputs)
+    for sink in sinks:
+        try:
+            if not sink.abandoned:
+                _write(outputs, sink)
+        except BrokenPipeError:
+            sink.abandoned = True
+            if all(each.abandoned for each in sinks):
+                raise
+
+
+def _write(outputs: list[Any], sink: Sink) -> None:
+    if isinstance(outputs[0], Chunk):
+        for chunk in outputs if sink.wants == "samples" else ():
+            sink.write_samples(chunk)
+    elif isinstance(outputs[0], Burst):
+        for burst in outputs if sink.wants == "bursts" else ():
+            sink.write_burst(burst.detection, burst.chunk)
+    else:
+        sink.write_events(outputs)

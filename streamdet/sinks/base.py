@@ -20,22 +20,29 @@ class Feed(msgspec.Struct, frozen=True, kw_only=True):
     replay: bool = True  # the source can wait for a sink to be ready before it starts
     origin: int = 0  # streams with the same origin share their indices
     layout: Any = None  # of a file: where its samples lie
+    models: Sequence[Any] = ()  # that are looked for, if their carriers are known
 
 
 class Sink:
     """Takes events, and samples or bursts if it `wants` them. Override what is needed.
 
-    A constructor checks its destination but creates no file: the source may yet fail to open.
+    A constructor checks its destination. No file is touched before `start`, since the source may
+    yet fail.
     """
 
     wants: Literal["events", "samples", "bursts"] = "events"
     dropped = 0  # samples or records that a live stream could not wait to deliver
+    abandoned = False  # the reader of its pipe has left, so it is given nothing more
+    takes_many = True  # streams, one after another
 
     def await_receivers(self) -> None:
         """Wait for the receivers that the user has said to expect."""
 
     def begin(self, feed: Feed) -> None:
         """A stream starts. A command that reads many files calls this for each."""
+
+    def start(self) -> None:
+        """The source has delivered, or has ended well, so earlier results may now be replaced."""
 
     def write_event(self, event: Event) -> None:
         """Take a record. A Detection precedes its samples; a Gap or Retune stands in its place."""

@@ -1,13 +1,11 @@
 """Choose a file sink by its name."""
 
-from collections.abc import Iterable
+import os
 from pathlib import Path
 
-from streamdet.output import check_destination
-from streamdet.sinks import recorders, records, sigmf
+from streamdet.output import STDOUT, identity
+from streamdet.sinks import recorders, records, sigmf, sigmf_recorders
 from streamdet.sinks.base import Product, Sink
-from streamdet.sources.containers.sigmf import pair
-from streamdet.sources.files import files_behind
 from streamdet.stream import InputError
 
 _RECORD_SINKS = {
@@ -19,29 +17,32 @@ _RECORD_SINKS = {
     ".csv": records.CsvSink,
     ".sigmf-meta": sigmf.AnnotationSink,
 }
-_RECORDERS = {
+_RECORDERS: dict[str, type[recorders.Recorder]] = {
     ".npy": recorders.NpyRecorder,
     ".wav": recorders.WavRecorder,
-    ".sigmf": sigmf.SigmfRecorder,
-    ".sigmf-meta": sigmf.SigmfRecorder,
-    ".sigmf-data": sigmf.SigmfRecorder,
+    ".sigmf": sigmf_recorders.ArchiveRecorder,
+    ".sigmf-meta": sigmf_recorders.SigmfRecorder,
+    ".sigmf-data": sigmf_recorders.SigmfRecorder,
+}
+# Raw samples under one of these names would be taken for something else.
+_NOT_RECORDED = {
+    *(_RECORD_SINKS.keys() - _RECORDERS.keys() - {""}),
+    *(".flac", ".ogg", ".oga", ".opus", ".mp3", ".sdriq", ".sigmf-collection"),
+    *(".gz", ".bz2", ".xz", ".zst", ".zip", ".7z"),
 }
 
 
-def open_file_sink(
-    spec: str, product: Product, *, overwrite: bool = False, inputs: Iterable[str | Path] = ()
-) -> Sink:
+def open_file_sink(spec: str, product: Product, *, overwrite: bool = False) -> Sink:
     """The sink for a file, for a folder of bursts, or for "-" (standard output)."""
     if spec == "-":
         return records.StdoutSink() if product == "events" else recorders.StdoutRecorder()
     path = Path(spec)
     suffix = path.suffix.lower()
-    _spare_inputs(path, product, inputs)
     if product == "samples":
-        if spec.endswith("/") or (suffix and suffix in _RECORD_SINKS.keys() - _RECORDERS.keys()):
+        if spec.endswith(("/", os.sep)) or suffix in _NOT_RECORDED:
             raise InputError(f"cannot record samples to {spec}: use .cf32, .npy, .wav or .sigmf")
-        return _RECORDERS.get(suffix, recorders.Recorder)(path, overwrite)
-    if spec.endswith("/") or path.is_dir():
+        return _recorder(path)(path, overwrite)
+    if _is_folder(spec):
         return sigmf.BurstSink(path, overwrite)
     if suffix not in _RECORD_SINKS:
         raise InputError(
@@ -51,11 +52,21 @@ def open_file_sink(
     return _RECORD_SINKS[suffix](path, overwrite)
 
 
-def _spare_inputs(path: Path, product: Product, inputs: Iterable[str | Path]) -> None:
-    """Refuse a destination that would write to any file of these sources."""
-    read = files_behind(inputs)
-    written = pair(path) if product == "samples" else [path]
-    if path.is_dir() and product == "events":
-        written = list(path.glob(sigmf.BURSTS))
-    for target in written:
-        check_destination(target, overwrite=True, inputs=read)
+def files_written(spec: str, product: Product) -> list[Path]:
+    """Every file that the sink of this name may write or remove."""
+    path = Path(spec)
+    if spec == "-":
+        return [STDOUT]
+    if product == "samples" and path.name:
+        return _recorder(path).files(path)
+    return [path, *sigmf.bursts_in(path)] if _is_folder(spec) else [path]
+
+
+def _is_folder(spec: str) -> bool:
+    return spec.endswith(("/", os.sep)) or Path(spec).is_dir()
+
+
+def _recorder(path: Path) -> type[recorders.Recorder]:
+    is_pipe = identity(path) is None or path == STDOUT
+    raw = recorders.PipeRecorder if is_pipe else recorders.Recorder
+    return _RECORDERS.get(path.suffix.lower(), raw)

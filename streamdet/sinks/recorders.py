@@ -1,14 +1,19 @@
 """Samples as a raw file, .npy or WAV. Headers are kept current, so a killed recording reads."""
 
 import logging
+import os
 import struct
 import sys
 from pathlib import Path
+from typing import Any
 
-from streamdet.output import GrowingFile, check_destination
+from streamdet.output import GrowingFile, as_text, check_destination
 from streamdet.sinks.base import Feed, Sink
-from streamdet.sources.containers import npy
+from streamdet.sinks.records import JsonList
+from streamdet.sinks.sigmf_metadata import Segmenter, core, global_object
+from streamdet.sources.containers import npy, sigmf
 from streamdet.sources.containers.names import read_name
+from streamdet.sources.containers.note import write_note
 from streamdet.sources.formats import Datatype, encode
 from streamdet.stream import Chunk, Event, Gap, InputError, Retune, StreamInfo
 
@@ -43,18 +48,30 @@ class StdoutRecorder(Sink):
 class Recorder(Sink):
     """Raw samples, of the datatype that the name gives, or else float32.
 
-    The file is created by the first sample, so a command that fails sooner leaves nothing.
+    The file is created by the first sample, so a command that fails sooner leaves nothing. The
+    first gap or retune adds a companion: SigMF metadata that marks each of them.
     """
 
     wants = "samples"
+    always_described = False  # by metadata, even without a gap or retune
+
+    @staticmethod
+    def files(path: Path) -> list[Path]:
+        """The files that a recording of this name may write: its samples, its metadata, others."""
+        return [path, sigmf.companion(path)]
 
     def __init__(self, path: Path, overwrite: bool) -> None:
-        check_destination(path, overwrite=overwrite)
-        self.path = path
+        self.path, self.meta_path, *_ = files = self.files(path)
+        for each in filter(os.path.lexists, files[1:]):
+            check_destination(each, overwrite=overwrite)
+        check_destination(self.path, overwrite=overwrite)
         self.overwrite = overwrite
         self.file: GrowingFile | None = None
+        self.header_bytes = 0
         self.count = 0  # samples written
-        self._begun = False
+        self._metadata: JsonList | None = None
+        self._first_capture: dict[str, Any] | None = None
+        self._begun = self._started = False
         self._clipped = 0
 
     def begin(self, feed: Feed) -> None:
@@ -66,6 +83,10 @@ class Recorder(Sink):
                 f"{feed.name} differs in type, channels or rate from what {self.path} holds: "
                 "record it apart"
             )
+        self._segmenter = Segmenter(feed.info)
+
+    def start(self) -> None:
+        self._started = True
 
     def adopt(self, info: StreamInfo) -> None:
         """Take the first stream's layout, or refuse it."""
@@ -79,36 +100,84 @@ class Recorder(Sink):
 
     def opened(self) -> GrowingFile:
         """The file, created if need be."""
-        self.file = self.file or self.create()
+        if self.file is None:
+            self.file = self.create()
+            self.header_bytes = self.file.size
+            if self.always_described:
+                self.metadata()
+            elif sigmf.has_companion(self.path):
+                self.meta_path.unlink()  # it described the recording that this one replaces
         return self.file
+
+    def metadata(self) -> JsonList:
+        """The list of capture segments in the metadata file, created if need be."""
+        if self._metadata is None:
+            is_pair = self.path.suffix.lower() == sigmf.DATA
+            dataset = None if is_pair else as_text(self.path.name)
+            header = global_object(self.info, self.datatype, dataset=dataset)
+            document = {"global": header, "annotations": [], "captures": []}
+            self._metadata = JsonList(self.meta_path, document, self.overwrite)
+            if self._first_capture:
+                self._metadata.add(self._first_capture)
+        return self._metadata
 
     def header(self) -> bytes:
         """What precedes ``count`` samples. Its length never changes."""
         return b""
 
     def write_event(self, event: Event) -> None:
-        _warn_unmarked(event, self.path)
+        self._segmenter.mark(event)
 
     def write_samples(self, chunk: Chunk) -> None:
+        if not len(chunk.samples):
+            return
+        file = self.opened()
+        if capture := self._segmenter.begun_by(chunk, self.count):
+            self._mark(capture)
         data, clipped = encode(chunk.samples, self.datatype)
-        self.opened().append(data)
+        file.append(data)
         self.count += len(chunk.samples)
         self._clipped += clipped
         if header := self.header():
-            self.opened().patch(0, header)
+            file.patch(0, header)
+
+    def _mark(self, capture: dict[str, Any]) -> None:
+        if not self.count:
+            capture |= core(header_bytes=self.header_bytes or None)
+            if not self.always_described and "streamdet:sample_rate" not in capture:
+                self._first_capture = capture
+                return
+        if not self._metadata:
+            log.info(f"{self.meta_path} marks the gaps and retunes: keep it with {self.path}")
+        self.metadata().add(capture)
 
     def close(self, complete: bool = True) -> None:
-        if self.file or (self._begun and complete):
+        if self.file or (self._started and complete):
             self.opened().close()
+        if self._metadata:
+            self._metadata.close()
         if self._clipped:
             log.warning(f"{self.path}: {self._clipped:,} values beyond ±1 were clipped; use floats")
+
+
+class PipeRecorder(Recorder):
+    """Raw samples into a named pipe or a device, beside which no metadata belongs."""
+
+    def write_event(self, event: Event) -> None:
+        _warn_unmarked(event, self.path)
+
+    def _mark(self, capture: dict[str, Any]) -> None:
+        pass
 
 
 class NpyRecorder(Recorder):
     def header(self) -> bytes:
         shape = (self.count,) if self.info.channels == 1 else (self.count, self.info.channels)
         descr = "<c8" if self.info.is_complex else "<f4"
-        text = repr({"descr": descr, "fortran_order": False, "shape": shape}).ljust(117) + "\n"
+        text = repr({"descr": descr, "fortran_order": False, "shape": shape})
+        if self.info.channels == 2 and not self.info.is_complex:
+            text += f" # {write_note(self.info, with_rate=False)}"
+        text = text.ljust(117) + "\n"
         return npy.MAGIC + struct.pack("<BBH", 1, 0, len(text)) + text.encode()
 
 
@@ -119,15 +188,14 @@ class WavRecorder(Recorder):
         rate_hz = info.rate_hz
         if rate_hz is None or not 1 <= rate_hz < 2**32 - 1:
             raise InputError(f"{self.path} needs a sample rate of 1 Hz to 4 GHz: give --rate")
-        if rate_hz != round(rate_hz):
-            log.warning(f"{self.path}: WAV holds whole rates, so it says {round(rate_hz)} Hz")
         super().adopt(info)
 
     def header(self) -> bytes:
         columns = self.info.channels * self.datatype.parts
         rate_hz, frame_bytes, most = round(self.info.rate_hz or 0), 4 * columns, 0xFFFFFFFF
         data_bytes = self.count * frame_bytes
-        riff_bytes = data_bytes + 72
+        comment = self._comment()
+        riff_bytes = data_bytes + 72 + len(comment)
         is_long = riff_bytes >= most
         bytes_per_s = min(rate_hz * frame_bytes, most)
         return b"".join(
@@ -140,9 +208,15 @@ class WavRecorder(Recorder):
                 struct.pack(
                     "<4sIHHIIHH", b"fmt ", 16, 3, columns, rate_hz, bytes_per_s, frame_bytes, 32
                 ),
+                comment,
                 struct.pack("<4sI", b"data", most if is_long else data_bytes),
             ]
         )
+
+    def _comment(self) -> bytes:
+        """A LIST chunk with the note, which has the exact rate. It keeps the samples aligned."""
+        text = write_note(self.info, with_rate=True).encode().ljust(52, b"\0")
+        return struct.pack("<4sI8sI", b"LIST", 12 + len(text), b"INFOICMT", len(text)) + text
 
 
 def _shape(info: StreamInfo) -> tuple[bool, int, float | None]:

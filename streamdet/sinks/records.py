@@ -5,18 +5,20 @@ import io
 import sys
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 import msgspec
 
 from streamdet.output import GrowingFile, check_destination
-from streamdet.sinks.base import Feed, Sink
+from streamdet.sinks.base import Sink
 from streamdet.stream import Detection, Event, Gap, Retune
 
 _encode = msgspec.json.Encoder().encode
 _encode_lines = msgspec.json.Encoder().encode_lines
 _FIELDS = [name for kind in (Detection, Gap, Retune) for name in kind.__struct_fields__]
 _COLUMNS = list(dict.fromkeys(["type", "sample", *_FIELDS]))
+
+File = TypeVar("File", bound=GrowingFile)
 
 
 class _Batching(Sink):
@@ -34,26 +36,29 @@ class StdoutSink(_Batching):
         sys.stdout.buffer.flush()
 
 
-class FileSink(Sink):
-    """A sink with one file, which its first stream creates."""
+class FileSink(Sink, Generic[File]):
+    """A sink with one file, which is created once a stream has started."""
 
     def __init__(self, path: Path, overwrite: bool) -> None:
         check_destination(path, overwrite=overwrite)
         self.path = path
         self.overwrite = overwrite
-        self.feed: Feed | None = None
+        self._file: File | None = None
 
-    def begin(self, feed: Feed) -> None:
-        if self.feed is None:
-            self.file = self.create(feed)
-        self.feed = feed
+    @property
+    def file(self) -> File:
+        self._file = self._file or self.create()
+        return self._file
 
-    def create(self, feed: Feed) -> GrowingFile:
-        return GrowingFile(self.path, overwrite=self.overwrite)
+    def create(self) -> File:
+        raise NotImplementedError
+
+    def start(self) -> None:
+        self._file = self.file
 
     def close(self, complete: bool = True) -> None:
-        if self.feed is not None:
-            self.file.close()
+        if self._file:
+            self._file.close()
 
 
 class JsonList(GrowingFile):
@@ -69,27 +74,28 @@ class JsonList(GrowingFile):
         self._separator = b",\n"
 
 
-class JsonLinesSink(_Batching, FileSink):
+class JsonLinesSink(_Batching, FileSink[GrowingFile]):
+    def create(self) -> GrowingFile:
+        return GrowingFile(self.path, overwrite=self.overwrite)
+
     def write_events(self, events: Sequence[Event]) -> None:
         self.file.append(_encode_lines(events))
 
 
-class JsonSink(FileSink):
+class JsonSink(FileSink[JsonList]):
     """One JSON list of all the records."""
 
-    file: JsonList
-
-    def create(self, feed: Feed) -> JsonList:
+    def create(self) -> JsonList:
         return JsonList(self.path, [], self.overwrite)
 
     def write_event(self, event: Event) -> None:
         self.file.add(event)
 
 
-class CsvSink(_Batching, FileSink):
+class CsvSink(_Batching, FileSink[GrowingFile]):
     """One row per record; the columns that its type lacks are empty."""
 
-    def create(self, feed: Feed) -> GrowingFile:
+    def create(self) -> GrowingFile:
         return GrowingFile(self.path, overwrite=self.overwrite, head=_rows([_COLUMNS]))
 
     def write_events(self, events: Sequence[Event]) -> None:

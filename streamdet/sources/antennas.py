@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 from msgspec.structs import replace
@@ -10,6 +11,14 @@ from streamdet.sources.reader import FileSource
 from streamdet.stream import Chunk, InputError, Item
 
 log = logging.getLogger("streamdet")
+
+
+def _holds_samples(item: Item) -> bool:
+    return isinstance(item, Chunk) and len(item.samples) > 0
+
+
+def _warn_uneven(index: int) -> None:
+    log.warning(f"the antennas' files differ in length: read up to sample {index:,}")
 
 
 class AntennaSource:
@@ -40,27 +49,34 @@ class AntennaSource:
         self.length = min(part.length for part in parts)
         self._parts = parts
         self._as_iq = as_iq
+        dtype = np.complex64 if self.info.is_complex else np.float32
+        self._nothing = np.empty((0,) if as_iq else (0, channels), dtype)
 
     def __iter__(self) -> Iterator[Item]:
-        if any(part.length != self.length for part in self._parts):
-            log.warning(f"the antennas' files differ in length: reading {self.length:,} samples")
-        others = [(item for item in part if isinstance(item, Chunk)) for part in self._parts[1:]]
-        held = [Chunk(-1, np.empty(0))] * len(others)
+        others = [filter(_holds_samples, part) for part in self._parts[1:]]
+        held: list[Any] = [Chunk(-1, np.empty(0))] * len(others)
+        index = self.start
         for item in self._parts[0]:
             if not isinstance(item, Chunk):
                 yield item
                 continue
-            index, end = item.start, min(item.end, self.start + self.length)
-            while index < end:
+            if not len(item.samples):
+                yield Chunk(item.start, self._nothing)
+                continue
+            index = item.start
+            while index < item.end:
                 held = [
-                    chunk if chunk.end > index else next(rest, chunk)
+                    chunk if chunk.end > index else next(rest, None)
                     for chunk, rest in zip(held, others, strict=True)
                 ]
+                if any(chunk is None for chunk in held):
+                    _warn_uneven(index)
+                    return
                 joined = self._join([item, *held], index)
                 yield joined
                 index = joined.end
-            if index >= self.start + self.length:
-                return
+        if any(chunk.end > index for chunk in held) or any(next(rest, None) for rest in others):
+            _warn_uneven(index)
 
     def close(self) -> None:
         """Nothing to do: the files are open only while they are iterated."""

@@ -1,14 +1,17 @@
 """Open a capture as users have it: tell its kind, and let flags override what it says."""
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
+from urllib.parse import parse_qs
 
+from streamdet.output import STDIN
 from streamdet.sources.antennas import AntennaSource
-from streamdet.sources.containers import file_meta, npy, sigmf, wav
+from streamdet.sources.containers import audio, file_meta, npy, sdriq, sigmf, wav
 from streamdet.sources.containers.names import read_name
 from streamdet.sources.formats import Datatype, parse_datatype
 from streamdet.sources.layout import Layout, Segment
@@ -17,9 +20,9 @@ from streamdet.sources.pipe import PipeSource
 from streamdet.sources.reader import FileSource
 from streamdet.stream import InputError
 
-_CONTAINERS = ("wav", "npy", "sigmf")  # as a --format, these leave the datatype to the header
-_COMPRESSED = (".gz", ".bz2", ".xz", ".zst", ".zip", ".7z", ".flac", ".mp3", ".ogg")
-_NO_SAMPLES = (".hdr", ".json", ".jsonl", ".csv", ".txt", ".md", ".toml", ".png", ".npz", ".log")
+# As a --format, these leave the datatype to the header.
+_CONTAINERS = ("wav", "npy", "sigmf", "sdriq", "flac", "ogg")
+_COMPRESSED = (".gz", ".bz2", ".xz", ".zst", ".zip", ".7z", ".mp3")
 _ANTENNAS_CHUNK = 1 << 19  # samples, of all the antennas together
 _GIVE_FORMAT = "give --format (cu8, ci8, ci16_le, cf32_le, rf32_le, ...)"
 
@@ -38,12 +41,15 @@ def open_file(
     start: str | float = 0,
     duration: str | float | None = None,
     chunk_samples: int | None = None,
+    follow: bool = False,
+    copied: bool = False,
 ) -> FileSource | AntennaSource | PipeSource:
     """Open a file, a named pipe, "-", or one file per antenna (a list, or "a.cf32,b.cf32").
 
     ``start`` and ``duration`` are samples, or times such as "1.5s"; indices stay the file's own.
     Beyond a Source's members, the result has ``description`` (one line), ``paths`` (every file
     read), ``start`` and ``length`` (None for a pipe).
+    FileSource explains ``follow`` and ``copied``.
     """
     datatype = None if format is None or format.lower() in _CONTAINERS else parse_datatype(format)
     paths = antenna_paths(path)
@@ -65,14 +71,25 @@ def open_file(
         chunk_samples = (
             min(chunk_samples or _ANTENNAS_CHUNK, 4 * _ANTENNAS_CHUNK) // len(layouts) + 1
         )
+
+    def flagged(layout: Layout) -> Layout:
+        return _tuned(
+            _typed(layout, datatype, None if several else channels), rate_hz, frequency_hz
+        )
+
+    def parse_again(number: int) -> Layout:
+        return flagged([each for path in paths for each in _read_layouts(path, datatype)][number])
+
     parts = [
         FileSource(
-            _tuned(_typed(layout, datatype, None if several else channels), rate_hz, frequency_hz),
+            flagged(layout),
             start=start,
             duration=duration,
             chunk_samples=chunk_samples,
+            follow=partial(parse_again, number) if follow else None,
+            copied=copied or several,
         )
-        for layout in layouts
+        for number, layout in enumerate(layouts)
     ]
     if not several:
         return parts[0]
@@ -81,33 +98,6 @@ def open_file(
     if channels not in (None, source.info.channels):
         raise InputError(f"{path} has {source.info.channels} channels: leave --channels out")
     return source
-
-
-def expand(specs: Iterable[str | Path]) -> list[str]:
-    """Replace each folder by the captures in and below it, in name order; the rest stays."""
-    found: list[str] = []
-    for spec in map(str, specs):
-        if not Path(spec).is_dir():
-            found.append(spec)
-        elif captures := [str(path) for path in _captures_in(Path(spec))]:
-            found += captures
-        else:
-            raise InputError(f"the folder {spec} holds no captures: name a file or another folder")
-    # A shell's * names both files of a SigMF pair.
-    named = set(found)
-    return [
-        spec
-        for spec in found
-        if not spec.lower().endswith(sigmf.DATA)
-        or str(sigmf.sibling(Path(spec), sigmf.META)) not in named
-    ]
-
-
-def _captures_in(folder: Path) -> Iterator[Path]:
-    for path in sorted(folder.rglob("*")):
-        hidden = any(part.startswith(".") for part in path.relative_to(folder).parts)
-        if path.is_file() and not hidden and path.suffix.lower() not in _NO_SAMPLES:
-            yield path
 
 
 def _first(*values: Any) -> Any:
@@ -128,13 +118,34 @@ def antenna_paths(spec: str | Path | Sequence[str | Path]) -> list[Path]:
 def files_behind(specs: Iterable[str | Path]) -> list[Path]:
     """Every file that reading these sources may open, named or not. Some may not exist."""
     files: list[Path] = []
-    for spec in filter(is_file, map(str, specs)):
-        for path in [Path("/dev/stdin")] if spec == "-" else map(_completed, antenna_paths(spec)):
-            files += {*sigmf.pair(path), *file_meta.pair(path)}
-            if path.suffix.lower() == sigmf.META and path.is_file():
+    for spec in map(str, specs):
+        if spec.startswith("sim:"):
+            from streamdet.sources.simulator.source import named_files
+
+            files += files_behind(named_files(spec, "template"))
+        elif not is_file(spec) or "://" in spec:
+            files += map(
+                Path, parse_qs(spec.partition("?")[2].replace("+", "%2B")).get("curve", ())
+            )
+        else:
+            for path in [STDIN] if spec == "-" else map(_completed, antenna_paths(spec)):
+                files += {*sigmf.pair(path), *file_meta.pair(path), sigmf.companion(path)}
                 with suppress(InputError, OSError):  # which opening the source reports
-                    files.append(sigmf.read_pair(path).path)
+                    if path.suffix.lower() == sigmf.META and path.is_file():
+                        files.append(sigmf.dataset_of(path))
+                    elif path.suffix.lower() == sigmf.COLLECTION and path.is_file():
+                        files += files_behind(sigmf.collection_members(path))
     return files
+
+
+def files_made_by(specs: Iterable[str | Path]) -> list[Path]:
+    """The files that these sources write: only the simulator does."""
+    simulations = [spec for spec in map(str, specs) if spec.startswith("sim:")]
+    if not simulations:
+        return []
+    from streamdet.sources.simulator.source import named_files
+
+    return [path for spec in simulations for path in named_files(spec, "truth", "save_template")]
 
 
 def _completed(path: Path) -> Path:
@@ -151,7 +162,11 @@ def _read_layouts(path: Path, datatype: Datatype | None) -> list[Layout]:
         raise InputError(f"{path} {cause}: check its name")
     name = path.name.lower()
     if name.endswith(sigmf.ARCHIVES):
-        return [sigmf.read_archive(path)]
+        return sigmf.read_archive(path)
+    if name.endswith(sigmf.COLLECTION):
+        return _read_collection(path)
+    if sigmf.has_companion(path):
+        return [sigmf.read_with_companion(path)]
     if name.endswith(sigmf.META) or (
         name.endswith(sigmf.DATA) and (not datatype or sigmf.sibling(path, sigmf.META).exists())
     ):
@@ -162,9 +177,24 @@ def _read_layouts(path: Path, datatype: Datatype | None) -> list[Layout]:
         return [wav.read_layout(path)]
     if head.startswith(npy.MAGIC):
         return npy.read_layouts(path)
+    if head.startswith(audio.MAGICS) or name.endswith(audio.SUFFIXES):
+        return [audio.read_layout(path)]
+    if name.endswith(sdriq.SUFFIX) and (not datatype or sdriq.read_header(path)):
+        return [sdriq.read_layout(path)]
     if layout := file_meta.find_layout(path):
         return [layout]
     return [_raw_layout(path, datatype)]
+
+
+def _read_collection(path: Path) -> list[Layout]:
+    """A collection's streams are the antennas of an array."""
+    layouts = [sigmf.read_pair(member) for member in sigmf.collection_members(path)]
+    if len({layout.frequency_hz for layout in layouts} - {None}) > 1:
+        raise InputError(
+            f"the streams of {path} differ in frequency, so they are no array: "
+            "name their .sigmf-meta files"
+        )
+    return layouts
 
 
 def _raw_layout(path: Path, datatype: Datatype | None) -> Layout:
@@ -183,11 +213,14 @@ def _raw_layout(path: Path, datatype: Datatype | None) -> Layout:
 def _typed(layout: Layout, datatype: Datatype | None, channels: int | None) -> Layout:
     """Apply --format and --channels. Two bare columns are I and Q unless those say otherwise."""
     numbers = layout.channels * layout.datatype.parts
-    if datatype is None and layout.columns and numbers == 2 * _first(channels, 1):
+    pairs = _first(channels, 1 if layout.guess_iq else 0)
+    if datatype is None and layout.columns and numbers == 2 * pairs:
         datatype = replace(layout.datatype, is_complex=True)
         if channels is None:
             note = "with two columns as I and Q (or give --channels 2)"
             layout = replace(layout, container=f"{layout.container} {note}")
+    elif datatype is None and layout.columns and numbers == channels:
+        datatype = replace(layout.datatype, is_complex=False)
     datatype = datatype or layout.datatype
     implied = max(numbers // datatype.parts, 1) if layout.columns else layout.channels
     return replace(layout, datatype=datatype, channels=_first(channels, implied))

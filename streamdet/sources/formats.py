@@ -19,7 +19,7 @@ _ALIASES = {
     for name, aliases in {
         "cf32": "cfile fc32 complex complex64",
         "cf64": "fc64 complex128",
-        "ci32": "cs32 sc32",
+        "ci32": "cs32 sc32 c32",
         "ci16": "cs16 sc16 c16 complex32s",
         "cu16": "complex32u",
         "ci8": "cs8 sc8 c8 complex16s",
@@ -43,6 +43,7 @@ class Datatype:
     kind: str  # "f", "i" or "u"
     bits: int  # of I or Q alone
     big_endian: bool = False
+    spare_bits: int = 0  # high bits of an integer that the converter does not reach
 
     @property
     def name(self) -> str:
@@ -77,7 +78,7 @@ class Datatype:
     @property
     def full_scale(self) -> float | None:
         """The largest value that an integer type holds, once scaled."""
-        return None if self.kind == "f" else 1 - 2.0 ** (1 - self.bits)
+        return None if self.kind == "f" else 1 - 2.0 ** (1 - self.bits + self.spare_bits)
 
     def info(
         self, channels: int = 1, rate_hz: float | None = None, frequency_hz: float | None = None
@@ -184,4 +185,7 @@ class Decoder:
         # Imported late, so that reading floats needs no compiler.
         from streamdet.dsp.integers import scale_integers
 
-        return scale_integers(values, out)
+        scale_integers(values, out)
+        if self.datatype.spare_bits:
+            out *= 1 << self.datatype.spare_bits
+        return out

@@ -5,11 +5,21 @@ from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, NamedTuple
+from typing import IO, Any, NamedTuple, Protocol, TypeAlias
 
 from streamdet.sources.formats import Datatype
 from streamdet.stream import InputError, StreamInfo
 from streamdet.units import Time, format_number
+
+Tuning: TypeAlias = tuple[float | None, float | None]  # the sample rate and the centre frequency
+
+
+class Readable(Protocol):
+    """The little that the reader needs of a file."""
+
+    def seek(self, offset: int, /) -> object: ...
+
+    def readinto(self, buffer: Any, /) -> int: ...
 
 
 class Segment(NamedTuple):
@@ -21,6 +31,10 @@ class Segment(NamedTuple):
     time: Time | None = None  # of its first sample
     rate_hz: float | None = None
     frequency_hz: float | None = None
+
+    def tuning(self, before: Tuning) -> Tuning:
+        frequency_hz = before[1] if self.frequency_hz is None else self.frequency_hz
+        return self.rate_hz or before[0], frequency_hz
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,9 +49,16 @@ class Layout:
     rate_hz: float | None = None
     frequency_hz: float | None = None
     time: Time | None = None  # of the first sample, unless its segment says
-    columns: bool = False  # the file does not say whether its columns are channels or I and Q
+    columns: bool = False  # it holds columns of real numbers, which flags may pair as I and Q
+    guess_iq: bool = True  # two such columns are I and Q, as nothing says otherwise
     sidecar: Path | None = None  # a second file that describes the first
-    unpack: Callable[[], AbstractContextManager[IO[bytes]]] | None = None  # if it is compressed
+    unpack: Callable[[], AbstractContextManager[Readable]] | None = None  # if it is compressed
+
+
+def read_at(file: IO[bytes], offset: int, size: int) -> bytes:
+    """These bytes, or fewer at the file's end."""
+    file.seek(offset)
+    return file.read(size)
 
 
 def check_tuning(rate_hz: float | None, frequency_hz: float | None, origin: object) -> None:

@@ -16,7 +16,7 @@ _KINDS = {
     "soapy:": ("soapy", "open_soapy", _RADIO),
     "sim:": ("simulator", "open_simulator", ("rate_hz", "channels")),
 }
-_FILE = ("files", "open_file", (*_RAW, "start", "duration", "chunk_samples"))
+_FILE = ("files", "open_file", (*_RAW, "start", "duration", "chunk_samples", "follow", "copied"))
 
 
 def is_file(spec: str) -> bool:

@@ -1,30 +1,55 @@
 """The one reader of capture files: it plays a Layout in constant memory."""
 
 import logging
-import mmap
 import os
 import sys
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
 from functools import cached_property
-from typing import IO
+from itertools import islice
+from typing import Any
 
 import numpy as np
 
 from streamdet.sources.formats import Decoder
-from streamdet.sources.layout import Layout, Segment, check_tuning, describe
+from streamdet.sources.layout import Layout, Readable, Segment, Tuning, check_tuning, describe
+from streamdet.sources.mapping import map_window
 from streamdet.stream import Array, Chunk, Gap, InputError, Item, Retune, Tag
-from streamdet.units import parse_samples, time_at
+from streamdet.units import Time, parse_samples, time_at
+
+QUIET_S = 2.0  # a file that has not grown for this long is finished
 
 _LARGEST_CHUNK_BYTES = 1 << 25
 _WINDOW_BYTES = 1 << 24  # mapped at a time
 _SMALLEST_MAP_BYTES = 1 << 16  # below this, a copy is quicker
 _CONVERTED_BYTES = 1 << 21  # of float32 at a time, so that its reader finds it in the cache
+_POLL_S = 0.05
 
 log = logging.getLogger("streamdet")
 
 
+@dataclass
+class _Progress:
+    """How far a file has been played, so that it can go on when the file grows."""
+
+    index: int  # of the next sample
+    tuning: Tuning
+    told: Tuning  # what the reader of the stream believes
+    clock: tuple[int, Time] | None  # a time that no tag has carried yet
+    segments: int = 0  # how many have been begun
+    is_cut: bool = False  # the last of them ends sooner than it should
+
+
 class FileSource:
-    """A capture file, or the stretch of it that ``start`` and ``duration`` select."""
+    """A capture file, or the stretch of it that ``start`` and ``duration`` select.
+
+    ``follow`` parses the file anew. With it, a file that grows is read until it stops growing.
+
+    If the file is cut while it is mapped, the rest of the chunk in hand turns to zeros before the
+    error is raised. Those hold no burst, but must not be recorded: ``copied`` rules them out.
+    """
 
     live = False
 
@@ -35,6 +60,8 @@ class FileSource:
         start: str | float = 0,
         duration: str | float | None = None,
         chunk_samples: int | None = None,
+        follow: Callable[[], Layout] | None = None,
+        copied: bool = False,
     ) -> None:
         check_tuning(layout.rate_hz, layout.frequency_hz, layout.path)
         self.layout = layout
@@ -51,6 +78,8 @@ class FileSource:
                 f"{layout.path} has {self._file_end:,} samples: give a --start before its end"
             )
         self._chunk_samples, self._as_integers = chunk_samples, False
+        self._follow, self._copied = follow, copied or bool(layout.unpack)
+        self._buffer = np.empty(0, np.uint8)
 
     def keep_integers(self) -> None:
         """Yield ``Integers`` in place of arrays, if the type allows."""
@@ -70,27 +99,71 @@ class FileSource:
 
     def __iter__(self) -> Iterator[Item]:
         layout = self.layout
-        told = tuning = (layout.rate_hz, layout.frequency_hz)
-        clock = (0, layout.time) if layout.time else None  # a time that no tag has carried yet
-        with layout.unpack() if layout.unpack else layout.path.open("rb") as file:
-            for segment, index, count in self._placed():
+        tuning = (layout.rate_hz, layout.frequency_hz)
+        progress = _Progress(self.start, tuning, tuning, (0, layout.time) if layout.time else None)
+        with layout.unpack() if layout.unpack else layout.path.open("rb", buffering=0) as file:
+            yield from self._play(file, progress)
+            if not layout.unpack:
+                yield from self._play_growth(file, progress)
+        if progress.is_cut:
+            log.warning(f"{layout.path} is cut short: read up to sample {progress.index:,}")
+
+    def _play(self, file: Readable, progress: _Progress) -> Iterator[Item]:
+        """All that the layout holds beyond what has been played."""
+        resumed = max(progress.segments - 1, 0)
+        for number, (segment, index, count) in islice(enumerate(self._placed()), resumed, None):
+            if number == progress.segments:
                 yield from self._gap_before(segment, index)
                 if index >= self._stop:
+                    progress.index = self._stop
                     return
-                tuning = _retuned(tuning, segment)
-                clock = (index, segment.time) if segment.time else clock
-                first, last = max(index, self.start), min(index + count, self._stop)
-                if first < last:
-                    if tuning != told:
-                        check_tuning(*tuning, layout.path)
-                        yield Retune(sample=first, rate_hz=tuning[0], frequency_hz=tuning[1])
-                    offset = segment.offset + (first - index) * self._decoder.frame_bytes
-                    time = time_at(clock, first, tuning[0])
-                    tags = (Tag(first, "rx_time", time),) if time else ()
-                    yield from self._chunks(file, offset, first, last, tags)
-                    told, clock = tuning, None
-                if count * self._decoder.frame_bytes < segment.size and last == index + count:
-                    log.warning(f"{layout.path} is cut short: read up to sample {last:,}")
+                progress.segments += 1
+                progress.tuning = segment.tuning(progress.tuning)
+                progress.clock = (index, segment.time) if segment.time else progress.clock
+            tuning = progress.tuning
+            first, last = max(index, progress.index), min(index + count, self._stop)
+            if first < last:
+                if tuning != progress.told:
+                    check_tuning(*tuning, self.layout.path)
+                    yield Retune(sample=first, rate_hz=tuning[0], frequency_hz=tuning[1])
+                offset = segment.offset + (first - index) * self._decoder.frame_bytes
+                stamp = time_at(progress.clock, first, tuning[0])
+                tags = (Tag(first, "rx_time", stamp),) if stamp else ()
+                yield from self._chunks(file, offset, first, last, tags)
+                progress.index, progress.told, progress.clock = last, tuning, None
+            is_short = count * self._decoder.frame_bytes < segment.size
+            progress.is_cut = is_short and last == index + count
+            if is_short and segment.offset + segment.size > self._file_bytes:
+                return
+
+    def _play_growth(self, file: Any, progress: _Progress) -> Iterator[Item]:
+        """Whatever is added to the file, if it has grown since it was opened."""
+        path, deadline = self.layout.path, 0.0
+        while progress.index < self._stop:
+            size = os.fstat(file.fileno()).st_size
+            if size < self._file_bytes:
+                raise self._shrank(progress.index)
+            if size > self._file_bytes:
+                if not self._follow:
+                    log.warning(f"{path} has grown since: read up to sample {progress.index:,}")
+                    return
+                if not deadline:
+                    log.info(f"{path} is still being written: reading on until it stops growing")
+                self._parse_again(self._follow, size)
+                yield from self._play(file, progress)
+                deadline = time.monotonic() + QUIET_S
+            elif time.monotonic() >= deadline:
+                return
+            yield Chunk(progress.index, self._decoder.decode(b""))
+            time.sleep(_POLL_S)
+
+    def _parse_again(self, parse: Callable[[], Layout], size: int) -> None:
+        """``size`` was taken first, so the new layout covers at least that much."""
+        with suppress(InputError):  # the writer may be halfway through a header
+            self.layout, self._file_bytes = parse(), size
+            return
+        time.sleep(_POLL_S)
+        self.layout, self._file_bytes = parse(), size
 
     def close(self) -> None:
         """Nothing to do: the file is open only while it is iterated."""
@@ -99,7 +172,8 @@ class FileSource:
     def _chunk(self) -> int:
         datatype = self.layout.datatype
         float_bytes = 4 * datatype.parts * self.layout.channels
-        usual_bytes = _WINDOW_BYTES if datatype.is_native or self._as_integers else _CONVERTED_BYTES
+        in_place = (datatype.is_native or self._as_integers) and not self._copied
+        usual_bytes = _WINDOW_BYTES if in_place else _CONVERTED_BYTES
         wanted = self._chunk_samples or usual_bytes // float_bytes
         return min(wanted, _LARGEST_CHUNK_BYTES // float_bytes)
 
@@ -127,38 +201,47 @@ class FileSource:
             yield Gap(sample=first, lost=last - first)
 
     def _chunks(
-        self, file: IO[bytes], offset: int, first: int, last: int, tags: tuple[Tag, ...]
+        self, file: Readable, offset: int, first: int, last: int, tags: tuple[Tag, ...]
     ) -> Iterator[Chunk]:
         frame_bytes = self._decoder.frame_bytes
         decode = self._decoder.as_integers if self._as_integers else self._decoder.decode
-        per_window = max(_WINDOW_BYTES // frame_bytes // self._chunk, 1) * self._chunk
-        step = self._chunk * frame_bytes
-        for index in range(first, last, per_window):
-            size = min(per_window, last - index) * frame_bytes
-            window = self._window(file, offset + (index - first) * frame_bytes, size)
-            for at in range(0, size, step):
-                yield Chunk(index + at // frame_bytes, decode(window[at : at + step]), tags)
-                tags = ()
+        size, index = (last - first) * frame_bytes, first
+        pieces = self._copies if self._copied or size < _SMALLEST_MAP_BYTES else self._views
+        try:
+            for piece in pieces(file, offset, offset + size, self._chunk * frame_bytes):
+                yield Chunk(index, decode(piece), tags)
+                index, tags = index + len(piece) // frame_bytes, ()
+        except EOFError:
+            raise self._shrank(index) from None
 
-    def _window(self, file: IO[bytes], offset: int, size: int) -> Array:
-        """The bytes, mapped where that pays. The map goes when the last view of it does."""
-        if self.layout.unpack or size < _SMALLEST_MAP_BYTES:
-            file.seek(offset)
-            if len(data := file.read(size)) == size:
-                return np.frombuffer(bytearray(data), np.uint8)
-        elif os.fstat(file.fileno()).st_size >= offset + size:
-            skip = offset % mmap.ALLOCATIONGRANULARITY
-            # A private map is writable, so kernels need no second build for read-only arrays.
-            # Populating it ahead is slower than the system's own faults, which map in bulk.
-            pages = mmap.mmap(
-                file.fileno(), skip + size, access=mmap.ACCESS_COPY, offset=offset - skip
-            )
-            return np.frombuffer(pages, np.uint8, size, skip)
-        raise InputError(f"{self.layout.path} shrank while it was read: let its writer finish")
+    def _copies(self, file: Readable, offset: int, end: int, step: int) -> Iterator[Array]:
+        """The file's bytes from ``offset`` up to ``end``, ``step`` at a time."""
+        if len(self._buffer) < min(step, end - offset):
+            self._buffer = np.empty(min(step, end - offset), np.uint8)
+        file.seek(offset)
+        for at in range(offset, end, step):
+            piece = unfilled = self._buffer[: min(step, end - at)]
+            while len(unfilled):
+                if not (size := file.readinto(unfilled.data)):
+                    raise EOFError
+                unfilled = unfilled[size:]
+            yield piece
 
+    def _views(self, file: Any, offset: int, end: int, step: int) -> Iterator[Array]:
+        """The same without a copy."""
+        window_bytes = max(_WINDOW_BYTES // step, 1) * step
+        for first in range(offset, end, window_bytes):
+            try:
+                window, data = map_window(file.fileno(), first, min(window_bytes, end - first))
+            except ValueError as error:  # it would reach past the file's end
+                raise EOFError from error
+            for at in range(0, len(data), step):
+                yield data[at : at + step]
+                if window.failed_in or window.size() < window.end:
+                    raise EOFError
 
-def _retuned(
-    tuning: tuple[float | None, float | None], segment: Segment
-) -> tuple[float | None, float | None]:
-    frequency_hz = tuning[1] if segment.frequency_hz is None else segment.frequency_hz
-    return segment.rate_hz or tuning[0], frequency_hz
+    def _shrank(self, index: int) -> InputError:
+        return InputError(
+            f"{self.layout.path} shrank or failed while it was read, before sample {index:,}: "
+            "let its writer finish, or copy it again"
+        )

@@ -57,7 +57,7 @@ def test_a_length_that_was_never_brought_up_to_date(tmp_path, size):
 def test_chunks_around_the_samples_are_not_samples(tmp_path):
     auxi = struct.pack("<8H16xI", 2021, 3, 4, 4, 5, 6, 7, 250, 7086000).ljust(164, b"\0")
     odd = chunk(b"note", b"abc") + b"\0"
-    path = tmp_path / "x.wav"
+    path = tmp_path / "HDSDR_20210304_050607Z_RF.wav"
     path.write_bytes(
         wav(odd, chunk(b"auxi", auxi), chunk(b"data", DATA), chunk(b"id3 ", bytes(40)))
     )

@@ -10,6 +10,8 @@ import soundfile
 from msgspec.structs import replace
 from support.captures import chunk, kiwi_wav, play, read, sigmf_pair, signal, stored, wav
 
+from streamdet.cli.options import OutputFlags
+from streamdet.cli.streaming import open_session
 from streamdet.output import atomic_write
 from streamdet.sinks.base import Feed
 from streamdet.sinks.files import open_file_sink
@@ -80,9 +82,13 @@ def test_nothing_is_overwritten_unasked_and_an_input_never(tmp_path):
     meta = sigmf_pair(tmp_path / "x", b"data")
     with pytest.raises(InputError, match="--overwrite"):
         open_file_sink(str(meta), "events")
+    output = OutputFlags(to=(str(meta),), overwrite=True)
     for product in ("events", "samples"):
-        with pytest.raises(InputError, match="is an input"):
-            open_file_sink(str(meta), product, overwrite=True, inputs=[tmp_path / "x.sigmf-data"])
+        with (
+            pytest.raises(InputError, match="is an input"),
+            open_session(output, product, [tmp_path / "x.sigmf-data"]),
+        ):
+            pass
 
 
 def test_a_failed_atomic_write_leaves_the_old_file(tmp_path):
@@ -118,25 +124,24 @@ def test_a_wav_recording_past_4_gb_is_rf64(tmp_path):
     assert soundfile.info(path).frames == open_file(path).length == 6 * 10**8
 
 
-def test_clipping_and_unmarked_gaps_are_reported(tmp_path, caplog):
+def test_clipping_is_reported(tmp_path, caplog):
     sink = started(tmp_path / "x.cs8", "samples")
     sink.write_samples(Chunk(0, np.array([2 + 0.5j], np.complex64)))
-    sink.write_event(Gap(sample=1, lost=9))
     sink.close()
-    assert "1 values beyond" in caplog.text and "loss of 9" in caplog.text
+    assert "1 values beyond" in caplog.text
 
 
 def test_a_sigmf_recording_keeps_gaps_retunes_and_times(tmp_path):
     events = [Gap(sample=100, lost=400), Retune(sample=600, rate_hz=1000.0, frequency_hz=2e6)]
     sink = started(path := tmp_path / "x.sigmf-meta", "samples")
-    sink.write_samples(Chunk(0, X[:100], [Tag(0, "rx_time", (10, 0.25))]))
+    sink.write_samples(Chunk(0, X[:100], [Tag(0, "rx_time", (10**9, 0.25))]))
     for event, start in zip(events, (500, 600), strict=True):
         sink.write_event(event)
         sink.write_samples(Chunk(start, X[:100]))
     sink.close()
     validated(path)
     _, replayed, tags = play(open_file(path))
-    assert replayed == events and (tags[1].sample, tags[1].value) == (500, (10, 0.75))
+    assert replayed == events and (tags[1].sample, tags[1].value) == (500, (10**9, 0.75))
 
 
 @pytest.mark.parametrize("value", [1.5, "noon", (10,), (10, float("nan"))])
@@ -166,6 +171,9 @@ def test_annotations_point_at_the_captures_own_samples(tmp_path, kind):
     sink.close()
     (note,) = validated(path).get_annotations()
     assert (note["core:sample_start"], note["core:sample_count"]) == (index, 64)
+    if kind == "gapped":
+        assert "core:dataset" not in validated(path).get_global_info()
+        (tmp_path / "found.sigmf-data").symlink_to("x.sigmf-data")
     if kind != "kiwi":
         assert np.array_equal(read(path), X)
         assert np.array_equal(validated(path).read_samples(index, 64), X[index : index + 64])

@@ -10,7 +10,8 @@ from support.captures import play, read, signal, stored
 
 from streamdet.sources import replay
 from streamdet.sources.blocks import blocks
-from streamdet.sources.files import expand, open_file
+from streamdet.sources.files import open_file
+from streamdet.sources.folders import expand
 from streamdet.sources.formats import Decoder, encode, parse_datatype
 from streamdet.stream import Chunk, Gap, InputError
 

@@ -5,11 +5,12 @@ from collections.abc import Iterator
 from functools import partial
 from itertools import islice
 from pathlib import Path
+from typing import BinaryIO
 
 import msgspec
 
 from streamdet.sources.formats import Datatype
-from streamdet.sources.layout import Layout, Segment
+from streamdet.sources.layout import Layout, Segment, read_at
 from streamdet.stream import InputError
 from streamdet.units import Time, advance
 from streamdet.wire import pmt
@@ -88,7 +89,7 @@ def _headers(path: Path, header_path: Path) -> Iterator[tuple[_Header, int, int]
     with header_path.open("rb") as file:
         end = os.fstat(file.fileno()).st_size
         while position < end:
-            header = _read_header(file.fileno(), position, end, header_path)
+            header = _read_header(file, position, end, header_path)
             if header is None:
                 return
             position += header.strt
@@ -96,7 +97,7 @@ def _headers(path: Path, header_path: Path) -> Iterator[tuple[_Header, int, int]
             if header_path == path:
                 offset = position
                 # A killed sink has not filled in its last segment's length.
-                if not size and not _is_header(os.pread(file.fileno(), _HEADER_BYTES, position)):
+                if not size and not _is_header(read_at(file, position, _HEADER_BYTES)):
                     size = end - position
                 position += size
             elif position >= end:
@@ -105,12 +106,12 @@ def _headers(path: Path, header_path: Path) -> Iterator[tuple[_Header, int, int]
             offset += size
 
 
-def _read_header(descriptor: int, position: int, end: int, path: Path) -> _Header | None:
+def _read_header(file: BinaryIO, position: int, end: int, path: Path) -> _Header | None:
     """The header at a position, or None if the file ends within it."""
     if position + _HEADER_BYTES > end:
         return None
     try:
-        fields = pmt.decode(os.pread(descriptor, _HEADER_BYTES, position))
+        fields = pmt.decode(read_at(file, position, _HEADER_BYTES))
         header = msgspec.convert(fields, _Header)
         extras_bytes = header.strt - _HEADER_BYTES
         if not 0 <= extras_bytes <= _MAX_EXTRAS_BYTES or header.bytes < 0 or header.size < 1:
@@ -118,7 +119,7 @@ def _read_header(descriptor: int, position: int, end: int, path: Path) -> _Heade
         if position + header.strt > end:
             return None
         if extras_bytes:
-            extras = pmt.decode(os.pread(descriptor, extras_bytes, position + _HEADER_BYTES))
+            extras = pmt.decode(read_at(file, position + _HEADER_BYTES, extras_bytes))
             if isinstance(extras, dict) and isinstance(extras.get("rx_freq"), int | float):
                 header.rx_freq = float(extras["rx_freq"])
     except ValueError as error:

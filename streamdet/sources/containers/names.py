@@ -1,4 +1,4 @@
-"""What a file's name tells, as rtl_433, gqrx, URH, inspectrum, SDR# and KiwiSDR write it."""
+"""What a file's name tells, as rtl_433, gqrx, URH, SDR#, SDRangel and KiwiSDR write it."""
 
 import re
 from contextlib import suppress
@@ -13,6 +13,7 @@ _KIWI = re.compile(r"\d{8}t\d{6}z_(\d+)_")
 # URH writes an underscore for the decimal point, and may add the bandwidth as a second "Hz".
 _URH = re.compile(r"-(\d+(?:_\d+)?[kmg]?)hz-(\d+(?:_\d+)?[kmg]?)sps")
 _UTC = re.compile(r"(?<!\d)(\d{8})[t_](\d{6})z")
+_SDRANGEL = re.compile(r"[_.](\d{4}-\d\d-\d\d)t(\d\d_\d\d_\d\d)_(\d{3})\.wav$")
 _NUMBER = r"(?<![a-z\d])(\d+(?:\.\d+)?(?:e\d)?(?:{}))(?![a-z\d])"
 # In rtl_433's names a bare M marks the frequency and a bare k the rate.
 _FREQUENCY = re.compile(_NUMBER.format("m|[kmg]?hz"))
@@ -44,6 +45,8 @@ def read_name(path: Path) -> NameFacts:
     time = None
     with suppress(ValueError):  # digits that are no date
         time = parse_time(f"{stamp[1]}T{stamp[2]}") if stamp else None
+        if angel := _SDRANGEL.search(name):
+            time = parse_time(f"{angel[1]}T{angel[2].replace('_', ':')}.{angel[3]}")
     return NameFacts(datatype, rate_hz or None, frequency_hz, time)
 
 

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.lib import format as npy_format
 
+from streamdet.sources.containers.note import apply_note
 from streamdet.sources.formats import MAX_CHANNELS, Datatype
 from streamdet.sources.layout import Layout, Segment
 from streamdet.stream import InputError
@@ -47,7 +48,9 @@ def read_layouts(path: Path) -> list[Layout]:
     datatype = Datatype(is_complex, "f" if is_complex else dtype.kind, bits, dtype.str[0] == ">")
     planes = channels if channels > 1 and axes[0] < axes[1] else 1
     size = count // planes * dtype.itemsize
-    return [
+    with path.open("rb") as file:
+        header = file.read(offset)
+    layouts = [
         Layout(
             path=path,
             container="NumPy array",
@@ -58,3 +61,4 @@ def read_layouts(path: Path) -> list[Layout]:
         )
         for plane in range(planes)
     ]
+    return [apply_note(layout, header) for layout in layouts]

@@ -9,8 +9,9 @@ from pathlib import Path
 from typing import BinaryIO
 
 from streamdet.sources.containers.names import read_name
+from streamdet.sources.containers.note import apply_note
 from streamdet.sources.formats import Datatype
-from streamdet.sources.layout import Layout, Segment
+from streamdet.sources.layout import Layout, Segment, read_at
 from streamdet.stream import InputError
 from streamdet.units import Time
 
@@ -19,6 +20,8 @@ MAGICS = (b"RIFF", b"RIFX", b"RF64", b"BW64")
 _UNKNOWN_SIZE = 0xFFFFFFFF
 _PCM, _FLOAT, _EXTENSIBLE = 1, 3, 0xFFFE
 _WEEK_S = 7 * 86400
+_ZONE_STEP_S, _FARTHEST_ZONE_S = 15 * 60, 14 * 3600
+_NAMING_LAG_S = 60  # at most, between naming a file and writing its header
 _GPS_EPOCH_S = 315964800 - 18  # GPS has run 18 s ahead of UTC since 2017
 
 
@@ -30,13 +33,13 @@ def read_layout(path: Path) -> Layout:
         for name, offset, size in _chunks(file):
             if name == b"data":
                 break
-            if name in (b"fmt ", b"auxi", b"kiwi"):
-                bodies[name] = os.pread(file.fileno(), min(size, 64), offset)
+            if name in (b"fmt ", b"auxi", b"kiwi", b"LIST"):
+                bodies[name] = read_at(file, offset, min(size, 64))
         else:
             raise InputError(f"{path} is a WAV file without samples: it is cut short or damaged")
     datatype, channels, rate_hz = _read_format(bodies.get(b"fmt ", b""), order, path)
     time, frequency_hz = _read_auxi(bodies.get(b"auxi", b""))
-    return Layout(
+    layout = Layout(
         path=path,
         container="KiwiSDR WAV" if b"kiwi" in bodies else "WAV",
         datatype=datatype,
@@ -44,14 +47,15 @@ def read_layout(path: Path) -> Layout:
         columns=True,
         rate_hz=float(rate_hz) or None,
         frequency_hz=frequency_hz,
-        time=time,
+        time=_in_utc(time, read_name(path).time),
         segments=partial(_segments, path),
     )
+    return apply_note(layout, bodies.get(b"LIST", b""))
 
 
 def _byte_order(file: BinaryIO) -> str:
     """As ``struct`` writes it."""
-    return ">" if os.pread(file.fileno(), 4, 0) == b"RIFX" else "<"
+    return ">" if read_at(file, 0, 4) == b"RIFX" else "<"
 
 
 def _read_format(body: bytes, order: str, path: Path) -> tuple[Datatype, int, int]:
@@ -74,7 +78,7 @@ def _read_format(body: bytes, order: str, path: Path) -> tuple[Datatype, int, in
 
 
 def _read_auxi(body: bytes) -> tuple[Time | None, float | None]:
-    """The start time and the centre frequency. Some programs put XML there, which is no date."""
+    """The start time, in an unstated zone, and the centre frequency. XML there gives neither."""
     try:
         year, month, _, day, hour, minute, second, ms, centre_hz = struct.unpack_from(
             "<8H16xI", body
@@ -87,6 +91,15 @@ def _read_auxi(body: bytes) -> tuple[Time | None, float | None]:
     return (int(moment.timestamp()), ms % 1000 / 1e3), float(centre_hz) or None
 
 
+def _in_utc(stamp: Time | None, named: Time | None) -> Time | None:
+    """An auxi stamp may be local time, as SDRangel's is. Only UTC in the name tells its zone."""
+    if not stamp or not named:
+        return None
+    zone_s = round((stamp[0] - named[0]) / _ZONE_STEP_S) * _ZONE_STEP_S
+    agrees = abs(zone_s) <= _FARTHEST_ZONE_S and abs(stamp[0] - zone_s - named[0]) <= _NAMING_LAG_S
+    return (stamp[0] - zone_s, stamp[1]) if agrees else None
+
+
 def _segments(path: Path) -> Iterator[Segment]:
     named_time = read_name(path).time
     time, first = None, True
@@ -94,7 +107,7 @@ def _segments(path: Path) -> Iterator[Segment]:
         for name, offset, size in _chunks(file):
             # A KiwiSDR's first stamp is left over from its previous listener.
             if name == b"kiwi" and named_time and not first:
-                time = _gps_time(os.pread(file.fileno(), 10, offset), named_time)
+                time = _gps_time(read_at(file, offset, 10), named_time)
             elif name == b"data":
                 yield Segment(offset, size, time=time)
                 time, first = None, False
@@ -117,7 +130,7 @@ def _chunks(file: BinaryIO) -> Iterator[tuple[bytes, int, int]]:
         name, size = _chunk_header(file, order, position)
         position += 8
         if name == b"ds64":
-            long_size = int.from_bytes(os.pread(file.fileno(), 8, position + 8), "little")
+            long_size = int.from_bytes(read_at(file, position + 8, 8), "little")
         elif name == b"data":
             if size == _UNKNOWN_SIZE:
                 size = long_size or end - position
@@ -139,7 +152,7 @@ def _true_size(file: BinaryIO, order: str, offset: int, size: int, end: int) -> 
 
 
 def _chunk_header(file: BinaryIO, order: str, position: int) -> tuple[bytes, int]:
-    return struct.unpack(f"{order}4sI", os.pread(file.fileno(), 8, position))
+    return struct.unpack(f"{order}4sI", read_at(file, position, 8))
 
 
 def _starts_chunk(file: BinaryIO, order: str, position: int, end: int) -> bool:

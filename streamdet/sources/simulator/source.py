@@ -9,8 +9,10 @@ from typing import Any, get_args
 import msgspec
 import numpy as np
 
-from streamdet.kfda.model import MAX_LENGTH, Model
-from streamdet.output import GrowingFile, atomic_write, check_destination
+from streamdet.dsp.resample import resample
+from streamdet.kfda.model import MAX_LENGTH, MIN_LENGTH, Model
+from streamdet.output import GrowingFile, atomic_write, check_apart, check_destination
+from streamdet.sources.files import files_behind
 from streamdet.sources.simulator.render import BLOCK, Simulation
 from streamdet.sources.simulator.scene import Scene, qpsk_template
 from streamdet.sources.waveforms.read import read_template
@@ -73,18 +75,29 @@ def open_simulator(spec: str, **flags: float) -> SimulatorSource:
     scene = Scene(**settings)
     if length is not None and (given or not 0 < length <= MAX_LENGTH):
         raise InputError(f"length (8 to {MAX_LENGTH:,}) is for the simulator's own template only")
-    template = _read_template(given) if given else qpsk_template(length or 128, real=scene.real)
+    template = (
+        _read_template(given, scene.rate_hz)
+        if given
+        else qpsk_template(length or 128, real=scene.real)
+    )
     simulation = Simulation(scene, template)
-    if saved and (saved == truth or not saved.lower().endswith(".npy")):
-        raise InputError("save_template writes a NumPy file: give a name of its own ending in .npy")
+    if saved and not saved.lower().endswith(".npy"):
+        raise InputError("save_template writes a NumPy file: give a name ending in .npy")
+    check_apart(files_behind([given] if given else []), filter(None, (truth, saved)))
     for path in filter(None, (truth, saved)):
-        check_destination(path, overwrite=True, inputs=[given] if given else [])
+        check_destination(path, overwrite=True)
         if Path(path).is_file() and not overwrite:
             raise InputError(f"{path} exists: choose another name, or add overwrite=true to sim:")
     if saved:
         with atomic_write(saved, overwrite=overwrite) as file:
             np.save(file, template)
     return SimulatorSource(simulation, GrowingFile(truth, overwrite=overwrite) if truth else None)
+
+
+def named_files(spec: str, *keys: str) -> list[Path]:
+    """The files that these keys of ``sim:`` name."""
+    settings = _parse(spec.removeprefix("sim:"))
+    return [Path(settings[key]) for key in keys if key in settings]
 
 
 def _parse(text: str) -> dict[str, Any]:
@@ -118,5 +131,19 @@ def _convert(key: str, text: str, rate_hz: float) -> Any:
         raise InputError(f"the simulator's {key} cannot be {text!r}: give {choices}") from None
 
 
-def _read_template(path: str) -> Array:
-    return Model.load(path).template if path.lower().endswith(".npz") else read_template(path)[0]
+def _read_template(path: str, rate_hz: float) -> Array:
+    """The waveform at the stream's rate, as the detector will look for it."""
+    if path.lower().endswith(".npz"):
+        model = Model.load(path)
+        template, own_rate_hz = model.template, model.rate_hz
+    else:
+        template, own_rate_hz = read_template(path)
+    if not own_rate_hz or own_rate_hz == rate_hz:
+        return template
+    ratio = rate_hz / own_rate_hz
+    if not MIN_LENGTH <= len(template) * ratio <= MAX_LENGTH:
+        raise InputError(
+            f"{path} would have {len(template) * ratio:,.0f} samples at this rate: "
+            f"give rate={own_rate_hz:g}, which is its own"
+        )
+    return resample(template, ratio)

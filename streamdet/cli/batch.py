@@ -1,0 +1,32 @@
+"""What went wrong among many files: with one of them, or with the options that they share."""
+
+import logging
+from pathlib import Path
+
+from streamdet.stream import InputError
+
+log = logging.getLogger("streamdet")
+
+
+class Skipped:
+    """The files that a command has had to leave."""
+
+    def __init__(self) -> None:
+        self.count = 0
+        self._held: list[tuple[str, InputError]] = []
+
+    def add(self, spec: str, error: InputError) -> None:
+        """An error that names its file is reported now. Any other may turn out to be everyone's."""
+        self.count += 1
+        path = Path(spec)
+        if str(error).startswith(str(path.parent / path.stem)):
+            log.error("%s", error)
+        else:
+            self._held.append((spec, error))
+
+    def explain(self, total: int) -> None:
+        """Raise the one error that all of ``total`` files had, or else report each file's own."""
+        if len(self._held) == total and len({str(error) for _, error in self._held}) == 1:
+            raise self._held[0][1]
+        for spec, error in self._held:
+            log.error("%s", error if spec in str(error) else f"{spec}: {error}")
