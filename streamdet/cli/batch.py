@@ -16,7 +16,7 @@ class Skipped:
         self._held: list[tuple[str, InputError]] = []
 
     def add(self, spec: str, error: InputError) -> None:
-        """An error that names its file is reported now. Any other may turn out to be everyone's."""
+        """An error about the file itself is reported now. Any other may turn out to be common."""
         self.count += 1
         path = Path(spec)
         if str(error).startswith(str(path.parent / path.stem)):
@@ -26,7 +26,8 @@ class Skipped:
 
     def explain(self, total: int) -> None:
         """Raise the one error that all of ``total`` files had, or else report each file's own."""
-        if len(self._held) == total and len({str(error) for _, error in self._held}) == 1:
+        causes = {str(error).replace(f" {spec}", "") for spec, error in self._held}
+        if len(self._held) == total and len(causes) == 1:
             raise self._held[0][1]
         for spec, error in self._held:
             log.error("%s", error if spec in str(error) else f"{spec}: {error}")

@@ -129,7 +129,7 @@ def files_behind(specs: Iterable[str | Path]) -> list[Path]:
             )
         else:
             for path in [STDIN] if spec == "-" else map(_completed, antenna_paths(spec)):
-                files += {*sigmf.pair(path), *file_meta.pair(path), sigmf.companion(path)}
+                files += (*sigmf.pair(path), *file_meta.pair(path), sigmf.companion(path))
                 with suppress(InputError, OSError):  # which opening the source reports
                     if path.suffix.lower() == sigmf.META and path.is_file():
                         files.append(sigmf.dataset_of(path))

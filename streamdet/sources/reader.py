@@ -142,7 +142,7 @@ class FileSource:
         while progress.index < self._stop:
             size = os.fstat(file.fileno()).st_size
             if size < self._file_bytes:
-                raise self._shrank(progress.index)
+                raise self._shrank()
             if size > self._file_bytes:
                 if not self._follow:
                     log.warning(f"{path} has grown since: read up to sample {progress.index:,}")
@@ -212,7 +212,7 @@ class FileSource:
                 yield Chunk(index, decode(piece), tags)
                 index, tags = index + len(piece) // frame_bytes, ()
         except EOFError:
-            raise self._shrank(index) from None
+            raise self._shrank() from None
 
     def _copies(self, file: Readable, offset: int, end: int, step: int) -> Iterator[Array]:
         """The file's bytes from ``offset`` up to ``end``, ``step`` at a time."""
@@ -240,8 +240,8 @@ class FileSource:
                 if window.failed_in or window.size() < window.end:
                     raise EOFError
 
-    def _shrank(self, index: int) -> InputError:
+    def _shrank(self) -> InputError:
         return InputError(
-            f"{self.layout.path} shrank or failed while it was read, before sample {index:,}: "
+            f"{self.layout.path} shrank or failed while it was read: "
             "let its writer finish, or copy it again"
         )

@@ -4,6 +4,7 @@ import contextlib
 import struct
 import tarfile
 import zipfile
+import zlib
 
 import numpy as np
 import pytest
@@ -208,3 +209,50 @@ def test_damaged_headers_are_read_or_refused(tmp_path, segmented):
             with contextlib.suppress(InputError):
                 read_anyway += read(path).dtype.kind in "fc"
     assert 0 < read_anyway < 900
+
+
+def auxi_wav(path, hour):
+    auxi = struct.pack("<8H16xI", 2023, 7, 6, 1, hour, 0, 1, 500, 7086000).ljust(164, b"\0")
+    path.write_bytes(wav(chunk(b"auxi", auxi), chunk(b"data", DATA)))
+    return [format_time(tag.value) for tag in play(open_file(path))[2]]
+
+
+def test_local_time_in_a_wav_header_is_not_called_utc(tmp_path):
+    named = tmp_path / "rec_2023-07-01T10_00_01_420.wav"
+    assert auxi_wav(named, hour=12) == ["2023-07-01T10:00:01.500000Z"]
+    assert auxi_wav(tmp_path / "renamed.wav", hour=12) == []
+
+
+@pytest.mark.parametrize(("bits", "stamp"), [(16, 1_600_000_000), (24, 1_600_000_000_000)])
+def test_sdriq(tmp_path, bits, stamp):
+    header = struct.pack("<IQQII", 48000, 5_800_000_000, stamp, bits, 0)
+    data = DATA if bits == 16 else (PAIRS * 2**23).astype("<i4").tobytes()
+    (path := tmp_path / "x.sdriq").write_bytes(
+        header + struct.pack("<I", zlib.crc32(header)) + data
+    )
+    source = open_file(path)
+    samples, _, tags = play(source)
+    assert np.array_equal(samples, X) and tags[0].value == (1_600_000_000, 0)
+    assert (source.info.rate_hz, source.info.frequency_hz) == (48000, 5.8e9)
+    path.write_bytes(header + bytes(4) + data)
+    with pytest.raises(InputError, match="damaged SDRangel header"):
+        open_file(path)
+
+
+@pytest.mark.parametrize(
+    ("name", "subtype"),
+    [("x.flac", "PCM_16"), ("x.flac", "PCM_24"), ("x.ogg", "VORBIS"), ("x.ogg", "OPUS")],
+)
+def test_flac_and_ogg(tmp_path, name, subtype):
+    soundfile.write(path := tmp_path / name, np.tile(PAIRS, (9, 1)) / 2, 48000, subtype)
+    whole = soundfile.read(path, dtype="float32")[0].view(np.complex64)[:, 0]
+    assert open_file(path).info.rate_hz == 48000
+    assert np.array_equal(read(path, chunk_samples=4099), whole)
+    assert np.array_equal(read(path, start=30_001, duration=5000), whole[30_001:35_001])
+
+
+def test_a_cut_flac_file_is_an_error(tmp_path):
+    soundfile.write(path := tmp_path / "x.flac", np.tile(PAIRS, (9, 1)), 48000)
+    path.write_bytes(path.read_bytes()[:50_000])
+    with pytest.raises(InputError, match="cut short"):
+        read(path)

@@ -56,6 +56,7 @@ def test_a_byte_stream_may_be_cut_anywhere():
         ("g001_2.4M.cu8", "cu8", None, 2.4e6),
         ("gqrx_20200102_030405_145800000_1800000_fc.raw", "cf32_le", 1.8e6, 145.8e6),
         ("HackRF-20190802_120000-433_920MHz-2MSps-2MHz.complex16s", "ci8", 2e6, 433.92e6),
+        ("x.c32", "ci32_le", None, None),
         ("x.complex32s", "ci16_le", None, None),
         ("dot11n_6.5mbps.cfile", "cf32_le", None, None),
         ("from_100k_to_250k.f32", "rf32_le", None, None),
