@@ -1,5 +1,6 @@
 """A detection for the eye: its band on the waterfall, and its samples beside its template."""
 
+import cmath
 import math
 from collections.abc import Sequence
 from functools import lru_cache
@@ -10,17 +11,19 @@ from streamdet.dsp.resample import resample
 from streamdet.kfda.model import Model
 from streamdet.stream import Array, Chunk, Detection, StreamInfo
 from streamdet.web.messages import Comparison, Mark
+from streamdet.web.sampling import MOST_BINS
 
 MOST_SAMPLES = 1 << 17  # of a burst; a longer one shows its start
 MOST_POINTS = 1024
 MARGIN = 1 / 8  # of what is shown, on either side
 OUTSIDE_BAND = 0.02  # the share of a template's energy beyond each edge of its band
 POINTS_PER_CYCLE = 6  # at the edge of that band
+LOADING = 1e-7  # of an array's power: keeps its covariance invertible
 
 
 def margin_for(length: int) -> int:
-    """The samples to show on either side of a burst."""
-    return int(min(length, MOST_SAMPLES) * MARGIN)
+    """The samples to keep on either side of a burst: to show, and to fill a spectrum's window."""
+    return max(int(min(length, MOST_SAMPLES) * MARGIN), MOST_BINS // 2)
 
 
 class Bursts:
@@ -46,14 +49,14 @@ class Bursts:
         step = int(1 / (POINTS_PER_CYCLE * max(*map(abs, self._band(hit.template)), 1e-6)))
         step = max(min(step, len(template) // (MOST_POINTS // 4)), 1)
         template = _averaged(template[: MOST_POINTS * step], step)
-        margin = margin_for(len(template))
+        margin = int(len(template) * MARGIN)
         before = min((hit.sample - cut.start) // step, margin)
         first = hit.sample - cut.start - before * step
-        samples = _one_channel(hit, cut.samples[first:][: (before + len(template) + margin) * step])
-        with np.errstate(all="ignore"):
-            turns = self._cycles(hit) * (np.arange(len(samples)) - before * step)
-            samples = samples * np.exp(-1j * (math.tau * turns + hit.phase_rad)) / hit.amplitude
-        burst = _averaged(np.where(np.isfinite(samples), samples, 0), step)
+        samples = cut.samples[first:][: (before + len(template) + margin) * step]
+        samples = np.where(np.isfinite(samples), samples, 0).reshape(len(samples), -1)
+        turns = self._cycles(hit) * (np.arange(len(samples)) - before * step)
+        antennas = _averaged(samples * np.exp(-1j * math.tau * turns)[:, None], step)
+        burst = antennas @ _weights(hit, antennas[before:], template)
         # A few impulses may leave the scale, or they would flatten all the rest.
         full_scale = max(1.2 * abs(template).max(), 1.5 * np.quantile(abs(burst), 0.8))
         return Comparison(
@@ -96,17 +99,22 @@ class Bursts:
         return start if ratio == 1 else resample(start, ratio)
 
 
-def _one_channel(hit: Detection, samples: Array) -> Array:
-    """An array's antennas, summed in phase with the first and at the gain of `amplitude`."""
-    if samples.ndim == 1 or not hit.gains:
-        return samples if samples.ndim == 1 else samples[:, 0]
+def _weights(hit: Detection, antennas: Array, template: Array) -> Array:
+    """What combines the antennas into the template at unit gain, with the least of all else."""
+    count = antennas.shape[1]
+    if not hit.gains:
+        return np.eye(count)[0] / (cmath.rect(hit.amplitude, hit.phase_rad) or 1)
     gains = np.array([complex(*gain) for gain in hit.gains])
-    weights = gains.conj() * np.exp(1j * hit.phase_rad) * hit.amplitude / np.vdot(gains, gains)
-    return samples @ weights
+    rest = antennas[: len(template)] - np.outer(template[: len(antennas)], gains)
+    covariance = rest.T @ rest.conj()
+    covariance += LOADING * (np.trace(covariance) or 1) * np.eye(count)
+    steered = np.linalg.solve(covariance, gains)
+    return steered.conj() / (np.vdot(steered, gains) or 1)
 
 
 def _averaged(samples: Array, step: int) -> Array:
-    return samples[: len(samples) // step * step].reshape(-1, step).mean(axis=1)
+    points = len(samples) // step
+    return samples[: points * step].reshape(points, step, *samples.shape[1:]).mean(axis=1)
 
 
 def _as_bytes(samples: Array) -> bytes:

@@ -43,7 +43,7 @@ class Part:
             record=hit,
             info=self._info,
             mark=self._bursts.mark(hit),
-            levels=self._spectrum.burst_levels(cut.samples),
+            levels=self._spectrum.burst_levels(cut, hit),
             comparison=self._bursts.compare(hit, cut),
         )
 

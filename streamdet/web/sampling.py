@@ -79,8 +79,9 @@ class Sampler:
         self._window, self._missing = [], self._bins
 
     def finish(self) -> list[Windows]:
-        """The last row, if it has anything to show."""
-        return [self._end_row(self._row.stop)] if self._row.pieces or self._row.gaps else []
+        """The last row, unless it is empty. Even without a window it may hold a detection."""
+        row = self._row
+        return [self._end_row(row.stop)] if row.stop > row.start or row.gaps else []
 
     def _end_row(self, stop: int) -> Windows:
         row, self._row = self._row, Windows(stop, stop)

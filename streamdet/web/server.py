@@ -12,11 +12,12 @@ import socket
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from importlib.resources import files
 from typing import Any
 
 from tornado.httpserver import HTTPServer
+from tornado.ioloop import PeriodicCallback
 from tornado.iostream import IOStream
 from tornado.netutil import bind_sockets
 from tornado.web import Application, HTTPError, RequestHandler
@@ -93,10 +94,8 @@ class _Site:
         application = Application(routes, log_function=lambda handler: None)
         server = _Server(application, max_buffer_size=1 << 16, max_body_size=0)
         server.add_sockets(sockets)
-        while not self._stopping.is_set():
-            self.journal.catch_up()
-            with suppress(TimeoutError):
-                await asyncio.wait_for(self._stopping.wait(), CATCH_UP_S)
+        PeriodicCallback(self.journal.catch_up, 1000 * CATCH_UP_S).start()
+        await self._stopping.wait()
         server.stop()
         await server.close_all_connections()
 
@@ -105,8 +104,7 @@ class _Site:
             self.asked.clear()
             self.asked.wait(FAREWELL_S)
         self._started.wait()
-        with suppress(RuntimeError):  # the loop has already ended
-            self._loop.call_soon_threadsafe(self._stopping.set)
+        self._loop.call_soon_threadsafe(self._stopping.set)
 
 
 class _Server(HTTPServer):

@@ -4,7 +4,7 @@ from collections import deque
 
 import numpy as np
 
-from streamdet.stream import Array, StreamInfo
+from streamdet.stream import Array, Chunk, Detection, StreamInfo
 from streamdet.web.sampling import bins_for
 
 # Colours 0 to 255 span these levels, in dB over the background. page/rows.js has the palette.
@@ -18,7 +18,7 @@ class Spectrum:
 
     def __init__(self, info: StreamInfo) -> None:
         self.bins, self._is_complex = bins_for(info.rate_hz), info.is_complex
-        self._taper = np.hanning(self.bins + 1)[:-1, None]
+        self._taper = np.hanning(self.bins + 1)[:-1, None].astype(np.float32)
         self._quartiles: deque[float] = deque(maxlen=BACKGROUND_ROWS)
         self._background_db = 0.0
 
@@ -37,9 +37,11 @@ class Spectrum:
         share = (decibels - self._background_db - LOWEST_DB) / (HIGHEST_DB - LOWEST_DB)
         return (255 * share.clip(0, 1)).astype(np.uint8).tobytes()
 
-    def burst_levels(self, samples: Array) -> bytes:
-        """The levels of one window, centred on a burst or filled by its start."""
-        window = np.zeros((self.bins, *samples.shape[1:]), samples.dtype)
-        shown = samples[: self.bins]
-        window[(self.bins - len(shown)) // 2 :][: len(shown)] = shown
-        return self.levels(window, is_background=False)
+    def burst_levels(self, cut: Chunk, hit: Detection) -> bytes:
+        """The levels of one window, centred on a burst or filled by its start. Empty if unknown."""
+        spare = len(cut.samples) - self.bins
+        if spare < 0 or not self._quartiles:
+            return b""
+        first = hit.sample - cut.start - max(self.bins - hit.length, 0) // 2
+        first = min(max(first, 0), spare)
+        return self.levels(cut.samples[first : first + self.bins], is_background=False)

@@ -4,7 +4,7 @@ import { Burst } from "./burst.js";
 import { showStatus, showStream } from "./figures.js";
 import { paintLine } from "./rows.js";
 import { Table, when } from "./table.js";
-import { Waterfall } from "./waterfall.js";
+import { NEAR_MISS, Waterfall } from "./waterfall.js";
 
 const POLL_MS = 100;
 const RETRY_MS = 500;
@@ -60,7 +60,7 @@ function apply({ run, seen, stream, status, messages }) {
   for (const message of messages) {
     message.run = run;
     if (message.type === "row") waterfall.rows.add(message);
-    else if (message.type === "scores") waterfall.rows.addScores(message);
+    else if (message.type === "scores") waterfall.rows.addScores(message, stream.threshold - NEAR_MISS);
     else {
       message.id = listedCount++;
       waterfall.rows.addListed(message);

@@ -4,7 +4,8 @@ import { bytes } from "./format.js";
 
 export const MOST_ROWS = 800;
 export const COLUMNS = 512;
-const MOST_EARLY = 200;
+const MOST_EARLY = 400;
+const MOST_IN_SPAN = 128;
 
 // Level in dB over the background, then red, green and blue. The first and last levels are those
 // of spectrum.py. The stops crowd near the background, where weak signals are.
@@ -56,18 +57,24 @@ export class Rows {
     for (const [early, sample, action] of this.early.splice(0)) this.withRow(early, sample, action);
   }
 
-  addScores(message) {
-    // A peak goes with the detection that made it, or else in the middle of its span.
-    const best = message.marks.find(([, , , , score]) => score >= 0.99 * message.peak);
-    const at = best ? best[0] : (message.start + message.stop) / 2;
-    this.withRow(message, at, (row) => (row.peak = Math.max(row.peak, message.peak)));
-    for (const mark of message.marks) this.withRow(message, mark[0], (row) => row.marks.push(mark));
+  /** A peak of `notable` or more is one event, and goes in one row. Lower ones fill their span. */
+  addScores(message, notable) {
+    const { start, stop, peak, marks } = message;
+    const newest = this.list[0];
+    const rowsInSpan = newest ? Math.ceil((stop - start) / (newest.stop - newest.start || 1)) : 1;
+    const points = peak >= notable ? 1 : Math.min(2 * rowsInSpan, MOST_IN_SPAN);
+    for (let point = 0.5; point < points; point++) {
+      const sample = start + ((stop - start) * point) / points;
+      this.withRow(message, sample, (row) => (row.peak = Math.max(row.peak, peak)));
+    }
+    for (const mark of marks) this.withRow(message, mark[0], (row) => row.marks.push(mark));
   }
 
   addListed(message) {
     this.withRow(message, message.mark[0], (row) => {
       row.listed.push({ id: message.id, mark: message.mark });
       const burst = bytes(message.levels);
+      if (!burst.length) return;
       row.levels = burst.map((level, bin) => Math.max(level, row.levels[bin] ?? 0));
       paintLine(this.image, row.line, row.levels);
     });

@@ -7,7 +7,7 @@ import { COLUMNS, MOST_ROWS, Rows } from "./rows.js";
 const LEFT = 44;
 const TOP = 36;
 const BETWEEN = 10;
-const NEAR_MISS = 2; // a score this close to the threshold
+export const NEAR_MISS = 2; // a score this close to the threshold
 const REACH = 12; // pixels within which a click chooses a mark
 
 export class Waterfall extends Plot {
@@ -70,14 +70,16 @@ export class Waterfall extends Plot {
     const [low, high] = [centre - (is_complex ? rate / 2 : 0), centre + rate / 2];
     const [prefix, size] = prefixFor(high);
     const { x, width } = this.band;
-    const step = roundStep(((high - low) * 56) / width);
-    const decimals = Math.max(0, -Math.floor(Math.log10(step / size) + 1e-9));
+    const decimalsFor = (step) => Math.max(0, -Math.floor(Math.log10(step / size) + 1e-9));
+    const widest = this.pen.measureText(fixed(low / size, decimalsFor((high - low) / 10))).width;
+    const step = roundStep((high - low) * Math.max((widest + 10) / width, 0.08));
+    const decimals = decimalsFor(step);
     const name = centre || !is_complex ? "Frequency" : "Offset from the centre";
     this.label(`${name}, ${rate_hz ? `${prefix}Hz` : "cycles per sample"}`, x, 7);
     for (let tick = Math.ceil(low / step); tick * step <= high; tick++) {
       const at = x + (width * (tick * step - low)) / (high - low);
       this.box(colour.faint, Math.round(at), TOP - 4, 1, 4);
-      if (at < x + width - 12) this.label(fixed((tick * step) / size, decimals), at, TOP - 12, "center");
+      if (at + widest / 2 < this.scores.x - 2) this.label(fixed((tick * step) / size, decimals), at, TOP - 12, "center");
     }
   }
 
@@ -114,11 +116,12 @@ export class Waterfall extends Plot {
   drawScores(rows, height) {
     const { threshold } = this.stream;
     rows.forEach((row, index) => {
-      const peak = Math.max(row.peak, ...row.marks.map(([, , , , score]) => score));
+      const bar = (fill, score) =>
+        this.box(fill, this.scores.x, this.y(index), this.scoreX(score) - this.scores.x, this.rowHeight);
       // A score can pass the threshold and still be no detection, as when it fails --min-match.
-      const missed = peak >= threshold - NEAR_MISS ? colour.near : colour.score;
-      const fill = row.marks.length ? colour.detection : missed;
-      this.box(fill, this.scores.x, this.y(index), this.scoreX(peak) - this.scores.x, this.rowHeight);
+      if (row.peak < threshold - NEAR_MISS) bar(colour.score, row.peak);
+      else if (!row.marks.length && !isOfDetection(row, rows)) bar(colour.near, row.peak);
+      bar(colour.detection, Math.max(0, ...row.marks.map(([, , , , score]) => score)));
     });
     this.box(colour.text, Math.round(this.scoreX(threshold)), TOP, 1, height);
   }
@@ -170,6 +173,14 @@ export class Waterfall extends Plot {
       this.label(text, LEFT + 5, (labelled = y) + 8.5, "left", colour.page);
     });
   }
+}
+
+/** A peak is placed only roughly, so a detection's own can fall in a row near it. */
+function isOfDetection(row, rows) {
+  const span = row.stop - row.start;
+  const explains = ([sample, length, , , score]) =>
+    Math.abs(sample - row.start) < 3 * (span + length) && score >= 0.99 * row.peak;
+  return rows.some((other) => other.part === row.part && other.marks.some(explains));
 }
 
 function describeGaps({ gaps, lost }) {
