@@ -1,4 +1,4 @@
-"""What the live page costs at 20 MS/s, with Chromium showing it. Run it on an idle machine.
+"""What the live page costs at 20 MS/s, with Chromium showing it. Run it on idle Linux.
 
     .venv-test/bin/python tools/page_cost.py [--rounds 5] [--seconds 8] [--minutes 10]
 
@@ -9,6 +9,7 @@ is over 10% slower, or if any memory grows by over 5%.
 
 import argparse
 import json
+import os
 import subprocess
 import sys
 import tempfile
@@ -28,6 +29,7 @@ from support.browser import chromium
 
 RATE_HZ = 20e6
 BURSTS_PER_S = 100
+CORES = sorted(os.sched_getaffinity(0))
 MOST_SLOWDOWN, MOST_GROWTH = 0.10, 0.05
 
 
@@ -41,6 +43,8 @@ def detecting(folder, browser, *flags):
     with subprocess.Popen(line, cwd=folder, **pipes) as process:
         page = browser and browser.new_page(viewport={"width": 1280, "height": 760})
         try:
+            # Without a graphics card the browser needs much of a core, so it gets the others.
+            os.sched_setaffinity(process.pid, CORES[:1])
             if page:
                 page.goto(next(text for text in process.stderr if "live page" in text).split()[-1])
                 page.wait_for_selector("#state.live", timeout=300_000)
@@ -53,18 +57,21 @@ def detecting(folder, browser, *flags):
 
 
 def one_run(folder, browser, seconds, *flags):
-    """MS/s, the detector's load, and the whole program's share of a core."""
+    """MS/s, the detector's load, and the shares of a core that program and browser take."""
     with detecting(folder, browser, *flags) as (process, statuses, _):
         next(statuses)
-        process.cpu_percent()
+        browsers = [child for child in psutil.Process().children(True) if child != process]
+        for child in (process, *browsers):
+            child.cpu_percent()
         taken = list(islice(statuses, seconds))
         rate_hz, load = (mean(status[name] for status in taken) for name in ("rate_hz", "load"))
-        return rate_hz / 1e6, 100 * load, process.cpu_percent()
+        browser_cpu = sum(child.cpu_percent() for child in browsers if child.is_running())
+        return rate_hz / 1e6, 100 * load, process.cpu_percent(), browser_cpu
 
 
 def speed(folder, browser, rounds, seconds):
     """Whether the page slows detection by no more than is allowed."""
-    print(f"{'medians':24}{'MS/s':>8}{'load, %':>10}{'CPU, %':>10}")
+    print(f"{'medians':24}", *(f"{n:>12}" for n in ("MS/s", "load, %", "program, %", "browser, %")))
     rates = {}
     for pace, flags in (("flat out", ()), ("real time", ("--realtime",))):
         runs = [
@@ -73,8 +80,8 @@ def speed(folder, browser, rounds, seconds):
         ]
         medians = np.median(runs, axis=0)
         rates[pace] = medians[:, 0]
-        for name, (rate, load, cpu) in zip(("no page", "page open"), medians, strict=True):
-            print(f"{f'{pace}, {name}':24}{rate:8.1f}{load:10.2f}{cpu:10.1f}", flush=True)
+        for name, figures in zip(("no page", "page open"), medians, strict=True):
+            print(f"{f'{pace}, {name}':24}", *(f"{value:12.1f}" for value in figures), flush=True)
     slowdown = 1 - rates["flat out"][1] / rates["flat out"][0]
     print(f"slowdown, flat out: {slowdown:.1%}\n")
     return slowdown <= MOST_SLOWDOWN
@@ -115,6 +122,7 @@ def main():
     parser.add_argument("--seconds", type=int, default=8, help="of each speed run")
     parser.add_argument("--minutes", type=float, default=10, help="of the memory run; 0 for none")
     options = parser.parse_args()
+    os.sched_setaffinity(0, CORES[1:] or CORES)
     with tempfile.TemporaryDirectory() as folder, chromium() as browser:
         template, period = qpsk_template(128), int(RATE_HZ / BURSTS_PER_S)
         samples, _ = simulate(template, samples=int(RATE_HZ), period=period, snr_db=3)

@@ -36,6 +36,14 @@ export function paintLine(canvas, y, levels) {
   canvas.getContext("2d").putImageData(line, 0, y);
 }
 
+/** Of the marks that would be drawn on one another, a row keeps the one with the best score. */
+function addMark(marks, mark) {
+  const isAlike = (other) => [2, 3].every((edge) => Math.abs(other[edge] - mark[edge]) < 2 / COLUMNS);
+  const twin = marks.findIndex(isAlike);
+  if (twin < 0) marks.push(mark);
+  else if (mark[4] > marks[twin][4]) marks[twin] = mark;
+}
+
 export class Rows {
   constructor() {
     this.list = []; // the newest first
@@ -67,7 +75,7 @@ export class Rows {
       const sample = start + ((stop - start) * point) / points;
       this.withRow(message, sample, (row) => (row.peak = Math.max(row.peak, peak)));
     }
-    for (const mark of marks) this.withRow(message, mark[0], (row) => row.marks.push(mark));
+    for (const mark of marks) this.withRow(message, mark[0], (row) => addMark(row.marks, mark));
   }
 
   addListed(message) {

@@ -3,6 +3,7 @@
 import { count, fixed, prefixFor } from "./format.js";
 
 const MOST_LISTED = 100;
+const STILL_MS = 300; // the least time between changes
 
 /** A detection's time of day, its time in the stream, or else its index. */
 export function when({ record }) {
@@ -37,6 +38,7 @@ export class Table {
     this.listed = []; // the newest first
     this.lines = new Map(); // the rows on the page, by id
     this.columns = [];
+    this.changedAt = -Infinity;
     // Rows hold still under the mouse, or they could not be clicked.
     this.body.addEventListener("pointerenter", (event) => (this.pointedAt = event.pointerType === "mouse"));
     this.body.addEventListener("pointerleave", () => (this.pointedAt = false));
@@ -52,7 +54,11 @@ export class Table {
   }
 
   refresh() {
-    if (!this.pointedAt) this.addNewLines();
+    const hasNews = this.listed.length && !this.lines.has(this.listed[0].id);
+    if (hasNews && !this.pointedAt && performance.now() - this.changedAt > STILL_MS) {
+      this.changedAt = performance.now();
+      this.addNewLines();
+    }
     for (const [id, { line }] of this.lines) line.classList.toggle("chosen", id === this.chosen);
   }
 

@@ -126,7 +126,7 @@ export class Waterfall extends Plot {
     this.box(colour.text, Math.round(this.scoreX(threshold)), TOP, 1, height);
   }
 
-  /** A ring at each burst's start and centre frequency, and a bracket on either side of its band. */
+  /** A ring at each burst's start and centre frequency, and a line on either side of its band. */
   drawMarks(rows) {
     const { pen, band } = this;
     const place = ([, length, low, high], index) => {
@@ -135,19 +135,17 @@ export class Waterfall extends Plot {
       const [left, right] = [low, high].map((edge) => band.x + edge * band.width);
       return { left, right, x: (left + right) / 2, y: this.y(index + 0.5), height };
     };
-    pen.beginPath();
     rows.forEach((row, index) => {
       for (const mark of row.marks) {
         const { left, right, x, y, height } = place(mark, index);
-        pen.moveTo(x + 4, y);
+        pen.beginPath();
         pen.arc(x, y, 4, 0, 2 * Math.PI);
+        this.outline(colour.detection, 1.25);
         for (const edge of right - left > 24 || height > 8 ? [left, right] : []) {
-          pen.moveTo(edge, y + 2);
-          pen.lineTo(edge, y - 2 - height);
+          this.box(colour.detection, Math.round(edge), y - 2 - height, 1, height + 4);
         }
       }
     });
-    this.outline(colour.detection, 1.25);
     this.targets = rows.flatMap((row, index) => row.listed.map(({ id, mark }) => ({ id, ...place(mark, index) })));
     const chosen = this.targets.find(({ id }) => id === this.chosen);
     if (!chosen) return;
