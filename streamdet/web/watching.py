@@ -48,6 +48,10 @@ class Watched(Stage):
         self._scored_at = self._reported_at = time.monotonic()
         self._begin_part()
 
+    @property
+    def held_from(self) -> int | None:
+        return self._stage.held_from
+
     def process(self, chunk: Chunk) -> Sequence[Output]:
         outputs = self._stage.process(chunk)
         samples = chunk.samples.values if isinstance(chunk.samples, Integers) else chunk.samples

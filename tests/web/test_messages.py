@@ -12,6 +12,7 @@ from streamdet.dsp.integers import Integers
 from streamdet.flow.detecting import Detecting, Search
 from streamdet.flow.meter import Meter
 from streamdet.flow.pump import pump
+from streamdet.flow.stages import Stage
 from streamdet.sources.simulator import qpsk_template, simulate
 from streamdet.stream import Chunk, Gap, Retune, StreamInfo
 from streamdet.web.journal import MOST_LISTED, Journal
@@ -145,3 +146,8 @@ def test_the_copying_does_not_grow_with_the_pace_of_the_stream(rate_hz):
     assert {sum(map(len, row.pieces)) for row in rows} <= {
         MOST_WINDOWS * n for n in (256, MOST_BINS)
     }
+
+
+def test_all_that_detecting_does_differently_from_a_stage_is_passed_through():
+    changed = {name for name in vars(Stage).keys() & vars(Detecting) if name[0] != "_"}
+    assert "process" in changed and changed <= vars(Watched).keys()
