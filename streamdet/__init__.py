@@ -1,26 +1,11 @@
-"""Find a known waveform in a live or recorded radio stream."""
+"""Find a known waveform in a live or recorded radio stream.
 
-from importlib import import_module
-from typing import Any
+`scan` reads a file, a radio or a link; `detect` takes an array; a `Detector` takes a stream in
+pieces. Each gives a `Detection` for every burst, and `table` makes those into rows for pandas.
+"""
 
-# Names load on first use, so that a command which needs no numba does not wait for it.
-_HOMES = {
-    "Blue": "subspace.block",
-    "Detection": "stream",
-    "Detector": "detector.detector",
-    "InputError": "stream",
-    "Model": "kfda.model",
-    "design": "kfda.design",
-    "detect": "detector.detector",
-}
-__all__ = list(_HOMES)
+import lazy_loader
 
-
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module 'streamdet' has no attribute {name!r}")
-    return getattr(import_module(f"streamdet.{_HOMES[name]}"), name)
-
-
-def __dir__() -> list[str]:
-    return __all__
+# The names are those of __init__.pyi. Each loads on first use, so that a command which needs no
+# numba does not wait for it.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

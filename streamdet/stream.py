@@ -10,11 +10,16 @@ from typing import Any, Protocol, TypeAlias
 import msgspec
 from numpy.typing import NDArray
 
+from streamdet.keywords import for_caller
+
 Array: TypeAlias = NDArray[Any]
 
 
 class InputError(ValueError):
     """Something the user can fix. The message is one line naming the cause and the remedy."""
+
+    def __str__(self) -> str:
+        return for_caller(super().__str__())
 
 
 class StreamInfo(msgspec.Struct, frozen=True, kw_only=True):

@@ -45,6 +45,30 @@ def test_examples_run(page, tmp_path):
         assert result.returncode == 0, f"{command[-1]}\n{result.stderr}"
 
 
+def test_python_examples_pass_strict_mypy_which_also_catches_mistakes(tmp_path):
+    for page in PAGES:
+        code = "\n".join(blocks(page, "python"))
+        (tmp_path / f"page_{page.stem.replace('-', '_')}.py").write_text(code, encoding="utf-8")
+    mistakes = [
+        "streamdet.scan('a.cf32', 't.npy', rate=1e6)",
+        "streamdet.Blue(rank=1.5)",
+        "streamdet.Detector(streamdet.design([1.0])).flush()[0].snr",
+        "streamdet.nothing",
+    ]
+    (tmp_path / "wrong.py").write_text("\n".join(["import streamdet", *mistakes]))
+    # As for an installed package, the insides of streamdet are read and not judged.
+    flags = ["--strict", "--follow-imports=silent", "--cache-dir", CHECKOUT / ".mypy_cache/docs"]
+    result = subprocess.run(
+        [sys.executable, "-m", "mypy", *flags, "."],
+        cwd=tmp_path,
+        env=os.environ | {"MYPYPATH": str(CHECKOUT)},
+        capture_output=True,
+        text=True,
+    )
+    errors = set(re.findall(r"^(\S+):(\d+): error", result.stdout, re.MULTILINE))
+    assert errors == {("wrong.py", str(2 + n)) for n in range(len(mistakes))}, result.stdout
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     prose = re.sub(r"```.*?```|`[^`\n]*`", "", page.read_text(encoding="utf-8"), flags=re.DOTALL)

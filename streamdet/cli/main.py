@@ -7,7 +7,9 @@ import sys
 
 from cyclopts import App, CycloptsError, Parameter
 
+import streamdet
 from streamdet.flow.stopping import Stopped, explain, stop
+from streamdet.keywords import naming_flags
 from streamdet.stream import InputError
 
 log = logging.getLogger("streamdet")
@@ -30,18 +32,12 @@ COMMANDS = {
 }
 
 
-def _version() -> str:
-    from importlib.metadata import version
-
-    return version("streamdet")
-
-
 def application() -> App:
     """The parser of every command."""
     app = App(
         name="streamdet",
         help="Find a known waveform in a live or recorded radio stream.",
-        version=_version,
+        version=lambda: streamdet.__version__,
         default_parameter=Parameter(negative=()),
     )
     for order, (name, summary) in enumerate(COMMANDS.items()):
@@ -60,7 +56,7 @@ def execute(arguments: list[str]) -> int:
     log.addHandler(handler)
     log.setLevel(logging.INFO)
     try:
-        with stop.on_signals():
+        with stop.on_signals(), naming_flags():
             code = _call(arguments)
         return 128 + stop.signal if stop.signal else code
     finally:

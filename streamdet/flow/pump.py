@@ -26,7 +26,20 @@ def pump(
     tick: Callable[[], None] = lambda: None,
     unread: Callable[[], Gap | None] = lambda: None,
 ) -> None:
-    """Run until the source ends or a signal arrives. `tick` is called after every item.
+    """Take all the `steps`, and call `tick` after each."""
+    for _ in steps(items, stage, sinks, meter, live, unread):
+        tick()
+
+
+def steps(
+    items: Iterable[Chunk | Event],
+    stage: Stage,
+    sinks: Sequence[Sink],
+    meter: Meter,
+    live: bool,
+    unread: Callable[[], Gap | None],
+) -> Iterator[None]:
+    """Run until the source ends or a signal arrives, and yield after every item.
 
     The stage is flushed even if the source fails, so that no result in hand is lost. After a
     failure or a signal, `unread` gives the gap for what the source was sent and did not deliver.
@@ -63,7 +76,7 @@ def pump(
             interrupt(item)
         asked = time.perf_counter()
         meter.busy_s += asked - arrived
-        tick()
+        yield
     if (failures or stop.signal) and (gap := unread()):
         interrupt(gap)
     deliver(stage.flush())

@@ -1,27 +1,73 @@
 """The streaming BLUE block."""
 
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import fields
+from typing import Literal
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from streamdet.dsp.framing import layout_of
+from streamdet.kfda.model import Model
 from streamdet.stream import Array, InputError
 from streamdet.subspace.assembly import make_projector
 from streamdet.subspace.options import Options
 from streamdet.subspace.projection import Projection
 from streamdet.subspace.projector import FixedProjector
+from streamdet.subspace.pursuit import Pursuit
 
 
 class Blue:
     """Denoises a stream of vectors by the best linear unbiased projection onto their signal.
 
-    The keywords are the fields of ``subspace.options.Options``. Each vector that goes in comes out,
-    in order, at most ``delay`` samples later. The stream's type and channel count come from the
-    first samples, or from ``prepare``. NaN and infinity count as zero.
+    Each vector that goes in comes out, in order, at most ``delay`` samples later. The stream's type
+    and channel count come from the first samples, or from ``prepare``. NaN and infinity count as
+    zero. Give a rank, a template, a basis or a projection.
+
+    Parameters
+    ----------
+    rank
+        Dimension of the signal subspace, or "auto". Alone, it asks for a blind fit.
+    template
+        Samples or a Model, or a list of them, whose bursts show the subspace.
+    basis, noise_covariance
+        The subspace as a (channels, rank) matrix; and with it, the noise's covariance to use in
+        place of the data's own.
+    projection
+        An earlier fit, to apply as it is.
+    pursuit
+        The blind method.
+    frame
+        Cut one channel into vectors of this many samples.
+    coordinates
+        Return each vector's coordinates in the subspace, not the denoised vector.
+    train, refit
+        Vectors in each fit, and between fits (by default 16 times as many).
+    rate_hz, max_offset_hz
+        Samples per second; and the Hz either side over which to search for the template.
+    start
+        Index of the first sample.
     """
 
-    def __init__(self, *, start: int = 0, **options: Any) -> None:
-        self.options = Options(**options)
+    def __init__(
+        self,
+        *,
+        rank: int | Literal["auto"] | None = None,
+        template: ArrayLike | Model | Sequence[ArrayLike | Model] | None = None,
+        basis: ArrayLike | None = None,
+        noise_covariance: ArrayLike | None = None,
+        projection: Projection | None = None,
+        pursuit: Pursuit = "mipp",
+        frame: int | None = None,
+        coordinates: bool = False,
+        train: int = Options.train,
+        refit: int | None = None,
+        rate_hz: float | None = None,
+        max_offset_hz: float = 0.0,
+        start: int = 0,
+    ) -> None:
+        given = locals()
+        self.options = Options(**{field.name: given[field.name] for field in fields(Options)})
         self._frame = self.options.frame or 1
         self._projector: FixedProjector | None = None
         self.reset(start)

@@ -1,0 +1,149 @@
+"""``streamdet.scan``: what ``streamdet detect`` does, as an iterator."""
+
+import os
+from collections import deque
+from collections.abc import Generator, Iterator, Sequence
+from dataclasses import fields
+from pathlib import Path
+from typing import Any, Literal, TypeAlias
+
+from numpy.typing import ArrayLike
+
+from streamdet.detector.detector import as_models
+from streamdet.detector.options import Options
+from streamdet.flow.detecting import Detecting, Search
+from streamdet.flow.inputs import open_input
+from streamdet.flow.meter import Meter
+from streamdet.flow.models import load_models
+from streamdet.flow.pump import steps
+from streamdet.kfda.model import Model
+from streamdet.sinks.base import Sink
+from streamdet.sources.folders import expand
+from streamdet.stream import Event, InputError
+
+Name: TypeAlias = str | os.PathLike[str]
+Template: TypeAlias = Name | Model | ArrayLike
+
+_NAMES = (str, os.PathLike)
+
+
+def scan(
+    source: Name | Sequence[Name],
+    template: Template | Sequence[Template],
+    *,
+    format: str | None = None,
+    rate_hz: float | None = None,
+    channels: int | None = None,
+    frequency_hz: float | None = None,
+    start: int | str | None = None,
+    duration: int | str | None = None,
+    gain_db: float | None = None,
+    ppm: float | None = None,
+    loop: bool = False,
+    realtime: bool = False,
+    false_alarms: float | str | None = None,
+    pfa: float | None = None,
+    max_offset_hz: float = 0.0,
+    offset_hz: float = 0.0,
+    bandwidth_hz: float | None = None,
+    envelope: bool = False,
+    min_match: float = 0.0,
+    holdoff: int | None = None,
+    polarity: Literal["positive", "negative", "either"] = "either",
+    threads: int = 1,
+) -> Generator[Event, None, None]:
+    """Yield the records of a source as they are found: each a Detection, a Gap or a Retune.
+
+    The detector starts afresh after a gap or a retune, and indices count the lost samples. The
+    source is opened when the first record is asked for, and closed when the iterator is.
+
+    Parameters
+    ----------
+    source
+        A file, a folder or a list of them; "-"; or an address such as "rtl_tcp://HOST:PORT".
+    template
+        Samples, a Model, or the path of a template or of a model; or a list of any of those.
+    format
+        SigMF datatype of raw samples, such as "cu8" or "cf32_le".
+    rate_hz, channels, frequency_hz
+        Samples per second, interleaved channels and centre frequency in Hz: of a file that does
+        not say, or to set on a radio.
+    start, duration
+        Where to begin in a file, and how much to read: samples, or a time such as "1.5s".
+    gain_db, ppm
+        A radio's gain in dB, and its frequency correction in parts per million.
+    loop, realtime
+        Repeat a file for ever; deliver it at its sample rate.
+    false_alarms
+        False alarms to allow per hour, or text such as "10/day". The default is 1.
+    pfa
+        In its place, the chance of a false alarm per sample position.
+    max_offset_hz
+        Search carrier offsets up to this many Hz either side.
+    offset_hz, bandwidth_hz
+        The signal's distance from the centre frequency, and the band to keep around it, in Hz.
+    envelope
+        Ignore the carrier phase, for on-off signals.
+    min_match
+        Least normalised correlation to report, 0 to 1.
+    holdoff
+        Report only the best peak within this many samples. The default is nearly a template.
+    polarity
+        Sign of the bursts to report on a real stream.
+    threads
+        Cores to use.
+    """
+    keywords = dict(locals())
+    del keywords["source"], keywords["template"]
+    # The sample rate goes to the source, which tells the detector.
+    options = {f.name: keywords.pop(f.name) for f in fields(Options) if f.name != "rate_hz"}
+    return _records(_names(source), Search(_models(template), options), keywords)
+
+
+def _names(source: Any) -> list[str]:
+    names = source if isinstance(source, list | tuple) else [source]
+    if not names or not all(isinstance(name, _NAMES) for name in names):
+        raise InputError("the source must be a path or an address: for samples use `detect`")
+    return list(map(os.fspath, names))
+
+
+def _models(template: Any) -> list[Model]:
+    if isinstance(template, _NAMES):
+        paths = [Path(template)]
+        return (
+            load_models(paths, []) if paths[0].suffix.lower() == ".npz" else load_models([], paths)
+        )
+    if isinstance(template, list | tuple) and any(isinstance(item, _NAMES) for item in template):
+        template = [_models(item)[0] if isinstance(item, _NAMES) else item for item in template]
+    return as_models(template)
+
+
+class _Collector(Sink):
+    def __init__(self) -> None:
+        self._events: deque[Event] = deque()
+
+    def write_event(self, event: Event) -> None:
+        self._events.append(event)
+
+    def take(self) -> Iterator[Event]:
+        while self._events:
+            yield self._events.popleft()
+
+
+def _records(
+    names: list[str], search: Search, settings: dict[str, Any]
+) -> Generator[Event, None, None]:
+    specs, found = expand(names), _Collector()
+    if len(specs) > 1 and settings["loop"]:
+        raise InputError("--loop repeats one file: give one, or leave it out")
+    for spec in specs:
+        with open_input(spec, integers=search.takes_integers, **settings) as source:
+            file = spec if len(specs) > 1 or specs != names else None
+            stage, live = Detecting(search, source.feed.info, file=file), source.feed.live
+            try:
+                for _ in steps(source.items, stage, [found], Meter(), live, source.unread):
+                    yield from found.take()
+            except InputError:
+                yield from found.take()  # what was found before the source failed
+                raise
+            yield from found.take()

@@ -1,0 +1,52 @@
+"""Messages are written with the command line's flags. A Python caller is shown keywords instead."""
+
+import logging
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+# A keyword is its flag with underscores, and for these also its unit.
+_UNITS = {"gain": "_db"} | dict.fromkeys(
+    ("rate", "frequency", "offset", "max-offset", "bandwidth", "raster"), "_hz"
+)
+_FOREIGN = ("system-site-packages",)  # flags of other programs
+# Quoted text is a command or the user's own words, and stays. A flag may be followed by its value.
+_FLAG = re.compile(
+    r"`[^`]*`|(?<!\w)'[^']*'"
+    r"|(?<![^\s(])--(?P<name>[a-z][a-z-]*)(?![\w/]|\.\w)(?: (?P<value>-?\d+|[A-Z]+)(?![.,]?\w))?"
+)
+
+_on_command_line = False
+
+
+@contextmanager
+def naming_flags(enabled: bool = True) -> Iterator[None]:
+    """Within this context, in every thread, messages keep their flags."""
+    global _on_command_line
+    before, _on_command_line = _on_command_line, enabled
+    try:
+        yield
+    finally:
+        _on_command_line = before
+
+
+def for_caller(message: str) -> str:
+    """The message as it is, on the command line; otherwise with `rate_hz` for --rate, and so on."""
+    return message if _on_command_line else _FLAG.sub(_as_keyword, message)
+
+
+def _as_keyword(match: re.Match[str]) -> str:
+    name, value = match["name"], match["value"]
+    if name is None or name in _FOREIGN:
+        return match[0]
+    keyword = name.replace("-", "_") + _UNITS.get(name, "")
+    return f"`{keyword}={value}`" if value else f"`{keyword}`"
+
+
+def _reword(record: logging.LogRecord) -> bool:
+    if not _on_command_line:
+        record.msg, record.args = for_caller(record.getMessage()), ()
+    return True
+
+
+logging.getLogger("streamdet").addFilter(_reword)
