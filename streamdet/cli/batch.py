@@ -19,7 +19,7 @@ class Skipped:
         """An error about the file itself is reported now. Any other may turn out to be common."""
         self.count += 1
         path = Path(spec)
-        if str(error).startswith(str(path.parent / path.stem)):
+        if str(error).startswith((f"{path} ", f"{path}:", f"{path.parent / path.stem}.sigmf")):
             log.error("%s", error)
         else:
             self._held.append((spec, error))

@@ -16,7 +16,7 @@ from streamdet.kfda.learn import fit_noise, quiet_samples
 from streamdet.kfda.model import Model
 from streamdet.kfda.noise import NOISES, Noise, named_noise
 from streamdet.kfda.radial import design_curve, gain_db
-from streamdet.output import check_destination
+from streamdet.output import as_text, check_destination
 from streamdet.sources.waveforms.read import read_template
 from streamdet.stream import InputError
 
@@ -82,7 +82,7 @@ def design(
         law, is_complex = fit_noise(quiet), np.iscomplexobj(quiet)
     model = kfda.design(
         samples,
-        name=template.stem if name is None else name,
+        name=as_text(template.stem) if name is None else name,
         rate_hz=rate_hz or reading.rate_hz,
         noise=law,
         preset=preset,

@@ -79,5 +79,8 @@ def _call(arguments: list[str]) -> int:
     except (InputError, OSError, MemoryError) as error:
         log.error("%s", explain(error))
         return 1
+    except UnicodeEncodeError as error:
+        log.error("%r is not valid %s: give another name", error.object[:200], error.encoding)
+        return 1
     except Stopped:
         return 128 + signal.SIGINT

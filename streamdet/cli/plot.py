@@ -15,6 +15,7 @@ from streamdet.evaluation.diagnosis import likely_cause
 from streamdet.evaluation.overview import survey
 from streamdet.evaluation.picture import check_picture, picture
 from streamdet.flow.inputs import open_input
+from streamdet.output import as_text
 from streamdet.sources.open import is_file, open_source
 from streamdet.stream import InputError
 
@@ -61,5 +62,5 @@ def plot(
             with closing(open_source(source, **reading.keywords())) as again:
                 note += f" Likely cause: {likely_cause(again, models, **options)}"
     with picture(output, capture_plot.INCHES, overwrite=overwrite) as figure:
-        capture_plot.draw(figure, overview, f"{name}: {result}", note)
+        capture_plot.draw(figure, overview, f"{as_text(name)}: {result}", note)
     log.info("%s", f"{output}: {result}. {note}".strip())

@@ -29,6 +29,8 @@ from streamdet.sources.files import antenna_paths
 from streamdet.sources.open import is_file
 from streamdet.stream import Chunk, Event, Gap, InputError, Retune
 
+log = logging.getLogger("streamdet")
+
 SHARE_SAMPLES = 1 << 27  # of every channel together
 MOST_SHARES = 100_000  # of one file
 CONNECT_TIMEOUT_S = 10
@@ -128,6 +130,7 @@ class Job:
             raise InputError(f"--cluster reads files once and at full speed, so not {spec}")
         self.source = source
         self.nonfinite = 0
+        self._reopen = partial(open_input, spec, **settings)
         whole = range(source.start, source.start + source.length)
         size = size or max(SHARE_SAMPLES // info.channels, 8 * detector.memory)
         # Workers have a working folder of their own.
@@ -156,6 +159,9 @@ class Job:
             self.nonfinite += finding.nonfinite
             yield from finding.events
             yield None
+        with self._reopen() as now:
+            if now.length != self.source.length:
+                log.warning(f"{now.feed.name} has grown: read {self.source.length:,} samples of it")
 
 
 @contextmanager

@@ -11,6 +11,7 @@ from contextlib import contextmanager
 GRACE_S = 1.0  # work that is still stuck this long after a signal is abandoned
 LAST_RESORT_S = 1.6  # and if Python cannot break into it, the process ends after this long
 
+_ABANDONED = "stopped within a long computation; the results before it are written"
 # SIGBREAK is how one process asks another to stop on Windows.
 _SIGNALS = [getattr(signal, n) for n in ("SIGINT", "SIGTERM", "SIGBREAK") if hasattr(signal, n)]
 
@@ -76,7 +77,10 @@ class Stop:
             self._overdue = True
             _remind(number)
             if not answered.wait(LAST_RESORT_S - GRACE_S):
-                log.warning("stopped within a long computation; the results before it are written")
+                # From another thread, since standard error may be a full pipe.
+                farewell = threading.Thread(target=log.warning, args=(_ABANDONED,), daemon=True)
+                farewell.start()
+                farewell.join(0.1)
                 os._exit(128 + number)
 
 

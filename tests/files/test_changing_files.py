@@ -3,12 +3,16 @@
 import os
 import subprocess
 import sys
+from contextlib import nullcontext
+from functools import partial
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from support.captures import play, signal
-from support.chain import started, write_capture
+from support.chain import LOOK, command, started, write_capture
 
+from streamdet.flow import cluster
 from streamdet.flow.inputs import open_input
 from streamdet.sinks.base import Feed
 from streamdet.sinks.files import open_file_sink
@@ -112,6 +116,18 @@ def test_antennas_are_followed_although_they_grow_by_parts_of_samples(tmp_path, 
     grow()
     samples, _ = follow(",".join(map(str, paths)), grow)
     assert np.array_equal(samples, np.column_stack([X, X])) and "WARNING" not in caplog.text
+
+
+def test_a_cluster_says_that_it_read_a_growing_file_in_part(tmp_path, monkeypatch, caplog):
+    X.tofile(path := tmp_path / "x.cf32")
+
+    def submit(job, share, pure):
+        np.tile(X, 2).tofile(path)
+        return SimpleNamespace(result=partial(job, share))
+
+    monkeypatch.setattr(cluster, "connect", lambda _: nullcontext(SimpleNamespace(submit=submit)))
+    assert command("detect", path, *LOOK, "--cluster", 1) == 0
+    assert "has grown" in caplog.text
 
 
 def test_a_reader_that_wants_one_length_is_told_of_growth(tmp_path, caplog):

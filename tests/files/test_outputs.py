@@ -276,6 +276,8 @@ def test_a_name_that_is_not_utf_8(tmp_path):
         code, hits, _ = finish(process)
     assert code == 0 and len(hits) == 10
     assert (hits[0]["file"], hits[0]["template"]) == (r"in/caf\xe9.cf32", r"caf\xe9")
+    assert shell(f"design {template} -o m.npz")[0] == shell(f"plot {capture}")[0] == 0
+    assert shell(f"play x.cf32 --to ipc://{name}")[0] == 1
     assert shell(f"play {capture} --to {name}.sigmf")[0] == 0
     assert np.array_equal(read(f"{name}.sigmf"), read(capture))
 
