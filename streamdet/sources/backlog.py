@@ -1,5 +1,6 @@
 """The bounded queue between a radio's thread and its reader. It numbers samples and counts loss."""
 
+import math
 import threading
 from collections import deque
 
@@ -10,6 +11,10 @@ from streamdet.stream import Array, Chunk, Gap, Item, Retune, Tag
 LIMIT_BYTES = 64 << 20
 _ITEM_BYTES = 512  # Python's own share, which bounds a backlog of tiny chunks too
 _MERGE_BYTES = 2 << 20
+# A radio's crystal drifts from the clock, so the time is stated anew when it is this far out.
+_TIME_ERROR_S = 0.02
+# The source of such a tag, which tells it from a new time that marks lost samples.
+DRIFT_CORRECTION = "streamdet_drift"
 
 
 def _cost(item: Item) -> int:
@@ -26,9 +31,9 @@ class Backlog:
         self._next = 0  # index of the next sample, or of the loss that is still growing
         self._lost: int | None = 0
         self._shedding = False
-        self._stamp_due = True
+        self._stamp: tuple[int, float] | None = None  # the last index whose time was stated
 
-    def add(self, samples: Array, time_s: float) -> None:
+    def add(self, samples: Array, time_s: float | None = None, rate_hz: float = math.inf) -> None:
         """Queue samples, the first of them taken at ``time_s`` since 1970, or count them lost."""
         # Shedding down to half gives a slow reader long runs, rather than a gap every chunk.
         self._shedding = self._bytes >= (LIMIT_BYTES // 2 if self._shedding else LIMIT_BYTES)
@@ -36,10 +41,8 @@ class Backlog:
             self.lose(len(samples))
             return
         self.report_loss()
-        tags = [Tag(self._next, "rx_time", (int(time_s), time_s % 1))] if self._stamp_due else []
-        self._put(Chunk(self._next, samples, tags))
+        self._put(Chunk(self._next, samples, self._time_tags(time_s, rate_hz)))
         self._next += len(samples)
-        self._stamp_due = False
 
     def lose(self, count: int | None) -> None:
         """Note missing samples; None if nobody knows how many."""
@@ -51,13 +54,13 @@ class Backlog:
             self._put(Gap(sample=self._next, lost=self._lost))
             self._next += self._lost or 0
             self._lost = 0
-            self._stamp_due = True
+            self._stamp = None
 
     def retune(self, rate_hz: float | None, frequency_hz: float | None) -> None:
         """Record that the next samples are taken with these settings."""
         self.report_loss()
         self._put(Retune(sample=self._next, rate_hz=rate_hz, frequency_hz=frequency_hz))
-        self._stamp_due = True
+        self._stamp = None
 
     def take(self, timeout_s: float) -> Item | None:
         """The oldest item. Waiting chunks are joined, so that a reader who is behind catches up."""
@@ -68,10 +71,25 @@ class Backlog:
             if not isinstance(first, Chunk):
                 return first
             parts, floor = [first.samples], self._bytes + _cost(first) - _MERGE_BYTES
-            while self._items and self._bytes > floor and isinstance(self._items[0], Chunk):
-                parts.append(self._items[0].samples)
+            while self._items and self._bytes > floor:
+                following = self._items[0]
+                if not isinstance(following, Chunk) or following.tags:
+                    break
+                parts.append(following.samples)
                 self._pop()
         return first if len(parts) == 1 else Chunk(first.start, np.concatenate(parts), first.tags)
+
+    def _time_tags(self, time_s: float | None, rate_hz: float) -> list[Tag]:
+        """The next sample's ``rx_time``: after a break, or to correct drift, once a second."""
+        if time_s is None:
+            return []
+        source = DRIFT_CORRECTION if self._stamp else False
+        if self._stamp:
+            elapsed_s = (self._next - self._stamp[0]) / rate_hz
+            if elapsed_s < 1 or abs(self._stamp[1] + elapsed_s - time_s) < _TIME_ERROR_S:
+                return []
+        self._stamp = (self._next, time_s)
+        return [Tag(self._next, "rx_time", (int(time_s), time_s % 1), source)]
 
     def _put(self, item: Item) -> None:
         with self._changed:

@@ -1,27 +1,31 @@
-"""What every radio shares: a reading thread, reconnection, and a record of each loss and retune.
+"""What every radio shares: opening, reconnection, and a record of each loss and retune.
 
 A kind of radio supplies only a generator that opens the device and yields what it reads. It raises
-OSError when the device is gone or has stalled, and InputError for what no retry can cure.
+OSError when the device is gone or has stalled, and InputError for what no retry can cure. Its first
+`Tuned` says what the stream is. The generator is held there until the stream is wanted, so it
+should start the flow of samples only afterwards.
 """
 
 import logging
 import math
 import threading
 import time
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Generator
 from contextlib import closing
+from io import BufferedIOBase
 from typing import NamedTuple, TypeAlias
-from urllib.parse import urlsplit
 
 import msgspec
-import numpy as np
 
-from streamdet.sources.backlog import Backlog
-from streamdet.stream import Array, Chunk, Gap, InputError, Item, Retune, StreamInfo
+from streamdet.sources.pace import Pace
+from streamdet.sources.threaded import IDLE_S, ThreadedSource
+from streamdet.stream import Array, InputError, StreamInfo
+from streamdet.units import format_number
 
 STALL_S = 3.0  # a radio that is silent for this long is reopened
-_IDLE_S = 0.05
 _FIRST_RETRY_S, _LAST_RETRY_S = 0.1, 2.0
+# A radio's own time is believed within this many seconds, plus this many readings, of ours.
+_CLOCK_ERROR_S, _READINGS_IN_TRANSIT = 2.0, 4
 
 log = logging.getLogger("streamdet")
 
@@ -55,6 +59,12 @@ class Lost(NamedTuple):
     samples: int | None
 
 
+class Skipped(NamedTuple):
+    """A message could not be used. Any samples that went with it are reported as `Lost`."""
+
+    cause: str
+
+
 class Tuned(NamedTuple):
     """The settings of the samples that follow."""
 
@@ -62,65 +72,54 @@ class Tuned(NamedTuple):
     frequency_hz: float | None
 
 
-Readings: TypeAlias = Generator[Samples | Lost | Tuned, None, None]
+Reading: TypeAlias = Samples | Lost | Skipped | Tuned
+Readings: TypeAlias = Generator[Reading, None, None]
 
 
-def address(spec: str, default_port: int) -> tuple[str, int]:
-    """The host and port of ``scheme://host:port``; the host defaults to this machine."""
-    # An underscore is not allowed in a URL's scheme, so the parser is given only the rest.
-    scheme, _, rest = spec.partition(":")
-    try:
-        parts = urlsplit(rest)
-        if parts.path.strip("/"):
-            raise ValueError("it has a path")
-        host = (parts.hostname or "127.0.0.1").encode("idna").decode()
-        return host, parts.port or default_port
-    except ValueError as error:
-        raise InputError(f"cannot read {spec} ({error}): write {scheme}://HOST:PORT") from None
+def receive(incoming: BufferedIOBase, size: int) -> bytes:
+    """Exactly this many bytes from a server."""
+    data = incoming.read(size)
+    if len(data) < size:
+        raise ConnectionError("the server closed the connection")
+    return data
 
 
-class Radio:
-    """A live source. It opens when first iterated, so that its reader can get ready before."""
-
-    live = True
+class Radio(ThreadedSource):
+    """Once made, it knows its true rate and frequency. Samples start when it is first iterated."""
 
     def __init__(
-        self, name: str, read: Callable[[Tuning], Readings], tuning: Tuning, info: StreamInfo
+        self,
+        name: str,
+        read: Callable[[Tuning], Readings],
+        tuning: Tuning,
+        info: StreamInfo,
+        *,
+        close_wait_s: float = 0.5,
     ) -> None:
-        self.info = info
-        self._name = name
-        self._read = read
-        self._tuning = tuning
-        self._tuned = Tuned(info.rate_hz, info.frequency_hz)
-        self._backlog = Backlog()
-        self._stop = threading.Event()
-        self._thread = threading.Thread(target=self._run, name=name, daemon=True)
-        self._failure: Exception | None = None
-        self._opened = False  # the radio has answered at least once
+        super().__init__(name, info)
+        self._read, self._tuning, self._close_wait_s = read, tuning, close_wait_s
+        self._tuned = Tuned(None, None)
+        self._described = threading.Event()
+        self._pace: Pace | None = None
+        self._delivered = False  # samples have come at least once
         self._flowing = False  # samples have come since the last interruption
-
-    def __iter__(self) -> Iterator[Item]:
-        if self._thread.ident is None:
-            self._thread.start()
-        shape = (0,) if self.info.channels == 1 else (0, self.info.channels)
-        index = 0
-        while not self._stop.is_set():
-            running = self._thread.is_alive()
-            item = self._backlog.take(_IDLE_S)
-            match item:
-                case None if not running and self._failure:
+        self._trouble: str | None = None  # the latest that was reported
+        self._thread.start()
+        try:
+            while not self._described.wait(IDLE_S):
+                if self._failure:
                     raise self._failure
-                case None:
-                    item = Chunk(index, np.empty(shape, np.complex64))
-                case Chunk():
-                    index = item.end
-                case Gap():
-                    index = item.sample + (item.lost or 0)
-                case Retune():
-                    self.info = msgspec.structs.replace(
-                        self.info, rate_hz=item.rate_hz, frequency_hz=item.frequency_hz
-                    )
-            yield item
+        except BaseException:
+            self.close()
+            raise
+
+    @property
+    def description(self) -> str:
+        """What the radio is set to, in one line."""
+        rate_hz, frequency_hz = self.info.rate_hz, self.info.frequency_hz
+        rate = format_number(rate_hz, "S/s") if rate_hz else "rate unknown (--rate)"
+        tuned = f", tuned to {format_number(frequency_hz, 'Hz')}" if frequency_hz else ""
+        return f"{self._name}: {rate}{tuned}"
 
     def retune(self, **settings: float) -> None:
         """Change ``rate_hz``, ``frequency_hz``, ``gain_db`` or ``ppm``.
@@ -129,64 +128,98 @@ class Radio:
         """
         self._tuning = Tuning(**msgspec.structs.asdict(self._tuning) | settings)
 
-    def close(self) -> None:
-        self._stop.set()
-        if self._thread.ident is not None:
-            self._thread.join(0.5)
-
-    def _run(self) -> None:
-        try:
-            self._keep_reading()
-        except Exception as error:
-            self._backlog.report_loss()
-            self._failure = error
-
-    def _keep_reading(self) -> None:
+    def _fill(self) -> None:
         retry_s = _FIRST_RETRY_S
         while not self._stop.is_set():
             try:
                 self._read_until_retuned()
             except OSError as error:
-                reason = error.strerror or error
-                if not self._opened:
-                    raise InputError(
-                        f"cannot open {self._name} ({reason}): check that the radio is there "
-                        "and that no other program is using it"
-                    ) from None
-                if self._flowing and not self._stop.is_set():
-                    log.warning("%s: %s; reconnecting", self._name, reason)
+                self._report(error)
             retry_s = _FIRST_RETRY_S if self._flowing else min(2 * retry_s, _LAST_RETRY_S)
             self._interrupt()
             self._stop.wait(retry_s)
+
+    def _report(self, error: OSError) -> None:
+        """Trouble before the first sample is an error. Later, each new kind is one warning."""
+        reason = str(error.strerror or error)
+        if not self._delivered:
+            raise InputError(
+                f"cannot open {self._name} ({reason}): check that the radio is there, that no "
+                "other program is using it, and that it can take these settings"
+            ) from None
+        if (self._flowing or reason != self._trouble) and not self._stop.is_set():
+            log.warning("%s: %s; reconnecting", self._name, reason)
+        self._trouble = reason
 
     def _read_until_retuned(self) -> None:
         tuning = self._tuning
         with closing(self._read(tuning)) as readings:
             for reading in readings:
+                self._accept(reading)
                 if self._stop.is_set() or self._tuning is not tuning:
                     return
-                self._opened = True
-                self._accept(reading)
 
     def _interrupt(self) -> None:
         """Report the break at once, so that the reader finishes with what came before it."""
+        self._pace = None
         if self._flowing:
             self._backlog.report_loss()
             self._backlog.lose(None)
             self._backlog.report_loss()
             self._flowing = False
 
-    def _accept(self, reading: Samples | Lost | Tuned) -> None:
+    def _accept(self, reading: Reading) -> None:
         match reading:
-            case Samples(values, time_s) if len(values):
-                if time_s is None:
-                    time_s = time.time() - len(values) / (self._tuned.rate_hz or math.inf)
-                self._backlog.add(values, time_s)
-                self._flowing = True
+            case Samples(values, stated_s) if len(values):
+                time_s = self._time(len(values), stated_s)
+                self._backlog.add(values, time_s, self._tuned.rate_hz or math.inf)
+                self._flowing = self._delivered = True
+                if stated_s is None:
+                    self._check_pace()
             case Lost(count) if self._flowing:
                 self._backlog.lose(count)
-            case Tuned(rate_hz, frequency_hz) if reading != self._tuned:
-                if rate_hz and self._tuned.rate_hz not in (None, rate_hz):
-                    log.warning("%s runs at %.10g samples a second", self._name, rate_hz)
-                self._tuned = reading
-                self._backlog.retune(rate_hz, frequency_hz)
+                if count is None:
+                    self._pace = None
+                elif self._pace:
+                    self._pace.lose(count)
+            case Skipped(cause):
+                self._skip(cause)
+            case Tuned() if reading != self._tuned or not self._described.is_set():
+                self._take_tuning(reading)
+
+    def _take_tuning(self, tuned: Tuned) -> None:
+        asked_hz = self._tuning.rate_hz
+        if asked_hz and tuned.rate_hz and tuned.rate_hz not in (asked_hz, self._tuned.rate_hz):
+            log.warning("%s runs at %.10g samples a second", self._name, tuned.rate_hz)
+        self._tuned, self._pace = tuned, None
+        if self._described.is_set():
+            self._backlog.retune(*tuned)
+            return
+        self.info = msgspec.structs.replace(self.info, **tuned._asdict())
+        self._described.set()
+        while not (self._iterated.wait(IDLE_S) or self._stop.is_set()):
+            pass
+
+    def _time(self, count: int, stated_s: float | None) -> float | None:
+        """When samples that have just arrived began, since 1970: by the radio, if it is right."""
+        if not (rate_hz := self._tuned.rate_hz):
+            return None
+        self._pace = self._pace or Pace(rate_hz)
+        now_s = time.monotonic()
+        ours_s = self._pace.arrive(count, now_s) - now_s + time.time()
+        tolerance_s = _CLOCK_ERROR_S + _READINGS_IN_TRANSIT * count / rate_hz
+        believed = stated_s is not None and abs(stated_s - ours_s) <= tolerance_s
+        return stated_s if believed else ours_s
+
+    def _check_pace(self) -> None:
+        """Late samples may be queued or lost, and nothing says which. Reopening settles it."""
+        pace = self._pace
+        if pace is None or not (pace.behind or pace.too_fast):
+            return
+        measured = format_number(float(f"{pace.measured_hz:.3g}"), "S/s")
+        rates = f"{measured} arrive, not {format_number(pace.rate_hz, 'S/s')}"
+        if pace.too_fast:
+            raise InputError(f"{self._name}: {rates}: give the rate that the radio has as --rate")
+        raise ConnectionError(
+            f"samples are late or missing ({rates}); if the link is too slow, lower --rate"
+        )

@@ -9,7 +9,15 @@ from typing import Any
 import numpy as np
 
 from streamdet.sources import radio
+from streamdet.sources.pace import MAX_DRIFT
 from streamdet.sources.radio import Lost, Radio, Readings, Samples, Tuned, Tuning
+from streamdet.sources.soapy_settings import (
+    Request,
+    centre_hz,
+    configure,
+    parse_request,
+    stream_arguments,
+)
 from streamdet.stream import InputError, StreamInfo
 
 _READ_SAMPLES = 1 << 16
@@ -25,16 +33,10 @@ def open_soapy(spec: str, *, channels: int | None = None, **settings: float) -> 
             "this Python cannot import SoapySDR: install python3-soapysdr, and streamdet in a "
             "virtual environment made with --system-site-packages"
         ) from None
-    tuning = Tuning(**settings)
-    info = StreamInfo(
-        channels=channels or 1,
-        rate_hz=tuning.rate_hz,
-        frequency_hz=tuning.frequency_hz,
-        full_scale=1.0,
-    )
-    arguments = spec.removeprefix("soapy:").removeprefix("//")
-    read = partial(_read, SoapySDR, arguments, info.channels)
-    return Radio(spec, read, tuning, info)
+    info = StreamInfo(channels=channels or 1, full_scale=1.0)
+    read = partial(_read, SoapySDR, parse_request(spec), info.channels)
+    # A driver may need a whole buffer's time to stop, and must not be cut off at exit.
+    return Radio(spec, read, Tuning(**settings), info, close_wait_s=radio.STALL_S)
 
 
 @contextmanager
@@ -48,39 +50,23 @@ def _driver_errors() -> Iterator[None]:
         raise OSError(" ".join(str(error).split())) from None
 
 
-def _read(soapy: Any, arguments: str, channels: int, tuning: Tuning) -> Readings:
+def _read(soapy: Any, request: Request, channels: int, tuning: Tuning) -> Readings:
     receive = soapy.SOAPY_SDR_RX
     with _driver_errors(), ExitStack() as cleanup:
-        device = soapy.Device(arguments)
+        device = soapy.Device(request.device)
         cleanup.callback(device.close)
-        if channels > (available := device.getNumChannels(receive)):
-            raise InputError(f"the device receives on {available} channels: lower --channels")
-        for channel in range(channels):
-            _tune(device, receive, channel, tuning)
-        stream = device.setupStream(receive, soapy.SOAPY_SDR_CF32, list(range(channels)))
+        configure(device, channels, request, dict(soapy.KwargsFromString(request.device)), tuning)
+        arguments = stream_arguments(device, channels, request)
+        stream = device.setupStream(receive, soapy.SOAPY_SDR_CF32, list(range(channels)), arguments)
         cleanup.callback(device.closeStream, stream)
+        # Drivers round to what the hardware can do, and report 0 if they cannot tell.
+        rate_hz = device.getSampleRate(receive, 0) or tuning.rate_hz
+        yield Tuned(rate_hz, centre_hz(device, 0) or tuning.frequency_hz)
+        stamps = _Stamps(rate_hz or 0, device.getStreamMTU(stream))
         if code := _activate(soapy, device, stream, channels):
             raise OSError(f"the stream does not start: {soapy.errToStr(code)}")
         cleanup.callback(device.deactivateStream, stream)
-        # Drivers round to what the hardware can do, and report 0 if they cannot tell.
-        rate_hz = device.getSampleRate(receive, 0) or tuning.rate_hz
-        yield Tuned(rate_hz, device.getFrequency(receive, 0) or tuning.frequency_hz)
-        yield from _stream(soapy, partial(device.readStream, stream), channels, rate_hz)
-
-
-def _tune(device: Any, receive: int, channel: int, tuning: Tuning) -> None:
-    if tuning.rate_hz is not None:
-        device.setSampleRate(receive, channel, tuning.rate_hz)
-    if tuning.ppm is not None:
-        if not device.hasFrequencyCorrection(receive, channel):
-            raise InputError("this device's driver has no frequency correction: leave out --ppm")
-        device.setFrequencyCorrection(receive, channel, tuning.ppm)
-    if tuning.frequency_hz is not None:
-        device.setFrequency(receive, channel, tuning.frequency_hz)
-    if tuning.gain_db is not None:
-        if device.hasGainMode(receive, channel):
-            device.setGainMode(receive, channel, False)
-        device.setGain(receive, channel, tuning.gain_db)
+        yield from _stream(soapy, partial(device.readStream, stream), channels, stamps)
 
 
 def _activate(soapy: Any, device: Any, stream: Any, channels: int) -> int:
@@ -92,13 +78,48 @@ def _activate(soapy: Any, device: Any, stream: Any, channels: int) -> int:
     return device.activateStream(stream)
 
 
-def _stream(soapy: Any, read: Any, channels: int, rate_hz: float | None) -> Readings:
+class _Stamps:
+    """Counts lost samples from a device's time stamps, as far as those can be believed.
+
+    Some drivers make stamps up: SoapyRTLSDR 0.3.3 counts bytes, so that every buffer seems to
+    follow a loss. A jump counts only if the stamps have once kept step with the samples from one
+    of the driver's buffers into the next, and if enough time has passed for it to be true.
+    """
+
+    def __init__(self, rate_hz: float, buffer_samples: int) -> None:
+        self._rate_hz, self._buffer_samples = rate_hz, buffer_samples
+        self._began_s = time.monotonic()  # no later than the stream's first sample
+        self._total = 0  # samples read or counted as lost
+        self._last: tuple[int, int] | None = None  # the latest stamp in ns, and the total there
+        self._in_step = 0  # samples since the stamps last jumped
+        self._believed = False
+
+    def lost_before(self, count: int, stamp_ns: int | None, overflowed: bool) -> int | None:
+        """How many samples are missing before these; None if some are, but that is not known."""
+        jump = 0
+        if stamp_ns is not None and self._last and self._rate_hz:
+            read = self._total - self._last[1]
+            jump = round((stamp_ns - self._last[0]) * 1e-9 * self._rate_hz) - read
+            # One sample either way is the clock's rounding.
+            jump = jump if abs(jump) > 1 else 0
+            self._in_step = 0 if jump else self._in_step + read
+            self._believed |= self._in_step >= self._buffer_samples
+        possible = (time.monotonic() - self._began_s) * self._rate_hz * (1 + MAX_DRIFT)
+        lost = jump if self._believed and 0 < jump <= possible - self._total else 0
+        self._total += lost
+        if stamp_ns is not None:
+            self._last = (stamp_ns, self._total)
+        elif overflowed:
+            self._last = None  # this loss is reported, so the next stamp must not count it again
+        self._total += count
+        return None if overflowed and not lost else lost
+
+
+def _stream(soapy: Any, read: Any, channels: int, stamps: _Stamps) -> Readings:
     """Samples and losses. An overflow gives no count, but the device's clock may."""
     buffers = np.empty((channels, _READ_SAMPLES), np.complex64)
     rows = list(buffers)
     heard_s = time.monotonic()
-    last_ns: int | None = None  # the latest time stamp, and the samples read since
-    since_stamp = 0
     overflowed = False
     while time.monotonic() - heard_s < radio.STALL_S:
         result = read(rows, _READ_SAMPLES, timeoutUs=_READ_TIMEOUT_US)
@@ -108,18 +129,9 @@ def _stream(soapy: Any, read: Any, channels: int, rate_hz: float | None) -> Read
         elif result.ret < 0 and result.ret != soapy.SOAPY_SDR_TIMEOUT:
             raise OSError(f"reading failed: {soapy.errToStr(result.ret)}")
         if count:
-            skipped = 0
-            if result.flags & soapy.SOAPY_SDR_HAS_TIME and rate_hz:
-                if last_ns is not None:
-                    skipped = round((result.timeNs - last_ns) * 1e-9 * rate_hz) - since_stamp
-                last_ns, since_stamp = result.timeNs, 0
-            # One sample either way is the clock's rounding.
-            if overflowed or abs(skipped) > 1:
-                yield Lost(skipped if skipped > 0 else None)
-            if overflowed and not skipped and since_stamp:
-                last_ns = None  # this loss is reported, so the next stamp must not count it again
-            since_stamp += count
+            stamp_ns = result.timeNs if result.flags & soapy.SOAPY_SDR_HAS_TIME else None
+            yield Lost(stamps.lost_before(count, stamp_ns, overflowed))
             heard_s = time.monotonic()
             overflowed = bool(result.flags & soapy.SOAPY_SDR_END_ABRUPT)
         yield Samples((buffers[0, :count] if channels == 1 else buffers[:, :count].T).copy())
-    raise TimeoutError("timed out")
+    raise TimeoutError("the device sends no samples")

@@ -10,9 +10,22 @@ from support.chain import PATIENCE_S, free_port, wait_for_socket
 from support.peers import peer_program
 from support.radios import GREETING, Heard, running, serving, wait_for_hangup
 
-from streamdet.sources import backlog, radio
+from streamdet.sources import backlog, pace, radio, rtl_tcp
 from streamdet.sources.rtl_tcp import open_rtl_tcp
 from streamdet.stream import Gap, InputError, Retune
+
+
+@pytest.fixture(autouse=True)
+def scripted(monkeypatch):
+    """The scripts keep to no rate, and send nothing from before the settings."""
+    monkeypatch.setattr(rtl_tcp, "SETTLE_S", 0)
+    monkeypatch.setattr(rtl_tcp, "BUFFER_BYTES", 0)
+    monkeypatch.setattr(pace, "LATE_S", 1e9)
+    monkeypatch.setattr(pace, "_MEASURE_S", 1e9)
+
+
+def greeting(tuner, gains):
+    return b"RTL0" + struct.pack(">II", tuner, gains)
 
 
 def random_bytes(count, seed=0):
@@ -23,9 +36,9 @@ def as_samples(data):
     return ((np.frombuffer(data, np.uint8).astype(np.float32) - 128) / 128).view(np.complex64)
 
 
-def sends(data, then=wait_for_hangup, commands=None, count=1):
+def sends(data, then=wait_for_hangup, commands=None, count=1, hello=GREETING):
     def script(connection):
-        connection.sendall(GREETING)
+        connection.sendall(hello)
         received = connection.recv(5 * count, socket.MSG_WAITALL)
         if commands is not None:
             commands.extend(struct.iter_unpack(">Bi", received))
@@ -129,7 +142,8 @@ def test_a_retune_is_recorded_between_the_old_samples_and_the_new():
     ("spec", "settings", "message"),
     [
         ("rtl_tcp://127.0.0.1:port", {}, "HOST:PORT"),
-        ("rtl_tcp://127.0.0.1:1", {"rate_hz": 500e3}, "cannot sample"),
+        ("rtl_tcp://127.0.0.1:1?biastee=on", {}, "did you mean 'bias_tee'"),
+        ("rtl_tcp://127.0.0.1:1?direct_sampling=2", {}, "direct_sampling"),
         ("rtl_tcp://127.0.0.1:1", {"rate_hz": float("nan")}, "positive"),
         ("rtl_tcp://127.0.0.1:1", {"frequency_hz": 5e9}, "32 bits"),
         ("rtl_tcp://127.0.0.1:1", {"channels": 2}, "one channel"),
@@ -138,6 +152,81 @@ def test_a_retune_is_recorded_between_the_old_samples_and_the_new():
 def test_impossible_settings_are_refused_before_connecting(spec, settings, message):
     with pytest.raises(InputError, match=message):
         open_rtl_tcp(spec, **settings)
+
+
+@pytest.mark.parametrize(
+    ("hello", "options", "settings", "message"),
+    [
+        (GREETING, "", {"rate_hz": 500e3}, "cannot sample at 500 kHz"),
+        (GREETING, "", {"frequency_hz": 2.4e9}, "R820T tuner cannot reach 2.4 GHz"),
+        (GREETING, "", {"frequency_hz": 7e6}, "direct_sampling=q"),
+        (GREETING, "?direct_sampling=q", {"frequency_hz": 433e6}, "0 Hz to 28.8 MHz"),
+        (greeting(4, 1), "", {"frequency_hz": 350e6}, "308 MHz or 438 MHz"),
+        (greeting(5, 28), "", {"rate_hz": 12e6}, "SDRplay cannot sample"),
+        (b"SDRA" + bytes(60), "", {}, "set it to RTL0"),
+    ],
+)
+def test_what_the_greeted_device_cannot_do_is_refused(hello, options, settings, message):
+    with serving(sends(bytes(20), hello=hello)) as port, pytest.raises(InputError, match=message):
+        Heard(open_rtl_tcp(f"rtl_tcp://127.0.0.1:{port}{options}", **settings), 1)
+
+
+@pytest.mark.parametrize(
+    ("hello", "options"), [(greeting(5, 28), ""), (greeting(0, 0), ""), (GREETING, "?limits=off")]
+)
+def test_other_servers_get_rates_and_frequencies_beyond_an_rtl_sdrs(hello, options):
+    commands, data = [], random_bytes(20)
+    with serving(sends(data, commands=commands, count=2, hello=hello)) as port:
+        source = open_rtl_tcp(f"rtl_tcp://127.0.0.1:{port}{options}", rate_hz=8e6, frequency_hz=7e6)
+        np.testing.assert_array_equal(Heard(source, 10).samples, as_samples(data))
+    assert commands == [(2, 8_000_000), (1, 7_000_000)]
+
+
+@pytest.mark.parametrize("width", [1, 2])
+def test_rsp_tcps_extended_greeting_is_not_taken_for_samples(width):
+    capabilities = struct.pack(">4s5IB13si3B", b"RSP0", 1, 0, 0, 255, width, 1, b"", 0, 1, 20, 59)
+    data = random_bytes(40)
+    wide = (np.frombuffer(data, "<i2") / np.float32(32768)).view(np.complex64)
+    with serving(sends(data, hello=greeting(5, 28) + capabilities)) as port:
+        heard = Heard(open_rtl_tcp(f"rtl_tcp://127.0.0.1:{port}"), 20 // width)
+    np.testing.assert_array_equal(heard.samples, as_samples(data) if width == 1 else wide)
+
+
+def test_a_server_that_greets_and_sends_nothing_is_an_error(monkeypatch):
+    monkeypatch.setattr(radio, "STALL_S", 1.0)
+    with serving(sends(b"")) as port, pytest.raises(InputError, match="sends no samples"):
+        Heard(open_rtl_tcp(f"rtl_tcp://127.0.0.1:{port}"), 1)
+
+
+def at_rate(rate_hz):
+    """A server that delivers zeros at this rate, whatever it is told."""
+
+    def deliver(connection):
+        began_s, sent = time.monotonic(), 0
+        while True:
+            time.sleep(0.01)
+            due = round((time.monotonic() - began_s) * rate_hz)
+            connection.sendall(bytes(2 * (due - sent)))
+            sent = due
+
+    return sends(b"", deliver)
+
+
+def test_a_slow_link_gives_a_gap_and_a_new_time(monkeypatch, caplog):
+    monkeypatch.setattr(pace, "LATE_S", 0.1)
+    monkeypatch.setattr(pace, "_WINDOW_S", 0.3)
+    with serving(at_rate(125_000), sends(b"\xc0" * 8_000_000)) as port:
+        heard = Heard(open_rtl_tcp(f"rtl_tcp://127.0.0.1:{port}", rate_hz=250e3), 4_000_000)
+    (gap,) = heard.records
+    assert gap.lost is None and "late or missing" in caplog.text
+    assert gap.sample in [tag.sample for chunk in heard.chunks for tag in chunk.tags]
+    np.testing.assert_array_equal(heard.samples.real > 0, heard.indices >= gap.sample)
+
+
+def test_a_server_that_keeps_a_higher_rate_is_an_error(monkeypatch):
+    monkeypatch.setattr(pace, "_MEASURE_S", 0.5)
+    with serving(at_rate(1e6)) as port, pytest.raises(InputError, match="not 250 kS/s"):
+        Heard(open_rtl_tcp(f"rtl_tcp://127.0.0.1:{port}", rate_hz=250e3), 10**9)
 
 
 def test_a_wrong_server_or_none_is_named():

@@ -21,12 +21,15 @@ from support.radios import Heard
 radio.STALL_S = 1.0
 spec, end, settings = json.loads(sys.argv[1])
 try:
-    heard = Heard(soapy.open_soapy(spec, **settings), end)
+    source = soapy.open_soapy(spec, **settings)
+    info = source.info
+    heard = Heard(source, end)
 except InputError as error:
     print(json.dumps({"error": str(error)}))
 else:
     rows = heard.samples.reshape(len(heard.indices), -1)
     print(json.dumps({
+        "tuning": [info.rate_hz, info.frequency_hz],
         "records": [list(record.values()) for record in msgspec.to_builtins(heard.records)],
         "index_errors": sorted(set((rows.real - heard.indices[:, None]).ravel().tolist())),
         "settings": sorted(set(map(tuple, rows.imag.tolist()))),
@@ -58,13 +61,29 @@ def hear(tmp_path_factory):
 
 def test_two_channels_get_the_settings_and_a_timeout_is_no_loss(hear):
     heard = hear("script=stts,clock=1", 2000, channels=2, gain_db=20, ppm=3)
-    assert heard == {"records": [], "index_errors": [0], "settings": [[3020, 3021]]}
+    assert (heard["records"], heard["index_errors"]) == ([], [0])
+    assert heard["settings"] == [[3020.5, 3021.5]]  # the half shows that their phase is aligned
 
 
 def test_the_clock_counts_what_overflows_and_silent_drops_lose(hear):
-    heard = hear("script=soosj,clock=1", 4500)
-    assert heard["records"] == [["gap", 1000, 1000], ["gap", 3000, 500]]
+    heard = hear("script=ssoosj,clock=1", 5500)
+    assert heard["records"] == [["gap", 2000, 1000], ["gap", 4000, 500]]
     assert heard["index_errors"] == [0]
+
+
+def test_a_jump_in_the_stamps_for_which_no_time_has_passed_is_no_loss(hear):
+    heard = hear("script=sscsj,clock=1", 5500)
+    assert (heard["records"], heard["index_errors"]) == ([["gap", 4000, 500]], [0])
+
+
+def test_more_gain_is_more_on_a_device_whose_stages_are_reductions(hear):
+    for gain_db, reached in ((5, 5), (30, 30), (60, 48)):
+        assert hear("script=s,clock=0,reductions=1", 1000, gain_db=gain_db)["settings"] == [
+            [reached]
+        ]
+    assert hear("script=s,clock=0,reductions=1?gain.IFGR=50&gain.rfgr=2", 1000)["settings"] == [
+        [16]
+    ]
 
 
 def test_an_overflow_without_a_clock_is_a_gap_of_unknown_size(hear):
@@ -76,14 +95,18 @@ def test_an_error_or_a_stall_reopens_the_device(hear, trouble):
     assert hear(f"script=s{trouble}s,clock=1", 2000)["records"] == [["gap", 1000, None]]
 
 
-def test_the_rate_that_the_hardware_chose_is_recorded(hear):
+def test_the_rate_that_the_hardware_chose_is_known_from_the_start(hear):
     heard = hear("script=s,clock=0", 1000, rate_hz=1_234_567)
-    assert heard["records"] == [["retune", 0, 1_235_000, 1e8]]
+    assert (heard["tuning"], heard["records"]) == ([1_235_000, 1e8], [])
 
 
 def test_a_missing_device_or_channel_is_named(hear):
     assert "cannot open soapy:" in hear("clock=0", 1)["error"]
     assert "2 channels" in hear("script=s,clock=0", 1, channels=3)["error"]
+
+
+def test_a_frequency_that_the_driver_ignores_is_an_error(hear):
+    assert "cannot reach 2.4 GHz" in hear("script=s,clock=0", 1, frequency_hz=2.4e9)["error"]
 
 
 def test_a_python_without_the_binding_is_told_what_to_install(monkeypatch):

@@ -1,10 +1,12 @@
 """Scripted servers on loopback, and a reader that collects what a live source yields."""
 
+import itertools
 import socket
 import struct
 import subprocess
 import threading
 import time
+from collections import deque
 from contextlib import contextmanager, suppress
 
 import numpy as np
@@ -77,15 +79,61 @@ def frame(
     return header + rows.tobytes()
 
 
-def iq_server(*frames, then=wait_for_hangup):
-    def script(connection):
-        for number, data in enumerate(frames):
-            if connection.recv(1024) != (b"IQDownload" if number else b"streaming"):
-                return
-            connection.sendall(data)
-        then(connection)
+class Broken(bytes):
+    """What Heimdall sends before the connection breaks."""
 
-    return script
+
+class Heimdall:
+    """A script for `serving` that behaves as iq_server.c does, and as the stage that feeds it.
+
+    Two frames wait from before the client came, and others are dropped until those are taken. A
+    send that fails kills the server. `make(number)` gives a frame, or None when there are no more.
+    """
+
+    def __init__(self, make, period_s=0.0):
+        self.make, self.period_s = make, period_s
+        self.killed, self.last_request = False, None
+        self.waiting = threading.Event()
+        self._held, self._numbers = deque(), itertools.count()
+        self.let_pass(2)
+
+    def let_pass(self, count):
+        """Time goes by in which the client asks for nothing."""
+        for number in itertools.islice(self._numbers, count):
+            if len(self._held) < 2:
+                self._held.append(self.make(number))
+
+    def __call__(self, connection):
+        expected = b"streaming"
+        while (request := connection.recv(1024)) == expected:
+            expected = b"IQDownload"
+            if not self._held:
+                self.waiting.set()
+                time.sleep(self.period_s)
+                self.waiting.clear()
+                self.let_pass(1)
+            if (data := self._held.popleft()) is None:
+                return
+            self._send(connection, data)
+            if isinstance(data, Broken):
+                return
+        self.last_request = request
+
+    def _send(self, connection, data):
+        try:
+            connection.sendall(data[:1024])
+            time.sleep(self.period_s / 10)  # in which a client that has gone resets the connection
+            connection.sendall(data[1024:])
+        except OSError:
+            self.killed = True
+            raise
+
+
+def iq_server(*frames, **tuning):
+    """A Heimdall whose client's stream is these frames, after those that it spends on opening."""
+    opening = frame(0, **tuning)
+    script = [opening] * 6 + list(frames)
+    return Heimdall(lambda number: script[number] if number < len(script) else None)
 
 
 class Heard:
