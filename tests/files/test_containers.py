@@ -251,6 +251,15 @@ def test_flac_and_ogg(tmp_path, name, subtype):
     assert np.array_equal(read(path, start=30_001, duration=5000), whole[30_001:35_001])
 
 
+def test_a_cut_ogg_file_is_read_up_to_the_cut(tmp_path, caplog):
+    soundfile.write(path := tmp_path / "x.ogg", np.tile(PAIRS, (20, 1)) / 2, 48000)
+    whole = read(path)
+    assert not caplog.text
+    path.write_bytes(path.read_bytes()[:20_000])
+    part = read(path)
+    assert len(part) and np.array_equal(part, whole[: len(part)]) and "cut short" in caplog.text
+
+
 def test_a_cut_flac_file_is_an_error(tmp_path):
     soundfile.write(path := tmp_path / "x.flac", np.tile(PAIRS, (9, 1)), 48000)
     path.write_bytes(path.read_bytes()[:50_000])

@@ -24,7 +24,9 @@ def read_layout(path: Path) -> Layout:
         if sound.frames == _UNKNOWN_FRAMES:
             raise InputError(f"{path} is unfinished, and states no length: convert it to WAV")
         datatype = _DATATYPES.get(sound.subtype, Datatype(False, "f", 32))
-        samples = [Segment(0, sound.frames * sound.channels * datatype.sample_bytes)]
+        # An Ogg file states no length. A stray byte has the reader report one that is cut short.
+        is_cut = "lacks an end-of-stream" in sound.extra_info
+        samples = [Segment(0, sound.frames * sound.channels * datatype.sample_bytes + is_cut)]
         return Layout(
             path=path,
             container=sound.format,
