@@ -11,9 +11,9 @@ export function when({ record }) {
   return record.time_s == null ? `sample ${count(record.sample)}` : `${fixed(record.time_s, 4)} s`;
 }
 
-/** To about a millionth of the sample rate, in a unit that is the same for the whole stream. */
+/** To about a ten-thousandth of the sample rate, in a unit that is the same for the whole stream. */
 function frequency({ record, info }) {
-  if (record.offset_hz == null) return "–";
+  if (record.offset_hz == null || !(info.is_complex || record.offset_hz)) return null;
   const centre = info.frequency_hz ?? 0;
   const [prefix, size] = prefixFor(centre + info.rate_hz / 2);
   const decimals = Math.max(Math.round(Math.log10((size / info.rate_hz) * 1e4)), 0);

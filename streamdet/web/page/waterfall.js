@@ -71,7 +71,8 @@ export class Waterfall extends Plot {
     const [prefix, size] = prefixFor(high);
     const { x, width } = this.band;
     const decimalsFor = (step) => Math.max(0, -Math.floor(Math.log10(step / size) + 1e-9));
-    const widest = this.pen.measureText(fixed(low / size, decimalsFor((high - low) / 10))).width;
+    const ends = [low, high].map((end) => fixed(end / size, decimalsFor((high - low) / 10)));
+    const widest = Math.max(...ends.map((text) => this.pen.measureText(text).width));
     const step = roundStep((high - low) * Math.max((widest + 10) / width, 0.08));
     const decimals = decimalsFor(step);
     const name = centre || !is_complex ? "Frequency" : "Offset from the centre";
@@ -79,7 +80,7 @@ export class Waterfall extends Plot {
     for (let tick = Math.ceil(low / step); tick * step <= high; tick++) {
       const at = x + (width * (tick * step - low)) / (high - low);
       this.box(colour.faint, Math.round(at), TOP - 4, 1, 4);
-      if (at + widest / 2 < this.scores.x - 2) this.label(fixed((tick * step) / size, decimals), at, TOP - 12, "center");
+      if (at + widest / 2 < this.scores.x - 8) this.label(fixed((tick * step) / size, decimals), at, TOP - 12, "center");
     }
   }
 
@@ -120,7 +121,7 @@ export class Waterfall extends Plot {
         this.box(fill, this.scores.x, this.y(index), this.scoreX(score) - this.scores.x, this.rowHeight);
       // A score can pass the threshold and still be no detection, as when it fails --min-match.
       if (row.peak < threshold - NEAR_MISS) bar(colour.score, row.peak);
-      else if (!row.marks.length && !isOfDetection(row, rows)) bar(colour.near, row.peak);
+      else if (row.peak < threshold || !isOfDetection(row, rows)) bar(colour.near, row.peak);
       bar(colour.detection, Math.max(0, ...row.marks.map(([, , , , score]) => score)));
     });
     this.box(colour.text, Math.round(this.scoreX(threshold)), TOP, 1, height);
