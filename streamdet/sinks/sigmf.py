@@ -7,6 +7,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
+from streamdet.kfda.band import occupied_band
 from streamdet.output import as_text, atomic_write
 from streamdet.sinks.base import Feed, Sink
 from streamdet.sinks.recorders import float_type
@@ -15,25 +16,15 @@ from streamdet.sinks.sigmf_metadata import capture_object, core, global_object
 from streamdet.sources.containers.sigmf import ANNOTATIONS, DATA, META, is_burst, sibling
 from streamdet.sources.formats import encode
 from streamdet.sources.layout import Layout
-from streamdet.stream import Array, Chunk, Detection, Event, InputError, Retune, StreamInfo
+from streamdet.stream import Chunk, Detection, Event, InputError, Retune, StreamInfo
 from streamdet.units import parse_time, time_at
-
-_POWER_OUTSIDE = 0.005  # on each side of a template's occupied band
-
-
-def _occupied_band(template: Array) -> tuple[float, float]:
-    """The frequencies, in cycles per sample, that hold 99% of a template's power."""
-    size = 4 * len(template)
-    power = np.cumsum(np.fft.fftshift(abs(np.fft.fft(template, size)) ** 2))
-    low, high = np.searchsorted(power / power[-1], [_POWER_OUTSIDE, 1 - _POWER_OUTSIDE])
-    return float(low - 0.5) / size - 0.5, float(high + 0.5) / size - 0.5
 
 
 class _Annotator:
     """Turns a stream's detections into annotations, each a box in time and frequency."""
 
     def __init__(self, feed: Feed) -> None:
-        self._bands = {m.name: (_occupied_band(m.template), m.rate_hz) for m in feed.models}
+        self._bands = {m.name: (occupied_band(m.template), m.rate_hz) for m in feed.models}
         self._tunings = [(0, feed.info)]
 
     def mark(self, event: Event) -> None:

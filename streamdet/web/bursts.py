@@ -8,6 +8,7 @@ from functools import lru_cache
 import numpy as np
 
 from streamdet.dsp.resample import resample
+from streamdet.kfda.band import occupied_band
 from streamdet.kfda.model import Model
 from streamdet.stream import Array, Chunk, Detection, StreamInfo
 from streamdet.web.messages import Comparison, Mark
@@ -16,8 +17,7 @@ from streamdet.web.sampling import MOST_BINS
 MOST_SAMPLES = 1 << 17  # of a burst; a longer one shows its start
 MOST_POINTS = 1024
 MARGIN = 1 / 8  # of what is shown, on either side
-OUTSIDE_BAND = 0.02  # the share of a template's energy beyond each edge of its band
-POINTS_PER_CYCLE = 6  # at the edge of that band
+POINTS_PER_CYCLE = 6  # at the edge of the template's band
 LOADING = 1e-7  # of an array's power: keeps its covariance invertible
 
 
@@ -81,15 +81,10 @@ class Bursts:
     def _band_of(self, name: str) -> tuple[float, float]:
         """The template's edges, in cycles per sample of the stream."""
         model, rate_hz = self._model(name), self._info.rate_hz
-        size = max(len(model.template), 256)
-        power = np.fft.fftshift(abs(np.fft.fft(model.template / abs(model.template).max(), size)))
-        cycles = np.fft.fftshift(np.fft.fftfreq(size))
-        if not (self._info.is_complex or np.iscomplexobj(model.template)):
-            power, cycles = power[size // 2 :], cycles[size // 2 :]
-        energy = np.cumsum(power**2)
-        edges = np.searchsorted(energy, energy[-1] * np.array([OUTSIDE_BAND, 1 - OUTSIDE_BAND]))
-        low, high = cycles[edges] * (model.rate_hz / rate_hz if model.rate_hz and rate_hz else 1)
-        return float(low), float(high)
+        is_real = not (self._info.is_complex or np.iscomplexobj(model.template))
+        low, high = occupied_band(model.template, one_sided=is_real)
+        ratio = model.rate_hz / rate_hz if model.rate_hz and rate_hz else 1
+        return low * ratio, high * ratio
 
     def _template_of(self, name: str, length: int) -> Array:
         """As much of the template as is ever shown, at the stream's rate."""

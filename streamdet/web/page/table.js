@@ -11,13 +11,16 @@ export function when({ record }) {
   return record.time_s == null ? `sample ${count(record.sample)}` : `${fixed(record.time_s, 4)} s`;
 }
 
-/** To about a ten-thousandth of the sample rate, in a unit that is the same for the whole stream. */
-function frequency({ record, info }) {
-  if (record.offset_hz == null || !(info.is_complex || record.offset_hz)) return null;
+/** The carrier; or the centre of the burst's band, for a template that lies away from 0 Hz. */
+function frequency({ record, info, mark }) {
+  if (record.offset_hz == null) return null;
+  const [low, high] = mark.slice(2, 4).map((edge) => info.rate_hz * (info.is_complex ? edge - 0.5 : edge / 2));
+  const offset = low <= record.offset_hz && record.offset_hz <= high ? record.offset_hz : (low + high) / 2;
+  // The unit is the same for the whole stream, and the last digit is about 1/10,000 of its rate.
   const centre = info.frequency_hz ?? 0;
   const [prefix, size] = prefixFor(centre + info.rate_hz / 2);
   const decimals = Math.max(Math.round(Math.log10((size / info.rate_hz) * 1e4)), 0);
-  return `${fixed((centre + record.offset_hz) / size, decimals)} ${prefix}Hz`;
+  return `${fixed((centre + offset) / size, decimals)} ${prefix}Hz`;
 }
 
 // Heading, class and text. A column appears once a detection has something to put in it.
