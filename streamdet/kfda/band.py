@@ -4,11 +4,11 @@ import numpy as np
 
 from streamdet.stream import Array
 
-_POWER_OUTSIDE = 0.005  # beyond each edge
 
-
-def occupied_band(template: Array, *, one_sided: bool = False) -> tuple[float, float]:
-    """The frequencies, in cycles per sample, that hold 99% of a template's power.
+def occupied_band(
+    template: Array, share: float = 0.99, *, one_sided: bool = False
+) -> tuple[float, float]:
+    """The frequencies, in cycles per sample, that hold this share of a template's power.
 
     With `one_sided`, only those from 0 up count, as for a real template in a real stream.
     """
@@ -17,5 +17,5 @@ def occupied_band(template: Array, *, one_sided: bool = False) -> tuple[float, f
     if one_sided:
         power[: size // 2] = 0
     below = np.cumsum(power) / power.sum()
-    low, high = np.searchsorted(below, [_POWER_OUTSIDE, 1 - _POWER_OUTSIDE])
+    low, high = np.searchsorted(below, [(1 - share) / 2, (1 + share) / 2])
     return float(low - 0.5) / size - 0.5, float(high + 0.5) / size - 0.5

@@ -17,6 +17,7 @@ from streamdet.web.sampling import MOST_BINS
 MOST_SAMPLES = 1 << 17  # of a burst; a longer one shows its start
 MOST_POINTS = 1024
 MARGIN = 1 / 8  # of what is shown, on either side
+BAND_SHARE = 0.96  # of a template's power; more would take in sidelobes that the eye cannot see
 POINTS_PER_CYCLE = 6  # at the edge of the template's band
 LOADING = 1e-7  # of an array's power: keeps its covariance invertible
 
@@ -41,7 +42,7 @@ class Bursts:
             low, high = low + 0.5, high + 0.5
         else:
             low, high = 2 * low, 2 * high
-        return Mark(hit.sample, hit.length, max(low, 0), min(high, 1), hit.score)
+        return Mark(hit.sample, hit.length, low, high, hit.score)
 
     def compare(self, hit: Detection, cut: Chunk) -> Comparison:
         """Undo the fitted frequency, phase and gain, and average down to the template's band."""
@@ -82,7 +83,7 @@ class Bursts:
         """The template's edges, in cycles per sample of the stream."""
         model, rate_hz = self._model(name), self._info.rate_hz
         is_real = not (self._info.is_complex or np.iscomplexobj(model.template))
-        low, high = occupied_band(model.template, one_sided=is_real)
+        low, high = occupied_band(model.template, BAND_SHARE, one_sided=is_real)
         ratio = model.rate_hz / rate_hz if model.rate_hz and rate_hz else 1
         return low * ratio, high * ratio
 

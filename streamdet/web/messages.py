@@ -32,7 +32,7 @@ class Row(Message, frozen=True, kw_only=True, tag="row"):
 
 
 class Mark(msgspec.Struct, frozen=True, array_like=True):
-    """A detection's place. Its band runs from 0 at the waterfall's left edge to 1 at its right."""
+    """A detection's place. In its band's units, the waterfall runs from 0 to 1."""
 
     sample: int
     length: int

@@ -1,8 +1,10 @@
 """The side of the page that runs in the detector's thread, and so only copies and posts."""
 
 import time
+from collections import deque
 from collections.abc import Sequence
 from functools import partial
+from statistics import median
 
 from msgspec.structs import replace
 
@@ -20,6 +22,7 @@ from streamdet.web.part import Part
 from streamdet.web.sampling import ROW_S, Sampler, Windows
 
 STATUS_S = 0.5
+NOISE_READINGS = 9  # their median is shown, so that a strong transmission does not count as noise
 MOST_MARKS = 64  # in one ROW_S
 LISTED_PER_S = 10
 VALUES_PER_LISTING = 16_384  # a longer burst counts as several
@@ -43,6 +46,7 @@ class Watched(Stage):
         self._sampler: Sampler | None = None  # until the part's first index is known
         self._scored = 0  # the index up to which scores have been posted
         self._margin = 0
+        self._noises_dbfs: deque[float] = deque(maxlen=NOISE_READINGS)
         self._unmarked: list[Detection] = []
         self._allowance = float(MOST_LISTED)  # how many detections may be listed now
         self._scored_at = self._reported_at = time.monotonic()
@@ -150,10 +154,13 @@ class Watched(Stage):
             self._scored, self._unmarked = span.stop, []
 
     def _post_status(self, now: float) -> None:
-        self._reported_at = now
+        self._reported_at, readings = now, self.readings()
+        if (noise_dbfs := readings.get("noise_dbfs")) is not None:
+            self._noises_dbfs.append(noise_dbfs)
+            readings["noise_dbfs"] = median(self._noises_dbfs)
         self._journal.status = {
             **self._reporter.report(),
-            **self.readings(),
+            **readings,
             "uncounted_gaps": self._meter.uncounted_gaps,
             "dropped": sum(sink.dropped for sink in self._sinks),
         }

@@ -133,8 +133,8 @@ export class Waterfall extends Plot {
     const place = ([, length, low, high], index) => {
       const row = rows[index];
       const height = (this.rowHeight * length) / (row.stop - row.start);
-      const [left, right] = [low, high].map((edge) => band.x + edge * band.width);
-      return { left, right, x: (left + right) / 2, y: this.y(index + 0.5), height };
+      const across = (share) => band.x + Math.min(Math.max(share, 0), 1) * (band.width - 1);
+      return { left: across(low), right: across(high), x: across((low + high) / 2), y: this.y(index + 0.5), height };
     };
     rows.forEach((row, index) => {
       for (const mark of row.marks) {
