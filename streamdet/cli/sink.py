@@ -24,4 +24,4 @@ def sink(endpoint: str, /, *, output: OutputFlags = OutputFlags()) -> None:
             raise InputError("a sink receives no samples: give that --to to `detect` instead")
         with closing(RecordSource(endpoint)) as records:
             feed = Feed(info=StreamInfo(), name=endpoint)
-            session.run(Input(records, feed), Stage(feed.info))
+            session.run(Input(records, feed, unread=records.unread), Stage(feed.info))

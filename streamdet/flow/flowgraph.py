@@ -10,7 +10,7 @@ from typing import Any
 
 from streamdet.flow.supervisor import Process
 from streamdet.stream import InputError
-from streamdet.wire.endpoint import SCHEMES, suggest
+from streamdet.wire.endpoint import SCHEMES, link_name, suggest
 
 MAX_FILE_BYTES = 1 << 20
 MAX_BLOCKS = 64
@@ -23,7 +23,7 @@ def read_flowgraph(
     """Each block's command line, with `scratch` in place of "{run}"."""
     blocks = _read_blocks(path)
     readers = Counter(
-        str(source).partition("?")[0]
+        link_name(str(source))
         for block in blocks.values()
         for source in _listed(block.get("source", []))
     )
@@ -98,9 +98,8 @@ def _words(block: dict[str, Any], readers: Counter[str]) -> Iterator[str]:
 def _awaiting(destination: str, readers: Counter[str]) -> str:
     """Have a sender wait for all the blocks that read it."""
     address, _, query = destination.partition("?")
-    if not address.startswith(SCHEMES) or not readers[address]:
-        return destination
-    return f"{address}?subscribers={readers[address]}&{query}"
+    count = readers[link_name(address)] if address.startswith(SCHEMES) else 0
+    return f"{address}?subscribers={count}&{query}" if count else destination
 
 
 def _restarts(block: dict[str, Any]) -> float:

@@ -7,22 +7,27 @@ import os
 import signal
 import subprocess
 import sys
+import tempfile
 import time
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
+from itertools import pairwise
 from pathlib import Path
 
-from streamdet.wire.endpoint import SCHEMES
+from streamdet.wire.endpoint import SCHEMES, link_name
+from streamdet.wire.notes import BLOCK_VARIABLE, FOLDER_VARIABLE, Note, Readers, Standing
 
 log = logging.getLogger("streamdet")
 
 POLL_S = 0.02
 RESTART_DELAY_S = 0.5
 UNREAD_S = 2.0  # how long blocks may outlive the last one that uses their output
-# When stopping, first the sources are asked, so that what they have sent gets through; then all.
-SOURCES_FIRST_S, THEN_ALL_S = 0.5, 1.2
+# When stopping, blocks are asked in the order of the flow, so that what each has sent gets through.
+# These are the times by which the sources' readers are asked, all are asked, and all are killed.
+READERS_AT_S, ALL_AT_S, KILL_AT_S = 0.5, 0.9, 1.7
 _PR_SET_PDEATHSIG = 1
 
 
@@ -33,26 +38,36 @@ class Process:
     arguments: Sequence[str]
     restarts: float = 0  # how many deaths to forgive; math.inf for all
 
+    @property
+    def source(self) -> str:
+        return link_name(self.arguments[1]) if len(self.arguments) > 1 else ""
+
+    @property
+    def destinations(self) -> list[str]:
+        words = self.arguments
+        joined = [word.removeprefix("--to=") for word in words if word.startswith("--to=")]
+        return [*map(link_name, joined + [b for a, b in pairwise(words) if a == "--to"])]
+
     def reads(self, other: "Process") -> bool:
         """Whether this one's source is an endpoint that the other sends to."""
-        source = self.arguments[1].partition("?")[0] if len(self.arguments) > 1 else ""
-        sent = (word.removeprefix("--to=").partition("?")[0] for word in other.arguments[2:])
-        return source.startswith(SCHEMES) and source in sent
+        return self.source.startswith(SCHEMES) and self.source in other.destinations
 
 
 class _Child:
-    def __init__(self, name: str, process: Process, folder: Path | None) -> None:
-        self.name, self.process, self._folder = name, process, folder
+    def __init__(self, name: str, process: Process, folder: Path | None, notes: Path) -> None:
+        self.name, self.process, self._folder, self._notes = name, process, folder, notes
+        self.standing = Note(Standing, name, notes)
         self._restarts_left = process.restarts
         self._restart_at = math.inf
-        self._start()
+        self._start(restarted=False)
 
-    def _start(self) -> None:
+    def _start(self, restarted: bool) -> None:
+        self.standing.write(Standing(restarted, returns=self._restarts_left >= 1))
         self.popen = subprocess.Popen(
             # -P keeps the flowgraph's folder out of the import path.
             [sys.executable, "-P", "-m", "streamdet", *self.process.arguments],
             cwd=self._folder,
-            env=os.environ | {"STREAMDET_BLOCK": self.name},
+            env=os.environ | {BLOCK_VARIABLE: self.name, FOLDER_VARIABLE: str(self._notes)},
             # Ctrl-C is for the supervisor, which passes it on in order.
             process_group=0,
             preexec_fn=_bound_to_parent(),
@@ -63,7 +78,7 @@ class _Child:
         code = self.popen.poll()
         if time.monotonic() >= self._restart_at:
             self._restart_at = math.inf
-            self._start()
+            self._start(restarted=True)
         elif code and self._restart_at == math.inf:
             fate = f"was killed by signal {-code}" if code < 0 else f"exited with code {code}"
             if self._restarts_left < 1:
@@ -85,37 +100,69 @@ def _bound_to_parent() -> Callable[[], object] | None:
 def supervise(processes: Mapping[str, Process], folder: Path | None = None) -> int:
     """Run them all in `folder` until they end, and return an exit code."""
     children: list[_Child] = []
-    try:
-        children.extend(_Child(name, process, folder) for name, process in processes.items())
-        return _watch(children)
-    finally:
-        _stop(children)
+    with tempfile.TemporaryDirectory(prefix="streamdet-notes-") as name:
+        notes = Path(name)
+        try:
+            _count_readers(processes, (), notes)
+            children.extend(_Child(*named, folder, notes) for named in processes.items())
+            return _watch(children, notes)
+        finally:
+            _stop(children)
 
 
-def _watch(children: Sequence[_Child]) -> int:
-    last = [a for a in children if not any(b.process.reads(a.process) for b in children)]
+def _count_readers(processes: Mapping[str, Process], finished: Container[str], notes: Path) -> None:
+    """Tell each link's sender how many blocks it still has to wait for."""
+    done: dict[str, list[bool]] = defaultdict(list)
+    for name, process in processes.items():
+        if any(map(process.reads, processes.values())):
+            done[process.source].append(name in finished)
+    for link, flags in done.items():
+        Note(Readers, link, notes).write(Readers(flags.count(False), flags.count(True)))
+
+
+def _watch(children: Sequence[_Child], notes: Path) -> int:
+    processes = {child.name: child.process for child in children}
+    wanted = {child.name for child in children if _is_wanted(child.process, processes.values())}
+    finished: set[str] = set()
     deadline = math.inf
-    while time.monotonic() < deadline and not _succeeded(children):
+    while time.monotonic() < deadline and len(finished) < len(children):
         if not all(child.check() for child in children):
             return 1
-        if last and _succeeded(last):
+        if (now := {child.name for child in children if child.popen.returncode == 0}) != finished:
+            finished = now
+            _count_readers(processes, finished, notes)
+        if wanted and wanted <= finished:
             deadline = min(deadline, time.monotonic() + UNREAD_S)
         time.sleep(POLL_S)
     return 0
 
 
-def _succeeded(children: Iterable[_Child]) -> bool:
-    return all(child.popen.returncode == 0 for child in children)
+def _is_wanted(process: Process, processes: Iterable[Process]) -> bool:
+    """Whether a block does more than feed others: it ends a chain, or has an output of its own."""
+    writes = not all(destination.startswith(SCHEMES) for destination in process.destinations)
+    return writes or not any(other.reads(process) for other in processes)
+
+
+def _ranks(children: Sequence[_Child]) -> Iterator[list[_Child]]:
+    """The sources, then their readers, and so on."""
+    rest = list(children)
+    while rest:
+        first = [a for a in rest if not any(a.process.reads(b.process) for b in rest)] or rest
+        yield first
+        rest = [child for child in rest if child not in first]
 
 
 def _stop(children: Sequence[_Child]) -> None:
     numbers = (signal.SIGINT, signal.SIGTERM)
     handlers = [signal.signal(number, signal.SIG_IGN) for number in numbers]
-    sources = [a for a in children if not any(a.process.reads(b.process) for b in children)]
-    for targets, patience_s in ((sources, SOURCES_FIRST_S), (children, THEN_ALL_S)):
-        for child in targets:
+    for child in children:
+        child.standing.write(Standing(returns=False))
+    began, ranks = time.monotonic(), list(_ranks(children))
+    step_s = (ALL_AT_S - READERS_AT_S) / max(len(ranks) - 2, 1)
+    for number, rank in enumerate(ranks):
+        for child in rank:
             child.popen.terminate()
-        deadline = time.monotonic() + patience_s
+        deadline = began + (KILL_AT_S if rank is ranks[-1] else READERS_AT_S + number * step_s)
         for child in children:
             with suppress(subprocess.TimeoutExpired):
                 child.popen.wait(max(deadline - time.monotonic(), 0))

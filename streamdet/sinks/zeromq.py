@@ -2,21 +2,43 @@
 
 import logging
 import secrets
+from typing import Any
 
+import msgspec
 import numpy as np
 from msgspec.structs import replace
 
 from streamdet.sinks.base import Feed, Product, Sink
 from streamdet.sinks.corr_tags import corr_tags
-from streamdet.stream import Array, Chunk, Detection, Event, InputError, Retune, StreamInfo, Tag
+from streamdet.stream import (
+    Array,
+    Chunk,
+    Detection,
+    Event,
+    Gap,
+    InputError,
+    Retune,
+    StreamInfo,
+    Tag,
+)
 from streamdet.wire import clock
 from streamdet.wire.description import KEY, Description, described_header
 from streamdet.wire.endpoint import Outlet, parse_endpoint
-from streamdet.wire.messages import Message, encode_message
+from streamdet.wire.messages import Message, encode_message, reach_of
+from streamdet.wire.notes import own_note, standing
 from streamdet.wire.pmt import UInt64
 from streamdet.wire.sender import Sender
 
 log = logging.getLogger("streamdet")
+
+
+class _Numbering(msgspec.Struct, frozen=True):
+    """What a restarted block takes over, so that its receivers see one stream."""
+
+    origin: int
+    first: int = 0  # of samples: the stream's first index. Of records: the next one's number
+    breaks: int = 0
+    reach: int = 0
 
 
 class _Publisher(Sink):
@@ -29,13 +51,14 @@ class _Publisher(Sink):
         self._sender = Sender(outlet)
         self._description = Description(info=StreamInfo())
         self._begun = False
+        self._note = own_note(_Numbering, outlet.address)
 
     def await_receivers(self) -> None:
         self._sender.await_receivers(self._outlet.subscribers or 0)
 
-    def _start(self, feed: Feed, origin: int, block: str) -> None:
+    def _start(self, feed: Feed, block: str, **described: Any) -> None:
         self._description = Description(
-            info=feed.info, live=feed.live, replay=feed.replay, origin=origin
+            info=feed.info, live=feed.live, replay=feed.replay, **described
         )
         if not self._begun:
             pattern = "PULL" if self._outlet.is_pipeline else "SUB"
@@ -61,8 +84,9 @@ class _Publisher(Sink):
         if self.dropped:
             log.warning("%s: %s dropped: %d", self._outlet.address, self.unit, self.dropped)
         self._description = replace(self._description, end="complete" if complete else "failed")
-        # Receivers that we have told nothing are left to wait for a sender that works.
-        self._sender.close(self._last_message() if self._begun else None, complete)
+        # Receivers are left to wait if we have told them nothing, or will be restarted.
+        ends = self._begun and (complete or not standing().returns)
+        self._sender.close(self._last_message() if ends else None, complete)
 
 
 class SamplePublisher(_Publisher):
@@ -82,7 +106,17 @@ class SamplePublisher(_Publisher):
         tags = "Yes" if self._outlet.tags else "No (loss and the end cannot be seen)"
         kind = "complex" if info.is_complex else "float"
         settings = f"Source, IO Type: {kind}, Vector Length: {info.channels}, Pass Tags: {tags}"
-        self._start(feed, feed.origin, settings)
+        self._start(feed, settings, origin=feed.origin)
+        if (before := self._note.read()) and before.origin == feed.origin:
+            self._description = replace(self._description, start=before.first, breaks=before.breaks)
+
+    def _describe(self, index: int, breaks: int = 0) -> None:
+        """Take note of the stream's first index, and of more gaps of unknown length."""
+        told = self._description
+        if told.start is None or breaks:
+            start = index if told.start is None else told.start
+            self._description = replace(told, start=start, breaks=told.breaks + breaks)
+            self._note.write(_Numbering(told.origin, start, self._description.breaks))
 
     def write_event(self, event: Event) -> None:
         if isinstance(event, Detection):
@@ -90,18 +124,18 @@ class SamplePublisher(_Publisher):
             self._marks += corr_tags(event, mark_delay=self._outlet.mark_delay, rate_hz=rate_hz)
             return
         self._announced_to = None
+        self._describe(event.sample, breaks=isinstance(event, Gap) and event.lost is None)
+        self._next = reach_of(event)
         description = self._description
         if isinstance(event, Retune):
             info = replace(description.info, rate_hz=event.rate_hz, frequency_hz=event.frequency_hz)
             self._description = replace(description, info=info)
             self._clock.change_rate(event.sample, event.rate_hz)
         elif event.lost is None:
-            self._description = replace(description, breaks=description.breaks + 1)
             self._clock.forget()
-        else:
-            self._next = event.sample + event.lost
 
     def write_samples(self, chunk: Chunk) -> None:
+        self._describe(chunk.start)
         self._clock.observe(chunk.tags)
         step = self._sender.frame_bytes // chunk.samples[:1].nbytes
         for at in range(0, len(chunk.samples), step):
@@ -158,29 +192,34 @@ class RecordPublisher(_Publisher):
 
     def __init__(self, outlet: Outlet) -> None:
         super().__init__(outlet)
-        self._origin = secrets.randbits(31)
-        self._sequence = 0
+        before = self._note.read() or _Numbering(secrets.randbits(31))
+        self._origin, self._sequence, self._reach = before.origin, before.first, before.reach
+        self._keeps_note = standing().returns
         self._no_samples = None
         if outlet.send == "bursts":
             self.wants, self._no_samples = "bursts", np.empty(0, np.complex64)
 
     def begin(self, feed: Feed) -> None:
-        self._start(feed, self._origin, "Message Source")
+        self._start(feed, "Message Source", origin=self._origin, stream=feed.origin)
 
     def write_event(self, event: Event) -> None:
         if self.wants == "events" or not isinstance(event, Detection):
-            self._publish(self._encode(event, self._no_samples, event.sample))
+            self._publish(event, self._no_samples, event.sample)
 
     def write_burst(self, detection: Detection, chunk: Chunk) -> None:
-        self._publish(self._encode(detection, chunk.samples, chunk.start))
+        self._publish(detection, chunk.samples, chunk.start)
 
-    def _publish(self, data: bytes) -> None:
+    def _publish(self, event: Event, samples: Array | None, start: int) -> None:
+        data = self._encode(event, samples, start)
+        self._sequence, self._reach = self._sequence + 1, reach_of(event)
+        if self._keeps_note:
+            self._note.write(_Numbering(self._origin, self._sequence, reach=self._reach))
         self._sender.poll()
         self._send(1, data)
-        self._sequence += 1
 
     def _encode(self, event: Event | None, samples: Array | None, start: int) -> bytes:
-        return encode_message(Message(event, self._sequence, self._description), samples, start)
+        message = Message(event, self._sequence, self._description, self._reach)
+        return encode_message(message, samples, start)
 
     def _last_message(self) -> bytes:
         return self._encode(None, self._no_samples, 0)

@@ -11,9 +11,12 @@ from msgspec.structs import replace
 
 from streamdet.sources.layout import describe
 from streamdet.sources.zeromq_frames import Piece, Unpacker, decoder_for
-from streamdet.stream import Array, Chunk, Gap, InputError, Item, Retune, Tag
+from streamdet.stream import Array, Chunk, Gap, InputError, Item, Retune, StreamInfo, Tag
+from streamdet.wire.clock import tells_time
 from streamdet.wire.endpoint import Inlet, parse_endpoint
 from streamdet.wire.messages import is_message
+from streamdet.wire.notes import standing
+from streamdet.wire.overflow import Overflows, TaggedRate
 from streamdet.wire.pmt import Malformed
 from streamdet.wire.receiver import Receiver
 
@@ -24,7 +27,7 @@ _BARE = "the frames are bare, so loss cannot be seen; turn on Pass Tags in the s
 
 
 class ZeromqSource:
-    """Indices are the sender's, shifted where a restart would take them backwards."""
+    """Indices are the sender's, shifted at an overflow and where a restart would take them back."""
 
     def __init__(self, inlet: Inlet, format: str | None, channels: int | None, flags: Any) -> None:
         """Waits for the first frame, which tells what the stream is."""
@@ -44,13 +47,19 @@ class ZeromqSource:
         info = told.info if told else datatype.info(channels or 1)
         self._announced = _tuning(first, first.offset or 0)
         self.info = replace(info, **dict.fromkeys(_TUNING.values()) | self._announced | flags)
-        self._given_rate_hz = flags.get("rate_hz")
-        self._first_rate_hz = self._announced.get("rate_hz")
+        self._rate = TaggedRate(flags.get("rate_hz"))
+        if "rate_hz" in self._announced:
+            self._rate.after(self._announced["rate_hz"])
         container = "bare frames" if first.offset is None else "tagged frames"
         self.description = describe(inlet.address, container, datatype, self.info)
         if not (told or format):
             self.description += "; the type is assumed (--format)"
         self._next = first.offset or 0  # the index after the last sample
+        if told and told.start is not None and (not self.live or standing().restarted):
+            # A live stream may be joined anywhere, but this one was wanted from its start.
+            self._next = min(self._next, told.start)
+        self._unbroken_from = self._next  # where reading began, so nothing read precedes a stamp
+        self._overflows = Overflows(joined_late=self._next > 0)
         self._shift = 0  # our index less the sender's
         self._last_offset = -1
         self._troubles = self._count_troubles()
@@ -63,9 +72,17 @@ class ZeromqSource:
             self._check_layout(piece)
             if gap := self._gap_before(piece):
                 yield gap
-            yield from self._retuned_chunks(piece)
+            yield from self._cut(piece)
             if piece.description and self._receiver.is_last(piece.description):
                 return
+
+    def unread(self) -> Gap | None:
+        """What a sender that has gone is known, or feared, to have sent beyond this point."""
+        if (self._told and self._told.end) or standing().returns:
+            return None  # nothing follows, or the block's next process will report it
+        if (last := self._receiver.last_message()) and self._told:
+            return self._gap_before(self._unpacker.unpack(last))
+        return Gap(sample=self._next, lost=None) if self._receiver.is_deserted() else None
 
     def close(self) -> None:
         self._receiver.close()
@@ -113,6 +130,8 @@ class ZeromqSource:
         if restarted:
             log.warning("%s: the sender has restarted", self._receiver.address)
             self._shift = max(expected - piece.offset, 0)
+            self._overflows = Overflows(joined_late=piece.offset > 0)
+            self._unbroken_from = piece.offset + self._shift
         self._next = piece.offset + self._shift
         if restarted or (before and before.breaks) != (self._told and self._told.breaks):
             return Gap(sample=expected, lost=None)
@@ -127,30 +146,55 @@ class ZeromqSource:
                 "assumed; give its vector length as --channels, and its type as --format"
             )
 
-    def _retuned_chunks(self, piece: Piece) -> Iterator[Item]:
-        """The frame's samples, cut wherever the tuning changes."""
+    def _cut(self, piece: Piece) -> Iterator[Item]:
+        """The frame's samples, cut wherever the tuning changes or the time jumps."""
         offset, at = piece.offset or 0, 0
-        shift = self._next - offset
-        others = [replace(t, sample=t.sample + shift) for t in piece.tags if not _tuning_field(t)]
-        for sample in sorted({offset, *(tag.sample for tag in piece.tags if _tuning_field(tag))}):
-            news = dict(_tuning(piece, sample).items() - self._announced.items())
-            self._announced |= news
-            if self._given_rate_hz and "rate_hz" in news:
-                # A decimator does not rescale rx_rate, so only the tag's changes are believed.
-                self._first_rate_hz = self._first_rate_hz or news["rate_hz"]
-                news["rate_hz"] = self._given_rate_hz * (news["rate_hz"] / self._first_rate_hz)
-            if news and (info := replace(self.info, **news)) != self.info:
-                yield from self._chunk(piece.samples[at : sample - offset], others)
-                at, self.info = sample - offset, info
+        others = [tag for tag in piece.tags if not _tuning_field(tag)]
+        # A streamdet sender has made gaps of the jumps already.
+        stamps = {} if piece.description else {t.sample: t for t in others if tells_time(t)}
+        tunings = (tag.sample for tag in piece.tags if _tuning_field(tag))
+        for sample in sorted({offset, *stamps, *tunings}):
+            gap = None
+            if stamp := stamps.get(sample):
+                if self._overflows.is_stale(stamp.value):
+                    others = [tag for tag in others if tag is not stamp]
+                else:
+                    gap = self._overflows.gap_at(sample, stamp.value, self.info.rate_hz)
+            info = self._tuned(piece, sample)
+            if gap or info != self.info:
+                yield from self._chunk(piece.samples[at : sample - offset], offset + at, others)
+                at = sample - offset
+            if gap and self._next != self._unbroken_from:
+                yield self._pass_over(gap.lost)
+            if info != self.info:
+                self._overflows.leave_rate(sample, self.info.rate_hz)
+                self.info = info
                 yield Retune(
                     sample=self._next, rate_hz=info.rate_hz, frequency_hz=info.frequency_hz
                 )
-        yield from self._chunk(piece.samples[at:], others)
+        yield from self._chunk(piece.samples[at:], offset + at, others)
 
-    def _chunk(self, samples: Array, tags: list[Tag]) -> Iterator[Chunk]:
+    def _pass_over(self, lost: int | None) -> Gap:
+        """Number the samples that the sender did not."""
+        gap = Gap(sample=self._next, lost=lost)
+        self._next += lost or 0
+        self._shift += lost or 0
+        return gap
+
+    def _tuned(self, piece: Piece, sample: int) -> StreamInfo:
+        news = dict(_tuning(piece, sample).items() - self._announced.items())
+        self._announced |= news
+        if "rate_hz" in news:
+            news["rate_hz"] = self._rate.after(news["rate_hz"])
+        return replace(self.info, **news) if news else self.info
+
+    def _chunk(self, samples: Array, offset: int, tags: list[Tag]) -> Iterator[Chunk]:
+        """`offset` is the sender's index of the first sample, as in the tags."""
         start, self._next = self._next, self._next + len(samples)
         if len(samples):
-            yield Chunk(start, samples, [tag for tag in tags if start <= tag.sample < self._next])
+            inside = (tag for tag in tags if 0 <= tag.sample - offset < len(samples))
+            moved = [replace(tag, sample=tag.sample - offset + start) for tag in inside]
+            yield Chunk(start, samples, moved)
 
 
 def _tuning_field(tag: Tag) -> str | None:

@@ -30,6 +30,8 @@ class Description(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True)
     live: bool = False
     replay: bool = False
     origin: Count = 0
+    start: Count | None = None  # in frames: the first index that the sender had
+    stream: Count = 0  # in records, whose `origin` names their sender: the origin of their samples
     breaks: Count = 0  # how many gaps of unknown length there have been
     end: Literal["complete", "failed"] | None = None
 

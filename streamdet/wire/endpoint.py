@@ -12,6 +12,7 @@ from streamdet.stream import InputError
 
 SCHEMES = ("tcp://", "ipc://")
 _TCP = re.compile(r"tcp://(?P<host>[^/]*):(?P<port>\d{1,5})/?")
+_THIS_HOST = re.compile(r"^tcp://(\*|0\.0\.0\.0|127\.0\.0\.1|localhost):")
 _TRUTH = {"on": "true", "yes": "true", "": "true", "off": "false", "no": "false"}
 
 Positive = Annotated[int, msgspec.Meta(ge=1, le=1_000_000)]
@@ -99,6 +100,11 @@ def _normal(address: str) -> str:
     # ZeroMQ binds to addresses and interfaces, not to host names.
     host = "127.0.0.1" if match["host"] in ("", "localhost") else match["host"]
     return f"tcp://{host}:{match['port']}"
+
+
+def link_name(spec: str) -> str:
+    """The same text for both ends of a link, however each of them names this machine."""
+    return _THIS_HOST.sub("tcp://:", spec.partition("?")[0]).removesuffix("/")
 
 
 def suggest(word: str, known: Iterable[str]) -> str:

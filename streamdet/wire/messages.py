@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from streamdet.stream import Array, Event
+from streamdet.stream import Array, Detection, Event, Gap
 from streamdet.wire import pmt
 from streamdet.wire.description import KEY, Description, decode_description, encode_description
 
@@ -13,13 +13,20 @@ class Message(NamedTuple):
     event: Event | None  # None marks the end
     sequence: int  # counts from 0, so that a receiver sees what is missing
     description: Description
+    reach: int = 0  # with the end: the index after all that the records have told of
+
+
+def reach_of(event: Event) -> int:
+    """The first index that a record leaves to later ones."""
+    if isinstance(event, Gap):
+        return event.sample + (event.lost or 0)
+    return event.sample + isinstance(event, Detection)
 
 
 def encode_message(message: Message, burst: Array | None = None, start: int = 0) -> bytes:
     """A dict, or with `burst` a PDU whose field "start" is the index of its first sample."""
     fields = msgspec.to_builtins(message.event) if message.event else {"type": "end"}
-    if message.event:
-        fields["sample"] = pmt.UInt64(max(message.event.sample, 0))
+    fields["sample"] = pmt.UInt64(max(message.event.sample if message.event else message.reach, 0))
     fields |= {"sequence": message.sequence, KEY: encode_description(message.description)}
     if burst is None:
         return pmt.encode(fields)
@@ -34,13 +41,17 @@ def decode_message(data: Any) -> Message:
         raise pmt.Malformed("it is not a streamdet record")
     description = decode_description(fields.get(KEY))
     if description.end:
-        return Message(None, fields["sequence"], description)
+        return Message(None, fields["sequence"], description, _index(fields.get("sample")))
     try:
         event = msgspec.convert(fields, Event)
         msgspec.json.encode(event)  # refuses text that no sink could write
     except (msgspec.ValidationError, UnicodeError) as error:
         raise pmt.Malformed(f"its record is damaged ({error})") from error
     return Message(event, fields["sequence"], description)
+
+
+def _index(value: Any) -> int:
+    return int(value) if isinstance(value, int) else 0
 
 
 def is_message(data: Any) -> bool:

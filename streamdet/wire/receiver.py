@@ -9,17 +9,19 @@ import zmq
 
 from streamdet.stream import InputError
 from streamdet.wire.description import Description
-from streamdet.wire.endpoint import Inlet
+from streamdet.wire.endpoint import Inlet, link_name
+from streamdet.wire.notes import LastMessage, Note, Readers
 from streamdet.wire.sender import POLL_MS, REPLAY_FRAME_BYTES, REPLAY_QUEUE, WILL_HANG_UP
-from streamdet.wire.sockets import Link
+from streamdet.wire.sockets import MAX_MESSAGE_BYTES, Link
 
 log = logging.getLogger("streamdet")
 
-MAX_MESSAGE_BYTES = 1 << 26
 FIRST_POLL_MS = 2  # a pause this short already lets the reader finish what it holds
 REPLAY_TIMEOUT_S = 10.0  # for a replay's sender to return; a live stream's may take any time
 PATIENCE_S = 2.0  # before saying that nothing has come
+RETRY_S = 0.5  # ZeroMQ tries to reconnect well within this, if it is going to
 _NOBLOCK = int(zmq.NOBLOCK)
+_WATCHED = zmq.EVENT_HANDSHAKE_SUCCEEDED | zmq.EVENT_DISCONNECTED | zmq.EVENT_CONNECT_RETRIED
 
 
 class Receiver:
@@ -29,7 +31,7 @@ class Receiver:
         self._inlet = inlet
         self.address = inlet.address
         kind = zmq.PULL if inlet.is_pipeline else zmq.SUB
-        self._link = Link(inlet, kind, zmq.EVENT_HANDSHAKE_SUCCEEDED | zmq.EVENT_DISCONNECTED)
+        self._link = Link(inlet, kind, _WATCHED)
         self._key = inlet.key.encode() or None
         if not inlet.is_pipeline:
             self._link.socket.subscribe(inlet.key)
@@ -38,6 +40,10 @@ class Receiver:
         self.hangups = self.skipped = 0
         self._senders, self._queue = 0, inlet.queue
         self._alone_since: float | None = None
+        self._retrying = True  # ZeroMQ will find a sender that returns
+        self._last_message = Note(LastMessage, link_name(inlet.address))
+        # Then `run` restarts a sender that dies, or stops the chain.
+        self.supervised = Note(Readers, link_name(inlet.address)).read() is not None
         self._opened = time.monotonic()
         self._said: set[str] = set()
         # glibc keeps freed memory up to twice the largest block that it has freed. Without this it
@@ -48,26 +54,44 @@ class Receiver:
         """Each message without its key, and None whenever there is a pause."""
         socket = self._link.socket
         timeout_ms = FIRST_POLL_MS
+        missed_end = None
         while True:
             try:
                 frame = socket.recv(_NOBLOCK, copy=False)
             except zmq.Again:
                 if not socket.poll(timeout_ms):
                     timeout_ms = POLL_MS
+                    if missed_end:  # and the queue has stayed empty since the sender went
+                        yield missed_end
                     self._check_senders()
+                    missed_end = None if self._senders or missed_end else self.last_message()
                     yield None
                 continue
-            timeout_ms, self._opened = FIRST_POLL_MS, math.inf
+            timeout_ms, self._opened, missed_end = FIRST_POLL_MS, math.inf, None
             parts = [frame, *socket.recv_multipart(copy=False)] if frame.more else [frame]
-            if self._queue > REPLAY_QUEUE and len(parts[-1]) >= REPLAY_FRAME_BYTES:
-                # ZeroMQ counts messages, not bytes.
+            is_large = self._queue > REPLAY_QUEUE and len(parts[-1]) >= REPLAY_FRAME_BYTES
+            if is_large and not (self._inlet.bind and self.has_changed_sender()):
+                # ZeroMQ counts messages, not bytes. It crashes on this if another peer is leaving.
                 socket.rcvhwm = self._queue = REPLAY_QUEUE
-            if len(parts[-1]) > MAX_MESSAGE_BYTES:
-                self.skip(f"it is larger than {MAX_MESSAGE_BYTES >> 20} MiB")
-            elif len(parts) > 2:
+            if len(parts) > 2:
                 self.skip("it has more parts than a key and a frame")
             elif len(parts) == 1 or self._is_our_key(parts[0].bytes):
                 yield parts[-1].buffer
+
+    def last_message(self) -> memoryview | None:
+        """In a flowgraph, the end of the stream if it has been sent, whether or not it came."""
+        note = self._last_message.read()
+        return memoryview(note.data) if note else None
+
+    def is_deserted(self) -> bool:
+        """Whether there has been a sender, and none is left."""
+        self._count_senders()
+        return self._alone_since is not None
+
+    def has_changed_sender(self) -> bool:
+        """Whether more than one has connected, at once or in turn."""
+        self._count_senders()
+        return self._senders + self.hangups > 1
 
     def skip(self, cause: object) -> None:
         """Count a malformed message. Only the first is explained."""
@@ -85,7 +109,7 @@ class Receiver:
         if description.end == "failed":
             if self.expects_end:
                 raise InputError(f"{self.address}: the sender stopped before the stream's end")
-            log.warning("%s: the sender failed", self.address)
+            self.say_once("failed", "the sender failed")
         return description.end == "complete"
 
     def close(self) -> None:
@@ -101,22 +125,35 @@ class Receiver:
             self.say_once("key", f"reading key {self._key!r}, not {key!r}; choose with ?key=")
         return key == self._key
 
-    def _check_senders(self) -> None:
-        now = time.monotonic()
+    def _count_senders(self) -> None:
         for event in self._link.events():
-            if event == zmq.EVENT_HANDSHAKE_SUCCEEDED:
+            if event == zmq.EVENT_CONNECT_RETRIED:
+                self._retrying = True
+            elif event == zmq.EVENT_HANDSHAKE_SUCCEEDED:
                 self._senders, self._alone_since = self._senders + 1, None
             elif self._senders:
                 self._senders -= 1
                 self.hangups += 1
-                self._alone_since = None if self._senders else now
-                log.warning("%s: the sender is gone; waiting for it to return", self.address)
+                self._alone_since = None if self._senders else time.monotonic()
+                self._retrying = self._inlet.bind
             else:
                 self.say_once("refused", "no handshake; check that pattern= and curve= match")
+
+    def _check_senders(self) -> None:
+        now, hangups = time.monotonic(), self.hangups
+        self._count_senders()
+        if self.hangups > hangups and not self.last_message():
+            log.warning("%s: the sender is gone; waiting for it to return", self.address)
         if now - self._opened > PATIENCE_S and not self._senders:
             self.say_once("waiting", "waiting for a sender")
+        if self._alone_since is None:
+            return
+        if not self._retrying and now - self._alone_since > RETRY_S:
+            self.skip(f"it is larger than {MAX_MESSAGE_BYTES >> 20} MiB, or breaks ZeroMQ's rules")
+            self._link.reconnect()
+            self._retrying = True
         limit_s = self._inlet.timeout
         if limit_s is None:
-            limit_s = REPLAY_TIMEOUT_S if self.expects_end else math.inf
-        if self._alone_since is not None and now - self._alone_since >= limit_s:
+            limit_s = REPLAY_TIMEOUT_S if self.expects_end and not self.supervised else math.inf
+        if now - self._alone_since >= limit_s and not self.last_message():
             raise InputError(f"{self.address}: the sender died before the stream's end")

@@ -1,14 +1,16 @@
 """The sending end of a link: it waits for a replay's receivers, and never for a live stream's."""
 
 import logging
+import math
 import time
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import zmq
 
-from streamdet.wire.endpoint import Outlet
+from streamdet.wire.endpoint import Outlet, link_name
+from streamdet.wire.notes import LastMessage, Note, Readers
 from streamdet.wire.sockets import Link
 
 log = logging.getLogger("streamdet")
@@ -22,7 +24,7 @@ REPLAY_QUEUE = 8
 POLL_MS = 100
 _POLLIN = int(zmq.POLLIN)  # arithmetic on the enum is slow
 PARTING_MS = 300  # for a receiver to take the end
-LONG_PARTING_MS = 5000  # for one that is expected to hang up
+LONG_PARTING_MS = 5000  # for one that may be behind, and has not promised to hang up
 
 
 class _Buffers:
@@ -30,6 +32,15 @@ class _Buffers:
 
     def __init__(self) -> None:
         self._lent: deque[tuple[bytearray, Any]] = deque()
+
+    def has_room(self, timeout_ms: int) -> bool:
+        """Whether fewer than REPLAY_QUEUE frames are unsent, or become so within this time."""
+        if len(self._lent) >= REPLAY_QUEUE:
+            try:
+                self._lent[-REPLAY_QUEUE][1].wait(timeout_ms / 1000)
+            except zmq.NotDone:
+                return False
+        return True
 
     def frame(self, parts: Sequence[bytes | memoryview]) -> zmq.Frame:
         size = sum(map(len, parts))
@@ -55,8 +66,9 @@ class Sender:
         self._key = outlet.key.encode()
         self._receivers = self._promises = 0
         self._lossless = False
+        self._has_dropped = False
+        self._readers = Note(Readers, link_name(outlet.address))
         self._buffers = _Buffers()
-        self._queue = outlet.queue
         self.frame_bytes = LIVE_FRAME_BYTES  # the most samples' worth to put in one frame
         self.joined = 0  # receivers so far, whether or not they stayed
 
@@ -72,29 +84,41 @@ class Sender:
         wanted = int(replay or self._lossless) if outlet.subscribers is None else outlet.subscribers
         self._lossless &= wanted > 0
         if self._lossless and not live:
-            self.frame_bytes, self._queue = REPLAY_FRAME_BYTES, min(outlet.queue, REPLAY_QUEUE)
-            self._socket.sndhwm = self._queue
+            self.frame_bytes = REPLAY_FRAME_BYTES
         if self.joined < wanted:
             self.await_receivers(wanted)
 
     def await_receivers(self, wanted: int) -> None:
-        """Wait until this many are connected, and say so if that takes a while."""
-        if self._receivers < wanted:
+        """Wait until this many are connected, less the blocks of a flowgraph that have finished."""
+        self._await(lambda readers: wanted - (readers.finished if readers else 0))
+
+    def _await(self, needed: Callable[[Readers | None], int]) -> None:
+        """Wait for so many receivers, and say so if that takes a while."""
+        polls = 0
+        while self._receivers < (count := needed(self._readers.read())):
+            if polls == 1:
+                whom = "a receiver" if count == 1 else f"{count} receivers"
+                log.info("%s: waiting for %s", self._link.address, whom)
             self.poll(POLL_MS)
-        if self._receivers < wanted:
-            whom = "a receiver" if wanted == 1 else f"{wanted} receivers"
-            log.info("%s: waiting for %s", self._link.address, whom)
-        while self._receivers < wanted:
-            self.poll(POLL_MS)
+            polls += 1
 
     def send(self, *parts: bytes | memoryview) -> bool:
         """Send these bytes as one message. False if a receiver misses it: its queue is full."""
         is_large = len(parts[-1]) > LIVE_FRAME_BYTES
+        # Lowering the socket's own limit would do, but that crashes ZeroMQ if a peer is leaving.
+        while is_large and self._lossless and not self._buffers.has_room(POLL_MS):
+            self.poll()
         data = self._buffers.frame(parts) if is_large else b"".join(parts)
         if self._lossless:
-            self.await_receivers(1)
-            self._send(data, 0)
+            # In a flowgraph, that includes a reader that is being restarted.
+            self._await(lambda readers: readers.running if readers else 1)
+            if self._receivers:
+                self._send(data, 0)
             return True
+        return self._offer(data)
+
+    def _offer(self, data: Any) -> bool:
+        """Send to each receiver that has room, and tell whether all had."""
         try:
             self._send(data, zmq.NOBLOCK)
         except zmq.Again:
@@ -103,29 +127,46 @@ class Sender:
                 self._socket.setsockopt(zmq.XPUB_NODROP, 0)
                 self._send(data, zmq.NOBLOCK)
                 self._socket.setsockopt(zmq.XPUB_NODROP, 1)
+            self._has_dropped = True
             return False
         return True
 
     def close(self, last: bytes | None, complete: bool) -> None:
-        """Send `last`, and see it delivered: however long that takes, if nothing may be lost."""
-        patient = complete and self._lossless
+        """Send `last`. After a complete stream, stay until those who need it have read it."""
         linger_ms = 0
         try:
-            self.poll()
-            # Over ipc, a receiver whose queue is full loses what is in transit if we hang up first.
-            at_risk = self._outlet.is_pipeline and self._link.address.startswith("ipc")
-            wait_ms = LONG_PARTING_MS if complete and (self._promises or at_risk) else PARTING_MS
-            self._socket.sndtimeo = -1 if patient else wait_ms
-            if last is not None and self._receivers:
-                self._send(last, 0)
-            deadline = time.monotonic() + wait_ms / 1000
-            while self._receivers and (time.monotonic() < deadline or (patient and self._promises)):
-                self.poll(POLL_MS)
-            linger_ms = -1 if patient and self._receivers else 0
-        except zmq.Again:
-            log.warning("%s: a receiver is too far behind to learn of the end", self._link.address)
+            if last is not None:
+                Note(LastMessage, link_name(self._outlet.address)).write(LastMessage(last))
+            self._part(last, complete)
+            linger_ms = -1 if complete and self._lossless and self._receivers else 0
         finally:
             self._link.close(linger_ms)
+
+    def _part(self, last: bytes | None, complete: bool) -> None:
+        pipeline = self._outlet.is_pipeline
+        self.poll()
+        # PUSH cannot tell who will hang up. Each message goes to one receiver only.
+        shared = pipeline and self._receivers > 1
+        # Over ipc, a receiver whose queue is full loses what is in transit if we hang up first.
+        at_risk = pipeline and (self._has_dropped or self._link.address.startswith("ipc"))
+        wait_s = (LONG_PARTING_MS if complete and (shared or at_risk) else PARTING_MS) / 1000
+        # Once a subscriber's queue has been full, ZeroMQ passes it over without telling us.
+        unsure = shared or (self._has_dropped and not pipeline)
+        told = 0  # how many receivers had joined when `last` was queued for all
+        began = sent = time.monotonic()
+        while self._receivers:
+            if last is not None and (unsure or told < self.joined) and self._offer(last):
+                sent = time.monotonic() if not told else sent
+                told = self.joined
+            queued = told or last is None
+            awaited = self._promises or (not queued and (self._lossless or pipeline))
+            now = time.monotonic()
+            if now > sent + wait_s and not (complete and awaited):
+                break
+            if now > began + LONG_PARTING_MS / 1000:
+                log.info("%s: waiting for a receiver to catch up", self._link.address)
+                began = math.inf
+            self.poll(POLL_MS)
 
     def poll(self, timeout_ms: int = 0) -> None:
         """Take note of receivers that came or went."""
@@ -146,10 +187,7 @@ class Sender:
 
     def _count(self, step: int) -> None:
         self._receivers = max(self._receivers + step, 0)
-        if step > 0:
-            self.joined += 1
-            # A new connection starts with the limit that the socket had when it was bound.
-            self._socket.sndhwm = self._queue
+        self.joined += step > 0
 
     def _send(self, data: Any, flags: int) -> None:
         if self._key:

@@ -1,6 +1,7 @@
 """One ZeroMQ socket, bound or connected, with CURVE if a key is given."""
 
 import socket
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,9 @@ from streamdet.wire.endpoint import Endpoint
 
 RECONNECT_MS = 20
 KEEPALIVE_S = 5  # so that a host which vanishes is noticed
+# ZeroMQ hangs up on a peer that announces a larger message, before it takes any of it in.
+MAX_MESSAGE_BYTES = 1 << 26
+MAX_SUBSCRIPTION_BYTES = 1 << 16  # all that a sender receives
 
 
 class Link:
@@ -20,6 +24,8 @@ class Link:
     def __init__(self, endpoint: Endpoint, kind: int, watch: int = 0) -> None:
         self.address = endpoint.address
         self._context = zmq.Context()
+        # ZeroMQ's thread would stall on a full queue of watched events.
+        self._context.setsockopt(zmq.RCVHWM, 0)
         self._gate: Any = None
         self.socket = self._context.socket(kind)
         self.socket.linger = 0
@@ -30,7 +36,8 @@ class Link:
         self.socket.tcp_keepalive_idle = self.socket.tcp_keepalive_intvl = KEEPALIVE_S
         self.socket.tcp_keepalive_cnt = 3
         # Otherwise a sender that connects keeps a queue, and subscriptions, for an absent peer.
-        self.socket.immediate = kind in (zmq.XPUB, zmq.PUSH)
+        self.socket.immediate = sends = kind in (zmq.XPUB, zmq.PUSH)
+        self.socket.maxmsgsize = MAX_SUBSCRIPTION_BYTES if sends else MAX_MESSAGE_BYTES
         if kind == zmq.XPUB:
             # Report every subscriber's coming and going, and a full queue.
             self.socket.setsockopt(zmq.XPUB_VERBOSER, 1)
@@ -50,6 +57,12 @@ class Link:
         while self.monitor.poll(0):
             found.append(int(recv_monitor_message(self.monitor)["event"]))
         return found
+
+    def reconnect(self) -> None:
+        """ZeroMQ does this by itself, except after hanging up on a peer that broke its rules."""
+        with suppress(zmq.ZMQError):
+            self.socket.disconnect(self.address)
+        self._attach(bind=False)
 
     def close(self, linger_ms: int = 0) -> None:
         """Wait this long for the queue to be sent; -1 is for as long as it takes."""

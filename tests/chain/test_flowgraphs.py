@@ -4,7 +4,7 @@ import signal
 
 import psutil
 import pytest
-from support.chain import LOOK, TEMPLATE, command, finish, read_until, records, started
+from support.chain import LOOK, TEMPLATE, command, finish, free_port, read_until, records, started
 
 SIMULATED = TEMPLATE.with_name("simulated.toml")
 ENDLESS = f"""
@@ -52,6 +52,43 @@ def test_two_readers_each_get_the_whole_replay(tmp_path, capsys):
         assert finish(run)[:2] == (0, direct)
     assert len(direct) == 10
     assert (tmp_path / "copy.cf32").stat().st_size == 1_600_000
+
+
+def test_a_copy_is_finished_after_its_only_reader_has_left(tmp_path):
+    port = free_port()
+    (tmp_path / "a.toml").write_text(f"""
+        [blocks.source]
+        command = "play"
+        source = "sim:samples=6M"
+        to = ["tcp://localhost:{port}?queue=2", "whole.cf32"]
+        [blocks.reader]
+        command = "play"
+        source = "tcp://127.0.0.1:{port}?queue=2"
+        duration = 1000
+        to = "start.cf32"
+    """)
+    with started("run", tmp_path / "a.toml") as run:
+        assert finish(run)[0] == 0
+    sizes = [(tmp_path / name).stat().st_size for name in ("start.cf32", "whole.cf32")]
+    assert sizes == [8000, 48_000_000]
+
+
+def test_a_restarted_block_that_reads_its_own_source_leaves_a_gap(tmp_path):
+    (tmp_path / "a.toml").write_text(f"""
+        [blocks.relay]
+        command = "detect"
+        source = "sim:samples=1G,rate=200k,period=10k"
+        realtime = true
+        template = '{TEMPLATE}'
+        restart = true
+    """)
+    with started("run", tmp_path / "a.toml") as run:
+        for _ in range(2):
+            read_until(run.stdout, "detection")
+        kill_relay(run)
+        assert records(read_until(run.stdout, "gap")) == [
+            {"type": "gap", "sample": 0, "lost": None}
+        ]
 
 
 def test_a_block_is_restarted_as_often_as_allowed(endless):

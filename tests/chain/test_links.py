@@ -2,12 +2,16 @@
 
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from functools import partial
+from itertools import islice
 
 import numpy as np
 import pytest
 import zmq
 from support.chain import (
+    LOOK,
     PATIENCE_S,
     command,
     events_of,
@@ -15,6 +19,7 @@ from support.chain import (
     in_background,
     read_until,
     receive,
+    records,
     samples_of,
     started,
     tags_of,
@@ -25,8 +30,9 @@ from streamdet.sinks.open import open_sink
 from streamdet.sources.open import open_source
 from streamdet.sources.zeromq_records import RecordSource
 from streamdet.stream import Chunk, Gap, InputError, Retune, StreamInfo, Tag
-from streamdet.wire.endpoint import Inlet, parse_endpoint
+from streamdet.wire.endpoint import Inlet, Outlet, parse_endpoint
 from streamdet.wire.receiver import Receiver
+from streamdet.wire.sender import Sender
 
 INFO = StreamInfo(rate_hz=1e6, frequency_hz=433e6)
 RAMP = np.arange(100_000).astype(np.complex64)
@@ -165,6 +171,50 @@ def test_a_stalled_subscriber_does_not_starve_another():
         sink.close(False)
 
 
+def accounts(source):
+    """How many samples came, and how many were reported lost."""
+    with closing(source):
+        sizes = [(0, i.lost) if isinstance(i, Gap) else (len(i.samples), 0) for i in source]
+    return tuple(np.sum(sizes, axis=0))
+
+
+@pytest.mark.parametrize("pattern", ["pub", "push"])
+@pytest.mark.parametrize("kind", ["tcp", "ipc"])
+def test_a_subscriber_that_is_behind_at_the_end_still_gets_it(kind, pattern, tmp_path):
+    address = free_endpoint() if kind == "tcp" else f"ipc://{tmp_path}/s"
+    endpoint = f"{address}?queue=2&pattern={pattern}"
+    sink = open_sink(endpoint + "&subscribers=2", "samples")
+    with ThreadPoolExecutor(3) as pool:
+        opening = [pool.submit(open_source, endpoint) for _ in range(2)]
+        sink.begin(Feed(info=INFO, live=True, origin=1))
+        for number in range(100):
+            sink.write_samples(Chunk(number * len(RAMP), RAMP))
+        quick, slow = (future.result() for future in opening)
+        # PUSH deals its frames out, so each receiver's stream starts somewhere else.
+        sent = [100 * len(RAMP) - source._next for source in (quick, slow)]
+        closed = pool.submit(sink.close)
+        assert sum(accounts(quick)) == sent[0]
+        time.sleep(0.5)
+        processed, lost = accounts(slow)
+        closed.result()
+    assert lost > 0 and processed + lost == sent[1]
+
+
+def test_a_sender_survives_one_subscriber_leaving_as_another_joins(tmp_path):
+    endpoint = f"ipc://{tmp_path}/s"
+    sender = Sender(parse_endpoint(endpoint, Outlet))
+    with zmq.Context() as context:
+        for number in range(100):
+            with context.socket(zmq.SUB) as subscriber:
+                subscriber.subscribe("")
+                subscriber.connect(endpoint)
+                time.sleep(0.005)  # so that the sender learns of both at once
+                while sender.joined <= number:
+                    sender.poll(1)
+    sender.close(None, complete=False)
+    assert sender.joined == 100
+
+
 def test_a_replay_that_fails_does_not_end_cleanly():
     endpoint = free_endpoint()
     with (
@@ -174,18 +224,64 @@ def test_a_replay_that_fails_does_not_end_cleanly():
         receive(endpoint)
 
 
-def test_missing_records_are_a_gap():
+def events_from(source, count):
+    return list(islice((item for item in source if not isinstance(item, Chunk)), count))
+
+
+@pytest.mark.parametrize(("next_origin", "lost"), [(1, 3), (2, None)])
+def test_missing_records_are_a_gap_whose_length_is_known_within_one_stream(next_origin, lost):
     endpoint = free_endpoint()
     sink = open_sink(endpoint, "events")
     first, last = Gap(sample=5, lost=1, file="a"), Retune(sample=9, rate_hz=1.0, frequency_hz=None)
     with closing(RecordSource(endpoint)) as source:
-        sink.begin(Feed(info=INFO))
+        sink.begin(Feed(info=INFO, origin=1))
         sink.write_event(first)
         sink._sequence += 2
+        sink.begin(Feed(info=INFO, origin=next_origin))
         sink.write_event(last)
         sink.close(False)
-        items = iter(item for item in source if not isinstance(item, Chunk))
-        assert [next(items) for _ in range(3)] == [first, Gap(sample=5, lost=None), last]
+        assert events_from(source, 3) == [first, Gap(sample=6, lost=lost), last]
+
+
+def test_a_detector_that_dies_before_its_first_record_leaves_a_gap():
+    endpoint, record = free_endpoint(), Retune(sample=9, rate_hz=1.0, frequency_hz=None)
+    with closing(RecordSource(endpoint + "?timeout=300")) as source:
+        silent = Sender(parse_endpoint(endpoint, Outlet))
+        silent.await_receivers(1)
+        silent.close(None, complete=False)
+        with in_background(
+            partial(send, live=True), open_sink(endpoint, "events"), [record], INFO, False
+        ):
+            assert events_from(source, 2) == [Gap(sample=0, lost=None), record]
+
+
+def test_a_receiver_that_joins_a_replay_late_counts_what_it_missed():
+    endpoint = free_endpoint()
+    sink = open_sink(endpoint, "samples")
+    with in_background(receive, endpoint, 10):
+        sink.begin(Feed(info=INFO, origin=1))
+        sink.write_samples(Chunk(500, RAMP[:10]))
+    with in_background(receive, endpoint) as received:
+        while sink._sender.joined < 2:
+            sink._sender.poll(100)
+        sink.write_samples(Chunk(510, RAMP[:10]))
+        sink.close()
+    assert events_of(received.result()[1]) == [Gap(sample=500, lost=10)]
+
+
+def test_a_receiver_whose_sender_vanishes_ends_its_records_with_a_gap(tmp_path):
+    endpoint = free_endpoint()
+    sink = open_sink(endpoint, "samples")
+
+    def vanish():
+        sink.begin(Feed(info=INFO, origin=1))
+        sink.write_samples(Chunk(0, np.zeros(1000, np.complex64)))
+        sink._sender.close(None, complete=False)
+
+    with in_background(vanish):
+        assert command("detect", endpoint + "?timeout=0", *LOOK, "--to", tmp_path / "a.jsonl") == 1
+    [gap] = records((tmp_path / "a.jsonl").read_text())
+    assert gap == {"type": "gap", "sample": 1000, "lost": None}
 
 
 def test_records_are_not_taken_for_samples():
