@@ -90,7 +90,7 @@ def blue(
     Parameters
     ----------
     source
-        A file, - for standard input, tcp:// or ipc:// (ZeroMQ), kraken://, soapy: or sim:.
+        A file, - for standard input, tcp:// or ipc:// (ZeroMQ), udp://, kraken://, soapy: or sim:.
     save_projection
         At the end, write the latest projection to this .npz file.
     """

@@ -56,7 +56,7 @@ def detect(
     ----------
     source
         Files or folders; A,B,C for one file per antenna; - for standard input; tcp:// or ipc://
-        (ZeroMQ); rtl_tcp://, kraken://, soapy: or sim:.
+        (ZeroMQ); udp://; rtl_tcp://, spyserver://, kraken://, soapy: or sim:.
     margin
         Samples to keep on either side of a burst that is saved or sent.
     web

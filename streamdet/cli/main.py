@@ -11,6 +11,7 @@ import streamdet
 from streamdet.flow.stopping import Stopped, explain, stop
 from streamdet.keywords import naming_flags
 from streamdet.stream import InputError
+from streamdet.wire.address import without_passwords
 
 log = logging.getLogger("streamdet")
 
@@ -30,6 +31,13 @@ COMMANDS = {
     "keygen": "Make a key that secures a link between hosts.",
     "grc": "Install the blocks for GNU Radio Companion.",
 }
+
+
+class _Formatter(logging.Formatter):
+    """Any message may quote the command line, and so a broker's password."""
+
+    def formatMessage(self, record: logging.LogRecord) -> str:
+        return without_passwords(super().formatMessage(record))
 
 
 def application() -> App:
@@ -52,7 +60,7 @@ def execute(arguments: list[str]) -> int:
     erase = "\r\x1b[K" if sys.stderr.isatty() else ""
     name = os.environ.get("STREAMDET_BLOCK", "streamdet")
     prefix = {"prefix": erase + name}
-    handler.setFormatter(logging.Formatter("%(prefix)s: %(message)s", defaults=prefix))
+    handler.setFormatter(_Formatter("%(prefix)s: %(message)s", defaults=prefix))
     log.addHandler(handler)
     log.setLevel(logging.INFO)
     try:

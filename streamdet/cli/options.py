@@ -78,7 +78,7 @@ class SourceFlags(FileFlags):
     Parameters
     ----------
     gain_db
-        A radio's gain in dB. The default is to leave it as it is.
+        A radio's gain in dB, or SpyServer's in steps. The default is to leave it as it is.
     ppm
         A radio's frequency correction in parts per million.
     loop
@@ -180,8 +180,8 @@ class OutputFlags(Flags):
     Parameters
     ----------
     to
-        A file (its extension gives the kind), - for standard output, or a tcp:// or ipc://
-        endpoint. Repeat it for several.
+        A file (its extension gives the kind), - for standard output, a tcp:// or ipc:// endpoint,
+        udp://HOST:PORT, or mqtt://HOST/TOPIC for records. Repeat it for several.
     overwrite
         Replace files that exist.
     status

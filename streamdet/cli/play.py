@@ -13,7 +13,7 @@ def play(
     Parameters
     ----------
     source
-        A file, - for standard input, tcp:// or ipc:// (ZeroMQ), rtl_tcp://, kraken://, soapy: or
-        sim:.
+        A file, - for standard input, tcp:// or ipc:// (ZeroMQ), udp://, rtl_tcp://,
+        spyserver://, kraken://, soapy: or sim:.
     """
     stream(source, reading, output, Stage)

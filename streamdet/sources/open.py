@@ -11,6 +11,8 @@ _RAW = ("format", "rate_hz", "channels", "frequency_hz")
 _KINDS = {
     "tcp://": ("zeromq", "open_zeromq", _RAW),
     "ipc://": ("zeromq", "open_zeromq", _RAW),
+    "udp://": ("udp", "open_udp", _RAW),
+    "spyserver://": ("spyserver", "open_spyserver", _RADIO),
     "rtl_tcp://": ("rtl_tcp", "open_rtl_tcp", _RADIO),
     "kraken://": ("kraken", "open_kraken", _RADIO),
     "soapy:": ("soapy", "open_soapy", _RADIO),
@@ -25,7 +27,7 @@ def is_file(spec: str) -> bool:
 
 
 def open_source(spec: str, **settings: Any) -> Source:
-    """Open a file, "-", a ZeroMQ endpoint, a radio or a simulation. None means not given."""
+    """Open a file, "-", a ZeroMQ or UDP endpoint, a radio or a simulation. None means not given."""
     module, function, known = next((_KINDS[p] for p in _KINDS if spec.startswith(p)), _FILE)
     if is_file(spec) and "://" in spec:
         raise InputError(f"unknown source {spec}: give a file, -, or one of {' '.join(_KINDS)}")
