@@ -6,11 +6,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from cyclopts import Parameter
-from msgspec.structs import replace
 
 from streamdet.cli.options import COUNT, NUMBER, Flags, ModelFlags, OutputFlags, SourceFlags
 from streamdet.cli.streaming import stream
-from streamdet.flow.stages import Transform
+from streamdet.flow.stages import Stage
 from streamdet.output import check_destination
 from streamdet.sources.files import files_behind
 from streamdet.stream import InputError, StreamInfo
@@ -48,7 +47,7 @@ class SubspaceFlags(Flags):
     train
         Vectors per fit, and so the delay.
     refit
-        Vectors between fits. The default is 16 times --train.
+        Vectors between fits. The default is 16 times --train, and sooner when a signal appears.
     """
 
     rank: str | None = None
@@ -94,6 +93,7 @@ def blue(
     save_projection
         At the end, write the latest projection to this .npz file.
     """
+    from streamdet.flow.denoising import Denoising
     from streamdet.subspace.block import Blue
     from streamdet.subspace.options import Options
 
@@ -107,13 +107,10 @@ def blue(
         _check_saved(save_projection, output, [source, *inputs])
     block: Blue | None = None
 
-    def make_stage(info: StreamInfo) -> Transform:
+    def make_stage(info: StreamInfo) -> Stage:
         nonlocal block
         block = Blue(rate_hz=info.rate_hz, **keywords)
-        block.prepare(info.is_complex, info.channels)
-        rate_hz = info.rate_hz and info.rate_hz / block.decimation
-        sent = replace(info, channels=block.output_channels, rate_hz=rate_hz, full_scale=None)
-        return Transform(block, sent, block.decimation)
+        return Denoising(block, info)
 
     stream(source, reading, output, make_stage, inputs)
     if block:

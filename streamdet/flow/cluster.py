@@ -46,7 +46,7 @@ class Share(NamedTuple):
 class Finding(NamedTuple):
     events: list[Event]
     samples: int
-    nonfinite: int  # the overlap's are counted by both neighbours
+    nonfinite: int
 
 
 def split(whole: range, size: int, before: int, after: int) -> list[Share]:
@@ -78,6 +78,10 @@ def scan(search: Search, spec: str, settings: dict[str, Any], share: Share) -> F
     with open_input(spec, integers=search.takes_integers, **settings) as source:
         stage = Detecting(search, source.feed.info)
         pump(source.items, stage, [collector], Meter())
+    nonfinite = stage.nonfinite
+    if nonfinite and own != read:
+        # Those in the overlap belong to the neighbours.
+        nonfinite = scan(search, spec, settings, Share(own, own)).nonfinite
     events: list[Event] = []
     samples = len(own)
     for event in collector.events:
@@ -89,7 +93,7 @@ def scan(search: Search, spec: str, settings: dict[str, Any], share: Share) -> F
             samples -= len(lost)
         elif event.sample in own or event.sample < own.start == read.start:
             events.append(event)
-    return Finding(events, samples, stage.nonfinite)
+    return Finding(events, samples, nonfinite)
 
 
 def stitch(events: Iterator[Event | None], frequency_hz: float | None) -> Iterator[Event | None]:

@@ -46,6 +46,13 @@ class _Denoiser(Relay):
             self._results.append(results)
             self._end += len(results)
 
+    def change_rate(self, rate_hz: float) -> None:
+        self.stage.change_rate(rate_hz)
+
+    def can_break(self) -> bool:
+        # The few vectors before an early gap are fitted together with those after it.
+        return bool(self.fed - self.stage.settled >= self.stage.shortest)
+
     def finish(self) -> None:
         try:
             super().finish()

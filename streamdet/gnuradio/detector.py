@@ -1,6 +1,7 @@
 """The detector as a GNU Radio block that stands in for ``corr_est_cc``."""
 
 import os
+from collections.abc import Callable
 from typing import Any
 
 import msgspec
@@ -12,7 +13,7 @@ from streamdet.gnuradio.relay import Relay, RelayBlock, item_type
 from streamdet.kfda.design import design
 from streamdet.kfda.model import Model
 from streamdet.sinks.corr_tags import corr_tags
-from streamdet.stream import Array, Detection, InputError
+from streamdet.stream import Array, Detection, Event, InputError
 from streamdet.wire.pmt import encode
 
 _PORT = "detections"
@@ -24,7 +25,7 @@ class DetectorBlock(RelayBlock):
     ``symbols`` is the waveform at the stream's rate, a ``Model``, or the path of a model file.
     ``sps`` is there so that ``corr_est_cc``'s arguments fit; that block's hold-off of one symbol
     gives way to ``holdoff``. ``options`` are ``Detector``'s. Output 1 is the plain correlation, and
-    the message port "detections" carries a dict for each burst.
+    the message port "detections" carries a dict for each burst, and for each overflow.
     """
 
     def __init__(
@@ -46,10 +47,15 @@ class DetectorBlock(RelayBlock):
                 f"the model is for {model.rate_hz:g} samples a second and the stream has "
                 f"{rate_hz:g}: design it at the stream's rate"
             )
-        detector = Detector(model, **options)
-        detector.prepare(is_complex, channels)
+
+        def detector_at(rate_hz: float | None) -> Detector:
+            keywords: dict[str, Any] = options | {"rate_hz": rate_hz}
+            detector = Detector(model, **keywords)
+            detector.prepare(is_complex, channels)
+            return detector
+
         item = item_type(is_complex, channels)
-        relay = _Tagger(detector, item, model.template, int(mark_delay), rate_hz)
+        relay = _Tagger(detector_at, item, model.template, int(mark_delay), rate_hz)
         super().__init__(relay)
         self.message_port_register_hier_out(_PORT)
         self.msg_connect(relay, _PORT, self, _PORT)
@@ -64,18 +70,19 @@ def _model(symbols: Any) -> Model:
 class _Tagger(Relay):
     def __init__(
         self,
-        detector: Detector,
+        detector_at: Callable[[float | None], Detector],
         item: np.dtype[Any],
         template: Array,
         mark_delay: int,
         rate_hz: float | None,
     ) -> None:
         correlation = item_type(True, item.shape[0] if item.shape else 1)
+        detector = detector_at(rate_hz)
         super().__init__("streamdet_detector", detector, item, [item, correlation], len(template))
         self._taps = template[::-1].conj().astype(np.complex64).reshape(-1, *[1] * item.ndim)
         self._energy = float(np.vdot(template, template).real)
         self._mark_delay = mark_delay
-        self._rate_hz = rate_hz
+        self._detector_at = detector_at
         self._port = pmt.intern(_PORT)
         self.message_port_register_out(self._port)
 
@@ -87,9 +94,18 @@ class _Tagger(Relay):
     def accept(self, results: list[Detection]) -> None:
         for detection in results:
             self._tag(detection)
-            if self._publishes:
-                record = encode(msgspec.to_builtins(detection))
-                self.message_port_pub(self._port, pmt.deserialize_str(record))
+            self.report(detection)
+
+    def report(self, event: Event) -> None:
+        if self._publishes:
+            record = encode(msgspec.to_builtins(event))
+            self.message_port_pub(self._port, pmt.deserialize_str(record))
+
+    def change_rate(self, rate_hz: float) -> None:
+        detector = self._detector_at(rate_hz)
+        if detector.delay > self.longest_delay:
+            raise InputError("the template would outgrow the block's buffer: restart the flowgraph")
+        self.stage = detector
 
     def _tag(self, detection: Detection) -> None:
         start, *estimates = corr_tags(
@@ -97,7 +113,7 @@ class _Tagger(Relay):
             mark_delay=self._mark_delay,
             delay=self.delay,
             template_energy=self._energy,
-            rate_hz=self._rate_hz,
+            rate_hz=self.stage.options.rate_hz,
         )
         source = self.alias_pmt()
         for tag in (start, *estimates):

@@ -6,16 +6,23 @@ that input still waiting, and does not let Python ask whether the source has end
 never claims to need input, and a second reader of the same buffer tells it of news and of the end.
 """
 
+import logging
+import math
 import threading
 import time
 from collections.abc import Sequence
+from itertools import groupby
 from typing import Any
 
 import numpy as np
 import pmt
 from gnuradio import gr
 
-from streamdet.stream import Array
+from streamdet.stream import Array, Gap, InputError, Tag
+from streamdet.wire.clock import tells_time
+from streamdet.wire.overflow import Overflows, TaggedRate
+
+log = logging.getLogger("streamdet")
 
 # GNU Radio's usual 4,096 items a call would leave Python's overhead as the main cost.
 _CALL_BYTES = 1 << 21
@@ -27,6 +34,10 @@ _TUNING_KEYS = ("rx_rate", "rx_freq")
 def item_type(is_complex: bool, channels: int) -> np.dtype[Any]:
     """The type of a port that carries one vector of channels per item."""
     return np.dtype((np.complex64 if is_complex else np.float32, () if channels == 1 else channels))
+
+
+def _offset(tag: Any) -> int:
+    return int(tag.offset)
 
 
 class Lookout(gr.sync_block):
@@ -69,7 +80,12 @@ class Relay(gr.basic_block):
         call_items = _CALL_BYTES // item.itemsize
         # The scheduler sizes the upstream buffer at twice a reader's decimation. Nothing else uses
         # this rate, as the block moves its own tags.
-        self.set_relative_rate(1, call_items + stage.delay + delay)
+        self.longest_delay = call_items + stage.delay  # of a stage that the buffer has room for
+        self.set_relative_rate(1, self.longest_delay + delay)
+        self.rate_hz: float | None = stage.options.rate_hz
+        self._rates = TaggedRate(self.rate_hz)
+        self._overflows = Overflows()
+        self._tuning: dict[str, Any] = {}
         for port in range(len(outputs)):
             self.set_min_output_buffer(port, 2 * call_items)
 
@@ -85,13 +101,25 @@ class Relay(gr.basic_block):
         """Fill the outputs. They begin with ``zeros`` of delay, and then match ``held``."""
         raise NotImplementedError
 
+    def change_rate(self, rate_hz: float) -> None:
+        """Have the stage take later samples at this rate. It may raise InputError."""
+        raise NotImplementedError
+
+    def report(self, gap: Gap) -> None:
+        """Samples are missing before this input index."""
+
+    def can_break(self) -> bool:
+        """Whether the stage can give its results now, and start afresh."""
+        return True
+
     def start(self) -> bool:
         """Every start, and every ``unlock``, begins a new stream at the first unconsumed item."""
         self.lookout.total = None
         self.fed = self.nitems_read(0)
+        if not self.fed:
+            self._overflows = Overflows()  # the block is in a new flowgraph
         self._ended = False
         self._drained_s = 0.0
-        self._tuning: dict[str, Any] = {}
         self.stage.reset(self.fed)
         return True
 
@@ -119,15 +147,49 @@ class Relay(gr.basic_block):
         return 0
 
     def _feed(self, held: Array, first: int) -> None:
-        """Process what is new and pass its tags on. A retune starts the estimates afresh."""
-        end = first + len(held)
-        for tag in sorted(self.get_tags_in_range(0, self.fed, end), key=lambda tag: tag.offset):
-            self.add_item_tag(0, tag.offset + self.delay, tag.key, tag.value, tag.srcid)
-            if self._retunes(tag):
-                self._process(held[self.fed - first : tag.offset - first])
-                self.finish()
-                self.stage.reset(self.fed)
+        """Process what is new and pass its tags on. A retune or an overflow breaks the stream."""
+        tags = sorted(self.get_tags_in_range(0, self.fed, first + len(held)), key=_offset)
+        for offset, group in groupby(tags, _offset):
+            together = list(group)
+            for tag in together:
+                self.add_item_tag(0, offset + self.delay, tag.key, tag.value, tag.srcid)
+            gaps = [gap for tag in together if (gap := self._gap_at(tag))]
+            retunes = [tag for tag in together if self._retunes(tag)]
+            rate_hz = self._tagged_rate(offset)
+            if gaps or retunes:
+                self._process(held[self.fed - first : offset - first])
+                self._break(gaps, rate_hz)
         self._process(held[self.fed - first :])
+
+    def _break(self, gaps: list[Gap], rate_hz: float | None) -> None:
+        if self.can_break():
+            self.finish()
+            # A stage that was given no rate has no options that depend on it.
+            if rate_hz and self.stage.options.rate_hz not in (None, rate_hz):
+                try:
+                    self.change_rate(rate_hz)
+                except InputError as error:
+                    # An exception would leave the flowgraph hanging.
+                    log.error("the options do not fit %g samples a second: %s", rate_hz, error)
+            self.stage.reset(self.fed)
+        for gap in gaps:
+            self.report(gap)
+
+    def _gap_at(self, tag: Any) -> Gap | None:
+        if pmt.write_string(tag.key) != "rx_time" or not pmt.is_tuple(tag.value):
+            return None
+        stamp = Tag(tag.offset, "rx_time", pmt.to_python(tag.value))
+        if not tells_time(stamp) or self._overflows.is_stale(stamp.value):
+            return None
+        return self._overflows.gap_at(stamp.sample, stamp.value, self.rate_hz)
+
+    def _tagged_rate(self, offset: int) -> float | None:
+        """Take up the latest ``rx_rate`` from this index on."""
+        value = self._tuning.get("rx_rate", pmt.PMT_NIL)
+        if (pmt.is_real(value) or pmt.is_integer(value)) and 0 < pmt.to_double(value) < math.inf:
+            self._overflows.leave_rate(offset, self.rate_hz)
+            self.rate_hz = self._rates.after(pmt.to_double(value))
+        return self.rate_hz
 
     def _retunes(self, tag: Any) -> bool:
         key = pmt.write_string(tag.key)

@@ -9,7 +9,13 @@ from streamdet.subspace.blind import blind_basis
 from streamdet.subspace.options import MOST_TRAINING_VALUES, Options
 from streamdet.subspace.projection import Projection
 from streamdet.subspace.projector import FixedProjector, Projector
-from streamdet.subspace.training import LEAST_PER_DIMENSION, Learner, Trainer
+from streamdet.subspace.training import (
+    LEAST_PER_DIMENSION,
+    REFIT_FACTOR,
+    Learner,
+    Trainer,
+    WatchfulTrainer,
+)
 
 
 def make_projector(options: Options, is_complex: bool, channels: int) -> FixedProjector:
@@ -39,16 +45,19 @@ def make_projector(options: Options, is_complex: bool, channels: int) -> FixedPr
 
 
 def _learner(options: Options, hop: int, is_complex: bool, channels: int) -> Learner:
+    whole_hops = -(-options.train // hop) * hop
     if options.template is None:
-        period = -(-(options.refit or 16 * options.train) // hop) * hop
         subspace = options.rank or options.basis
+        if options.rank and not options.refit:
+            return WatchfulTrainer(subspace, options.pursuit, options.train, whole_hops, hop)
+        period = -(-(options.refit or REFIT_FACTOR * options.train) // hop) * hop
         return Trainer(subspace, options.pursuit, options.train, period, hop)
     from streamdet.subspace.steering import Steerer
 
     return Steerer(
         options.template,
         options.fixed_rank,
-        -(-options.train // hop) * hop,
+        whole_hops,
         (is_complex, channels),
         options.rate_hz,
         options.max_offset_hz,

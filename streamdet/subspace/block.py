@@ -1,7 +1,7 @@
 """The streaming BLUE block."""
 
-from collections.abc import Sequence
-from dataclasses import fields
+from collections.abc import Iterable, Sequence
+from dataclasses import fields, replace
 from typing import Literal
 
 import numpy as np
@@ -15,6 +15,7 @@ from streamdet.subspace.options import Options
 from streamdet.subspace.projection import Projection
 from streamdet.subspace.projector import FixedProjector
 from streamdet.subspace.pursuit import Pursuit
+from streamdet.subspace.training import check_enough
 
 
 class Blue:
@@ -42,7 +43,8 @@ class Blue:
     coordinates
         Return each vector's coordinates in the subspace, not the denoised vector.
     train, refit
-        Vectors in each fit, and between fits (by default 16 times as many).
+        Vectors in each fit, and between fits (by default 16 times as many, and sooner when a first
+        signal appears).
     rate_hz, max_offset_hz
         Samples per second; and the Hz either side over which to search for the template.
     start
@@ -97,6 +99,16 @@ class Blue:
         return (self._prepared().memory + 1) * self._frame - 1
 
     @property
+    def shortest(self) -> int:
+        """The fewest samples after which the stream can be flushed: 0 once there is a fit."""
+        return self._prepared().fewest * self._frame
+
+    @property
+    def training(self) -> int:
+        """How many samples a full fit takes."""
+        return self.options.train * self._frame
+
+    @property
     def settled(self) -> int:
         """The index of the first input sample whose output is still to come."""
         done = self._projector.settled * self._frame if self._projector else 0
@@ -119,6 +131,36 @@ class Blue:
         self._unframed: Array = np.zeros(start % self._frame, np.float32)
         if self._projector:
             self._projector.reset(start // self._frame)
+
+    def change_rate(self, rate_hz: float | None) -> None:
+        """Later samples have this rate. Call it between streams, after ``flush``."""
+        if rate_hz == self.options.rate_hz:
+            return
+        options = replace(self.options, rate_hz=rate_hz)
+        if self._projector and options.template is not None:
+            # Only the search for the template depends on the rate.
+            projector = make_projector(options, *self._layout)
+            projector.take_over(self._projector)
+            self._projector = projector
+            self.reset(self._end)
+        self.options = options
+
+    def prime(self, stretches: Iterable[tuple[int, Array]]) -> None:
+        """Make a first fit from several stretches, each a first index and its samples.
+
+        A stream too short for a fit of its own then uses this one. Call it before ``process``.
+        """
+        projector, frame, parts = self._prepared(), self._frame, []
+        for start, samples in stretches:
+            aligned = self._checked(samples)[-start % frame :]
+            parts.append(aligned[: len(aligned) // frame * frame])
+        pooled = np.concatenate(parts)[: self.training]
+        check_enough(len(pooled) // frame, frame * pooled.shape[1])
+        nonfinite = projector.nonfinite
+        self.reset()
+        self.process(pooled)
+        self.flush()
+        projector.nonfinite = nonfinite
 
     def process(self, samples: Array) -> Array:
         """Take (n, channels) samples, or (n,) with ``frame``, and return what they complete."""

@@ -10,7 +10,7 @@ from streamdet.subspace.multiply import Multiplier, output_rows
 from streamdet.subspace.projection import Projection
 from streamdet.subspace.queue import Queue
 from streamdet.subspace.tracking import Fit
-from streamdet.subspace.training import Learner, TooShort
+from streamdet.subspace.training import LEAST_PER_DIMENSION, Learner, TooShort
 
 GLIDE_HOPS = 16
 # Floats per pass, so that the vectors that tracking has touched are still in the cache.
@@ -27,8 +27,19 @@ class FixedProjector:
     ) -> None:
         self.projection = projection
         self.nonfinite = self.settled = 0
+        self._fit: Fit | None = None
         self._dtype, self._width, self._coordinates = dtype, width, coordinates
         self._fixed = self._stages(projection.basis, projection.weights) if projection else []
+
+    @property
+    def fewest(self) -> int:
+        """How many vectors a stream must have before it ends."""
+        return 0
+
+    def take_over(self, earlier: "FixedProjector") -> None:
+        """Go on from the counts and the latest fit of a projector that this one replaces."""
+        self.projection, self.nonfinite = earlier.projection, earlier.nonfinite
+        self._fit = earlier._fit
 
     def reset(self, start: int) -> None:
         self.settled = start
@@ -79,8 +90,11 @@ class Projector(FixedProjector):
         self._learner, self._hop, self._dimension = learner, hop, dimension
         self._pass = max(1, _PASS_FLOATS // (2 * dimension * hop)) * hop
         self.delay, self.memory = max(learner.delay, hop), learner.memory
-        self._fit: Fit | None = None
         self.reset(0)
+
+    @property
+    def fewest(self) -> int:
+        return 0 if self._fit else LEAST_PER_DIMENSION * self._dimension
 
     def reset(self, start: int) -> None:
         self._learner.reset(start)

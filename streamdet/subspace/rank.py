@@ -14,6 +14,7 @@ from streamdet.subspace.pursuit import Pursuit, gaussian_radii, pursue
 
 FALSE_RANK = 0.01  # the chance of a rank above zero in Gaussian noise, at most
 _BATCHES = 32
+_FITTED_LIMIT = 10  # standard errors
 _FREQUENCIES = np.array([0.5, 1.0, 1.75, 2.75], np.float32)
 
 
@@ -31,6 +32,15 @@ def choose_rank(white: Array, method: Pursuit = "mipp") -> int:
     shares = [FALSE_RANK / 2 / (k * (k + 1)) for k in range(1, dimension + 1)]
     limits = [-NormalDist().inv_cdf(share / 2 / len(_FREQUENCIES)) for share in shares]
     return int(np.sum(scores.max(axis=1) > limits))
+
+
+def stands_out(coordinates: Array) -> bool:
+    """Whether any of these fitted coordinates is less Gaussian than pursuit can make noise look."""
+    if not coordinates.any():
+        return False
+    centred = coordinates - coordinates.mean(axis=0)
+    single = centred.astype(np.complex64 if np.iscomplexobj(centred) else np.float32)
+    return any(_scores(z).max() > _FITTED_LIMIT for z in single.T)
 
 
 def _scores(z: Array) -> Array:

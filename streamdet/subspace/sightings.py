@@ -11,6 +11,7 @@ import numpy as np
 
 from streamdet.stream import Array
 from streamdet.subspace.algebra import (
+    RANK_TOLERANCE,
     adjoint,
     inverse_power,
     live_spectrum,
@@ -19,6 +20,9 @@ from streamdet.subspace.algebra import (
     unwhitened,
 )
 from streamdet.subspace.moments import finite, robust_covariances
+
+_ROUNDING = 10 * RANK_TOLERANCE  # the least variance of a gain, over the power of the samples
+_LOADING = 1e-3  # of the bursts' power, which puts float32's rounding under RANK_TOLERANCE
 
 
 class Sighting(NamedTuple):
@@ -41,14 +45,24 @@ def measure(windows: Array, waveforms: Array) -> tuple[Array, ...]:
         energy = np.maximum(np.sum(np.abs(used) ** 2, axis=1, keepdims=True), 1e-12)
         gains = adjoint(used) @ windows / energy
         residuals = windows - waveforms * gains
+        # Rounding is no noise, and a vector that fits exactly is no dropout.
+        exact = _norms(residuals) < _ROUNDING * _norms(windows)
+        residuals[exact] = 0
         noise, mask = robust_covariances(residuals.reshape(-1, dimension), length)
-        kept = mask[:, :length, None]
+        kept = (mask[:, :length] | exact)[..., None]
     # A tone inside a narrow template's band disturbs the gains by more than its power suggests.
     spectra = np.fft.fft(residuals * kept, axis=1) * np.abs(np.fft.fft(waveforms, axis=1))
     coloured = spectra.swapaxes(1, 2) @ spectra.conj() / length**2
     coloured = coloured if np.iscomplexobj(windows) else coloured.real
     error = (coloured + noise) / (2 * energy)
+    # Where there is no noise, the gains are as good as float32, and neither perfect nor unknown.
+    power = np.trace(error, axis1=1, axis2=2).real + np.sum(np.abs(gains) ** 2, (1, 2)) / length
+    error = error + _ROUNDING * power[:, None, None] * np.eye(dimension)
     return gains[:, 0], noise, error, inverse_power(*spectrum(error))
+
+
+def _norms(vectors: Array) -> Array:
+    return np.square(np.abs(vectors), dtype=float).sum(axis=-1)
 
 
 def steered_basis(
@@ -67,6 +81,16 @@ def steered_basis(
     found = min(max(1, np.sum(sizes**2 > 2 * noise_edge + 20)), rank or len(values))
     basis = unwhitened(directions[:, :found], values, axes, 1 / sizes[found - 1] ** 2)
     return _reweighed(np.linalg.qr(basis)[0], [*older, *sightings], len(older))
+
+
+def covariance_around(sightings: Sequence[Sighting], basis: Array, length: int) -> Array:
+    """The noise's covariance, with a little signal along this orthonormal basis.
+
+    That leaves BLUE as it is. Without it, a signal free of noise would seem to be in dead channels.
+    """
+    power = np.mean([np.vdot(seen.gains, seen.gains).real for seen in sightings]) / length
+    noise = np.mean([seen.noise for seen in sightings], axis=0)
+    return noise + _LOADING * power * basis @ adjoint(basis)
 
 
 def _reweighed(basis: Array, sightings: Sequence[Sighting], older: int) -> Array:

@@ -11,7 +11,7 @@ from streamdet.detector.waveforms import adapt
 from streamdet.stream import Array, Detection
 from streamdet.subspace.moments import robust_covariance
 from streamdet.subspace.queue import Queue
-from streamdet.subspace.sightings import Sighting, measure, steered_basis
+from streamdet.subspace.sightings import Sighting, covariance_around, measure, steered_basis
 from streamdet.subspace.tracking import Fit
 from streamdet.subspace.training import check_enough, completed
 
@@ -93,7 +93,8 @@ class Steerer:
             return Fit(basis, covariance, found=False)
         noise = np.mean([seen.noise for seen in sightings], axis=0)
         basis = steered_basis(sightings, older, self._rank)
-        return Fit(completed(basis, self._rank or max(1, basis.shape[1]), noise), noise)
+        basis = completed(basis, self._rank or max(1, basis.shape[1]), noise)
+        return Fit(basis, covariance_around(sightings, basis, self._window))
 
     def _has_searched(self, stop: int, end: int, final: bool) -> bool:
         if final and not self._flushed:

@@ -1,21 +1,25 @@
 """Fits made from the first vectors of each period: for a given basis, or blindly."""
 
 import logging
-from typing import Literal, Protocol
+from typing import Any, Literal, Protocol
 
 import numpy as np
 
 from streamdet.stream import Array, InputError
 from streamdet.subspace.algebra import anchored, live_spectrum
 from streamdet.subspace.blind import blind_basis
-from streamdet.subspace.moments import robust_covariance
+from streamdet.subspace.moments import finite, robust_covariance
 from streamdet.subspace.pursuit import Pursuit
 from streamdet.subspace.queue import Queue
+from streamdet.subspace.rank import stands_out
 from streamdet.subspace.tracking import Fit
 
 log = logging.getLogger("streamdet")
 
 LEAST_PER_DIMENSION = 10  # vectors that a fit needs
+REFIT_FACTOR = 16  # stretches of the training length from one regular fit to the next
+# Between regular fits. A jammer that keeps moving would otherwise leave no time for the stream.
+MOST_EXTRA_FITS = 3
 
 
 class TooShort(InputError):
@@ -95,10 +99,11 @@ class Trainer:
                 return self._last
         vectors = queue.read(start, start + self.delay)
         check_enough(*vectors.shape)
-        self._last = self._fit(vectors, robust_covariance(vectors)[0])
+        self._last = self._fit(vectors)
         return self._last
 
-    def _fit(self, vectors: Array, covariance: Array) -> Fit:
+    def _fit(self, vectors: Array) -> Fit:
+        covariance = robust_covariance(vectors)[0]
         if isinstance(self._subspace, np.ndarray):
             return Fit(self._subspace, covariance)
         basis = blind_basis(vectors, self._subspace, self._hop, self._pursuit)
@@ -119,3 +124,46 @@ class Trainer:
                 "nothing is significantly non-Gaussian, so the vectors pass unchanged: "
                 "for a weak or rare signal, give --template or a longer --train"
             )
+
+
+class WatchfulTrainer(Trainer):
+    """Fits the first period of every REFIT_FACTOR. If that finds no signal, it watches for one.
+
+    A fit made before a signal began would otherwise remove that signal until the next.
+    """
+
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self.memory *= REFIT_FACTOR
+        self._spare_fits = 0
+        self._has_signal = False
+        self._is_provisional = False  # the signal began within the vectors that were fitted
+
+    def fit(self, queue: Queue, start: int, final: bool) -> Fit | None:
+        last = self._last
+        if last is None or start % (REFIT_FACTOR * self.period) == 0:
+            self._spare_fits, self._is_provisional = MOST_EXTRA_FITS, False
+            return super().fit(queue, start, final)
+        if not self._is_provisional and (self._has_signal or not self._spare_fits):
+            return last
+        if queue.end < start + self.delay and not final:
+            return None
+        vectors = queue.read(start, start + self.delay)
+        if len(vectors) < LEAST_PER_DIMENSION * vectors.shape[1]:
+            return last
+        if self._is_provisional:
+            fit = self._fit(vectors)
+            self._last = fit if self._has_signal else last
+            self._is_provisional, self._has_signal = False, True
+        elif last.is_exceeded_by(vectors):
+            self._last = self._fit(vectors)
+            self._spare_fits, self._is_provisional = self._spare_fits - 1, self._has_signal
+        return self._last
+
+    def _fit(self, vectors: Array) -> Fit:
+        fit = super()._fit(vectors)
+        self._has_signal = fit.found
+        if fit.found and self._subspace != "auto":
+            usable = finite(vectors)[robust_covariance(vectors)[1]]
+            self._has_signal = stands_out(usable @ fit.projection.weights.T)
+        return fit

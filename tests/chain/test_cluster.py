@@ -1,5 +1,6 @@
 """Files split among Dask workers."""
 
+import numpy as np
 import psutil
 import pytest
 from support.captures import sigmf_pair
@@ -30,6 +31,19 @@ def test_shares_give_the_events_of_one_pass(tmp_path, size):
     assert list(stitch((e for finding in findings for e in finding.events), 1e8)) == one.events
     assert sum(finding.samples for finding in findings) == one.samples == 600_000
     assert len(one.events) > 190
+
+
+@pytest.mark.parametrize("channels", [1, 2])
+def test_non_finite_samples_in_an_overlap_are_counted_once(tmp_path, channels):
+    samples = write_capture(tmp_path / "a.cf32", 100_000, channels=channels)
+    samples[[7, 49_990, 50_000, 50_020]] = np.nan
+    samples.tofile(tmp_path / "a.cf32")
+    job = (Search(load_models([], [LOOK[1]]), {}), str(tmp_path / "a.cf32"), {"channels": channels})
+    whole, halves = (
+        [scan(*job, share).nonfinite for share in split(range(100_000), size, 20_000, 5000)]
+        for size in (100_000, 50_000)
+    )
+    assert whole == [sum(halves)] and min(halves) >= 2
 
 
 def test_a_killed_worker_loses_and_doubles_nothing(tmp_path):

@@ -25,9 +25,15 @@ def capture(size, starts, waveform=TEMPLATE, noise=0.05):
     return samples
 
 
+def pmt_of(value):
+    if isinstance(value, tuple):
+        return pmt.make_tuple(pmt.from_uint64(value[0]), pmt.from_double(value[1]))
+    return pmt.from_double(value)
+
+
 def source_of(samples, tags=(), repeat=False):
     made = [
-        gr.tag_utils.python_to_tag((offset, pmt.intern(key), pmt.from_double(value)))
+        gr.tag_utils.python_to_tag((offset, pmt.intern(key), pmt_of(value)))
         for offset, key, value in tags
     ]
     kind = blocks.vector_source_c if np.iscomplexobj(samples) else blocks.vector_source_f
@@ -47,7 +53,7 @@ def run(block, samples, tags=(), ports=1, width=1, most_items=10**8):
 
 
 def tags_of(sink):
-    return sorted((tag.offset, str(tag.key), pmt.to_double(tag.value)) for tag in sink.tags())
+    return sorted((tag.offset, str(tag.key), pmt.to_python(tag.value)) for tag in sink.tags())
 
 
 def starts_of(tags, delay=LENGTH):
@@ -119,6 +125,41 @@ def no_burst_is_found_across_a_retune():
     ((output, tags),) = run(DetectorBlock(TEMPLATE), samples, tuning)
     assert starts_of(tags) == [10_000, 50_000]
     np.testing.assert_array_equal(output[LENGTH:], samples)
+
+
+def messages_for(samples, tags, **options):
+    graph, block = gr.top_block(), DetectorBlock(TEMPLATE, **options)
+    store = blocks.message_debug()
+    graph.connect(source_of(samples, tags), block, blocks.null_sink(8))
+    graph.msg_connect(block, "detections", store, "store")
+    graph.run()
+    return [pmt.to_python(store.get_message(n)) for n in range(store.num_messages())]
+
+
+def an_overflow_is_a_gap_and_no_burst_is_found_across_it():
+    samples = capture(60_000, [10_000, 30_000, 50_000], noise=0.5)
+    times = {0: 0.0, 10_040: 0.01004, 30_040: 0.03504}
+    tags = [(0, "rx_rate", 1e6), *((at, "rx_time", (99, time)) for at, time in times.items())]
+    first, gap, last = messages_for(samples, tags)
+    assert (first["sample"], last["sample"]) == (10_000, 50_000)
+    assert gap == {"type": "gap", "sample": 30_040, "lost": 5000}
+
+
+def the_options_follow_a_change_of_rate():
+    turning = TEMPLATE * np.exp(2j * np.pi * 0.02 * np.arange(LENGTH))
+    samples = capture(60_000, [10_000, 50_000], turning)
+    tags = [(0, "rx_rate", 4e6), (30_000, "rx_rate", 2e6)]  # as if from before a decimator
+    found = messages_for(samples, tags, rate_hz=1e6, max_offset_hz=25e3)
+    np.testing.assert_allclose([hit["offset_hz"] for hit in found], [20e3, 10e3], atol=200)
+
+
+def blue_denoises_the_vectors_before_an_early_overflow():
+    basis = np.exp(0.4j * np.arange(4))[:, None]
+    jammer = 30 * gaussian(RNG, (20_000, 1), True) * np.exp(2j * np.arange(4))
+    samples = (jammer + gaussian(RNG, (20_000, 4), True)).astype(np.complex64)
+    tags = [(0, "rx_time", (99, 0.0)), (20, "rx_time", (99, 0.5))]
+    ((output, _),) = run(BlueBlock(4, basis=basis, rate_hz=1e6), samples, tags, width=4)
+    assert len(output) == samples.size and 0.05 < np.mean(abs(output[:80]) ** 2) < 1
 
 
 def a_live_stream_gives_messages_and_survives_a_lock():

@@ -14,6 +14,7 @@ ROUTES = {
     "basis": {"basis": steering(10), "train": 5000, "refit": 8192},
     "blind": {"rank": 1, "train": 5000, "refit": 8192},
     "auto": {"rank": "auto", "train": 5000, "refit": 8192},
+    "watchful": {"rank": 1, "train": 1000},
     "steered": {"template": design(TEMPLATE), "train": 1000},
     "coordinates": {"rank": 2, "train": 5000, "refit": 8192, "coordinates": True},
     "frames": {"rank": 2, "frame": 7, "train": 300, "refit": 600},
@@ -133,6 +134,40 @@ def test_a_jammer_is_cancelled_after_a_silent_training_stretch():
 def test_a_signal_without_noise_passes_unchanged(options):
     signal = np.outer(qpsk(np.random.default_rng(0), 20_000), steering(10))
     np.testing.assert_allclose(run(Blue(**options), signal), signal, atol=1e-4)
+
+
+@pytest.mark.parametrize("scale", [1, 1e-6, 1e4])
+@pytest.mark.parametrize(("channels", "directions"), [(4, 1), (2, 1), (8, 2)])
+@pytest.mark.parametrize("bursts", [1, 10])
+def test_bursts_without_noise_steer_to_the_input_itself(bursts, channels, directions, scale):
+    for seed in range(4):
+        rng = np.random.default_rng(seed)
+        gains = gaussian(rng, (directions, channels), True)
+        gains[0, 0] *= seed != 1
+        samples = np.zeros((30_000, channels), np.complex64)
+        for number in range(bursts):
+            burst = np.outer(TEMPLATE, gains[number % directions]) * np.exp(1j * number)
+            samples[1000 + 3000 * number :][: len(TEMPLATE)] = scale * burst
+        output = run(Blue(template=ROUTES["steered"]["template"]), samples)
+        np.testing.assert_allclose(output, samples, atol=1e-5 * scale)
+
+
+def test_a_jammer_without_noise_is_removed_between_the_bursts():
+    samples = np.outer(gaussian(np.random.default_rng(0), (30_000,), True), steering(-40))
+    samples[1000:1128] += np.outer(TEMPLATE, steering(10))
+    output = run(Blue(template=TEMPLATE), samples)
+    assert np.abs(output[1128:]).max() < 1e-3
+    assert np.abs(output[1000:1128] - np.outer(TEMPLATE, steering(10))).max() < 0.3
+
+
+@pytest.mark.parametrize("rank", [1, "auto"])
+@pytest.mark.parametrize("before", ["jammer", "silence"])
+def test_a_blind_fit_keeps_a_signal_that_begins_after_its_training(rank, before):
+    signal, samples = continuous("gaussian", 80_000, amplitude=3)
+    signal = np.outer(signal, steering(10))
+    samples[:43_000] = samples[:43_000] - signal[:43_000] if before == "jammer" else 0
+    error = run(Blue(rank=rank, train=8192), samples) - signal
+    assert np.mean(np.abs(error[43_000:]) ** 2) < 0.5
 
 
 def test_a_rank_above_the_live_channels_keeps_the_vectors():

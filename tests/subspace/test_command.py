@@ -4,14 +4,15 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support.arrays import TEMPLATE, run, scene, steering
+from support.arrays import RATE_HZ, TEMPLATE, run, scene, sinr_loss_db, steering
 from support.captures import play, sigmf_pair
 from support.chain import command, finish, started
 
 from streamdet import Blue
+from streamdet.flow.denoising import Denoising
 from streamdet.flow.stages import Transform
 from streamdet.sources.files import open_file
-from streamdet.stream import Chunk, Gap, StreamInfo, Tag
+from streamdet.stream import Chunk, Gap, Retune, StreamInfo, Tag
 
 SAMPLES = scene(bursts=10, snr_db=10).samples
 BLUE = ("blue", "in.cf32", "--channels", 5)
@@ -67,6 +68,48 @@ def test_gaps_keep_their_place():
     samples, events, _ = play(open_file("out.sigmf-meta"))
     assert samples.shape == SAMPLES.shape
     assert events == [Gap(sample=9000, lost=500)]
+
+
+def with_gaps(samples, *starts):
+    """A recording that lacks 500 samples before each of these."""
+    captures = [
+        {"sample_start": s, "global_index": s + 500 * n} for n, s in enumerate([0, *starts])
+    ]
+    channels = samples[0].size
+    return sigmf_pair(
+        Path("gap"), samples.tobytes(), captures, datatype="cf32_le", num_channels=channels
+    )
+
+
+@pytest.mark.parametrize("starts", [(20,), (20, 40, 45)])
+@pytest.mark.parametrize("flags", ["--rank 1", "--basis basis.npy", "--template template.npy"])
+def test_vectors_before_an_early_gap_are_denoised_by_the_first_fit(flags, starts):
+    meta = with_gaps(SAMPLES, *starts)
+    assert command("blue", meta, *flags.split(), "--to", "out.sigmf-meta") == 0
+    samples, events, _ = play(open_file("out.sigmf-meta"))
+    assert events == [Gap(sample=s + 500 * n, lost=500) for n, s in enumerate(starts)]
+    assert samples.shape == SAMPLES.shape
+    assert command(*BLUE, *flags.split(), "--to", "unbroken.cf32") == 0
+    error = samples[:45] - written("unbroken.cf32").reshape(-1, 5)[:45]
+    assert np.mean(np.abs(error) ** 2) < 1 < 100 < np.mean(np.abs(SAMPLES[:45]) ** 2)
+
+
+def test_frames_keep_their_grid_across_an_early_gap():
+    pulses = np.outer(np.random.default_rng(0).choice([-1, 1], 3000), np.hanning(16)).ravel()
+    sent = np.delete(pulses, np.s_[32:532]).astype(np.complex64)
+    assert command("blue", with_gaps(sent, 32), "--frame", 16, "--rank", 1, "--to", "out.cf32") == 0
+    np.testing.assert_allclose(written()[:32], sent[:32], atol=0.05)
+
+
+def test_the_template_is_sought_at_the_new_rate_after_a_retune():
+    block = Blue(template=TEMPLATE, rate_hz=4 * RATE_HZ, max_offset_hz=10_000, coordinates=True)
+    stage = Denoising(block, StreamInfo(channels=5, rate_hz=4 * RATE_HZ))
+    made = scene(offset_hz=9000)
+    outputs = [*stage.process(Chunk(0, scene(snr_db=-99).samples[:9000]))]
+    outputs += stage.interrupt(Retune(sample=9000, rate_hz=RATE_HZ, frequency_hz=None))
+    assert outputs[-1].rate_hz == RATE_HZ
+    outputs = [*stage.process(Chunk(9000, made.samples)), *stage.flush()]
+    assert sinr_loss_db(made, np.concatenate([chunk.samples for chunk in outputs])) < 0.5
 
 
 def test_tags_and_indices_come_out_with_their_vectors():
