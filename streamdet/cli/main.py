@@ -8,6 +8,7 @@ import sys
 from cyclopts import App, CycloptsError, Parameter
 
 import streamdet
+from streamdet.flow.lifeline import hold_lifeline
 from streamdet.flow.stopping import Stopped, explain, stop
 from streamdet.keywords import naming_flags
 from streamdet.stream import InputError
@@ -73,6 +74,7 @@ def execute(arguments: list[str]) -> int:
 
 def _call(arguments: list[str]) -> int:
     try:
+        hold_lifeline()
         command, bound, _ = application().parse_args(
             arguments, print_error=False, exit_on_error=False
         )

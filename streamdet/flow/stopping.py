@@ -4,6 +4,7 @@ import logging
 import os
 import signal
 import socket
+import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,7 +13,7 @@ GRACE_S = 1.0  # work that is still stuck this long after a signal is abandoned
 LAST_RESORT_S = 1.6  # and if Python cannot break into it, the process ends after this long
 
 _ABANDONED = "stopped within a long computation; the results before it are written"
-# SIGBREAK is how one process asks another to stop on Windows.
+# SIGBREAK is Ctrl-Break on Windows.
 _SIGNALS = [getattr(signal, n) for n in ("SIGINT", "SIGTERM", "SIGBREAK") if hasattr(signal, n)]
 
 log = logging.getLogger("streamdet")
@@ -75,7 +76,7 @@ class Stop:
             if signal.getsignal(number) != self._handle:
                 return  # a supervisor has taken the signal over, to stop its blocks in order
             self._overdue = True
-            _remind(number)
+            signal_main_thread(number)
             if not answered.wait(LAST_RESORT_S - GRACE_S):
                 # From another thread, since standard error may be a full pipe.
                 farewell = threading.Thread(target=log.warning, args=(_ABANDONED,), daemon=True)
@@ -84,9 +85,9 @@ class Stop:
                 os._exit(128 + number)
 
 
-def _remind(number: int) -> None:
-    """Only another signal to the main thread can break into a call that blocks."""
-    if hasattr(signal, "pthread_kill"):
+def signal_main_thread(number: int) -> None:
+    """Only a signal to the main thread itself can break into a call that blocks it."""
+    if sys.platform != "win32":
         signal.pthread_kill(threading.main_thread().ident or 0, number)
     else:
         signal.raise_signal(number)

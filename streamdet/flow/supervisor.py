@@ -1,6 +1,5 @@
 """Run blocks as processes: report one that dies, restart it or stop the rest, and leave none."""
 
-import ctypes
 import logging
 import math
 import os
@@ -10,14 +9,16 @@ import sys
 import tempfile
 import time
 from collections import defaultdict
-from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import partial
 from itertools import pairwise
 from pathlib import Path
+from typing import Any
 
+from streamdet.flow.lifeline import Lifeline
 from streamdet.wire.endpoint import SCHEMES, link_name
+from streamdet.wire.ipc import has_ipc, over_tcp
 from streamdet.wire.notes import BLOCK_VARIABLE, FOLDER_VARIABLE, Note, Readers, Standing
 
 log = logging.getLogger("streamdet")
@@ -28,7 +29,6 @@ UNREAD_S = 2.0  # how long blocks may outlive the last one that uses their outpu
 # When stopping, blocks are asked in the order of the flow, so that what each has sent gets through.
 # These are the times by which the sources' readers are asked, all are asked, and all are killed.
 READERS_AT_S, ALL_AT_S, KILL_AT_S = 0.5, 0.9, 1.7
-_PR_SET_PDEATHSIG = 1
 
 
 @dataclass(frozen=True)
@@ -63,14 +63,14 @@ class _Child:
 
     def _start(self, restarted: bool) -> None:
         self.standing.write(Standing(restarted, returns=self._restarts_left >= 1))
+        place = {BLOCK_VARIABLE: self.name, FOLDER_VARIABLE: str(self._notes)}
+        self.lifeline = Lifeline()
         self.popen = subprocess.Popen(
             # -P keeps the flowgraph's folder out of the import path.
             [sys.executable, "-P", "-m", "streamdet", *self.process.arguments],
             cwd=self._folder,
-            env=os.environ | {BLOCK_VARIABLE: self.name, FOLDER_VARIABLE: str(self._notes)},
-            # Ctrl-C is for the supervisor, which passes it on in order.
-            process_group=0,
-            preexec_fn=_bound_to_parent(),
+            env=os.environ | place | self.lifeline.environment,
+            **_own_process_group(),
         )
 
     def check(self) -> bool:
@@ -78,6 +78,7 @@ class _Child:
         code = self.popen.poll()
         if time.monotonic() >= self._restart_at:
             self._restart_at = math.inf
+            self.lifeline.cut()
             self._start(restarted=True)
         elif code and self._restart_at == math.inf:
             fate = f"was killed by signal {-code}" if code < 0 else f"exited with code {code}"
@@ -90,15 +91,24 @@ class _Child:
         return True
 
 
-def _bound_to_parent() -> Callable[[], object] | None:
-    """On Linux, a block ends even if its supervisor is killed outright."""
-    if sys.platform != "linux":
-        return None
-    return partial(ctypes.CDLL(None).prctl, _PR_SET_PDEATHSIG, int(signal.SIGTERM))
+def _own_process_group() -> dict[str, Any]:
+    """Ctrl-C is for the supervisor, which passes it on in order."""
+    if sys.platform == "win32":
+        return {"creationflags": subprocess.CREATE_NEW_PROCESS_GROUP}
+    return {"process_group": 0}
+
+
+def _with_usable_links(processes: Mapping[str, Process]) -> Mapping[str, Process]:
+    if has_ipc():
+        return processes
+    lines = over_tcp([list(process.arguments) for process in processes.values()])
+    pairs = zip(processes.items(), lines, strict=True)
+    return {name: Process(line, process.restarts) for (name, process), line in pairs}
 
 
 def supervise(processes: Mapping[str, Process], folder: Path | None = None) -> int:
     """Run them all in `folder` until they end, and return an exit code."""
+    processes = _with_usable_links(processes)
     children: list[_Child] = []
     with tempfile.TemporaryDirectory(prefix="streamdet-notes-") as name:
         notes = Path(name)
@@ -161,7 +171,7 @@ def _stop(children: Sequence[_Child]) -> None:
     step_s = (ALL_AT_S - READERS_AT_S) / max(len(ranks) - 2, 1)
     for number, rank in enumerate(ranks):
         for child in rank:
-            child.popen.terminate()
+            child.lifeline.cut()
         deadline = began + (KILL_AT_S if rank is ranks[-1] else READERS_AT_S + number * step_s)
         for child in children:
             with suppress(subprocess.TimeoutExpired):

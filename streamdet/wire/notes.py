@@ -59,11 +59,12 @@ class Note(Generic[T]):
         """One write in place, so a process that is killed leaves the old value or the new."""
         if self._path:
             data = msgspec.msgpack.encode(value)
-            descriptor = os.open(self._path, os.O_WRONLY | os.O_CREAT, 0o600)
-            try:
-                os.write(descriptor, len(data).to_bytes(4) + data)
-            finally:
-                os.close(descriptor)
+            with open(self._path, "wb", buffering=0, opener=_without_emptying) as file:
+                file.write(len(data).to_bytes(4) + data)
+
+
+def _without_emptying(path: str, flags: int) -> int:
+    return os.open(path, flags & ~os.O_TRUNC, 0o600)
 
 
 def own_note(kind: type[T], subject: str = "") -> Note[T]:

@@ -1,6 +1,5 @@
 """One ZeroMQ socket, bound or connected, with CURVE if a key is given."""
 
-import socket
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -10,6 +9,7 @@ from zmq.utils.monitor import recv_monitor_message
 
 from streamdet.stream import InputError
 from streamdet.wire.endpoint import Endpoint
+from streamdet.wire.ipc import check_ipc
 
 RECONNECT_MS = 20
 KEEPALIVE_S = 5  # so that a host which vanishes is noticed
@@ -74,8 +74,8 @@ class Link:
         self._context.term()
 
     def _attach(self, bind: bool) -> None:
-        if bind and self.address.startswith("ipc://"):
-            _check_vacant(Path(self.address.removeprefix("ipc://")))
+        if self.address.startswith("ipc://"):
+            check_ipc(self.address, bind)
         try:
             (self.socket.bind if bind else self.socket.connect)(self.address)
         except zmq.ZMQError as error:
@@ -108,14 +108,3 @@ class _OnlyKey:
 
     def callback(self, _domain: str, key: bytes) -> bool:
         return key == self._public
-
-
-def _check_vacant(path: Path) -> None:
-    """ZeroMQ deletes whatever is at the path that it binds."""
-    if not path.exists():
-        return
-    if not path.is_socket():
-        raise InputError(f"{path} exists and is not a socket: use another ipc:// path")
-    with socket.socket(socket.AF_UNIX) as probe:
-        if probe.connect_ex(str(path)) == 0:
-            raise InputError(f"cannot listen on ipc://{path} (address already in use): use another")
