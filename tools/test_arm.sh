@@ -4,7 +4,7 @@
 #     tools/test_arm.sh tests/compiled tests/dsp/test_fft.py
 #
 # The first run unpacks Debian's arm64 Python and PyPI's aarch64 wheels into .venv-arm, and changes
-# nothing else. Emulation is some twenty times slower, so name the tests.
+# nothing else. Emulation is slow, so name the tests.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 root=$PWD/.venv-arm
