@@ -53,6 +53,7 @@ def test_python_examples_pass_strict_mypy_which_also_catches_mistakes(tmp_path):
         "streamdet.scan('a.cf32', 't.npy', rate=1e6)",
         "streamdet.Blue(rank=1.5)",
         "streamdet.Detector(streamdet.design([1.0])).flush()[0].snr",
+        "streamdet.simulate(snr=3)",
         "streamdet.nothing",
     ]
     (tmp_path / "wrong.py").write_text("\n".join(["import streamdet", *mistakes]))

@@ -1,7 +1,7 @@
 """A scene's samples, as a function of their index alone, so any stretch can be made by itself."""
 
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable, Iterator
+from typing import Any, ParamSpec, Protocol
 
 import msgspec
 import numpy as np
@@ -153,6 +153,21 @@ class Simulation:
         return waveform.real if scene.real else waveform
 
 
+_Settings = ParamSpec("_Settings")
+
+
+class _Simulate(Protocol[_Settings]):
+    def __call__(
+        self, template: Array | None = None, *args: _Settings.args, **settings: _Settings.kwargs
+    ) -> tuple[Array, list[Burst]]: ...
+
+
+def _with_keywords_of(_scene: Callable[_Settings, Scene]) -> Callable[[Any], _Simulate[_Settings]]:
+    """Tells editors and type checkers which keywords `simulate` takes."""
+    return lambda function: function
+
+
+@_with_keywords_of(Scene)
 def simulate(template: Array | None = None, **settings: Any) -> tuple[Array, list[Burst]]:
     """All the samples of a scene, and its bursts. The keywords are the fields of ``Scene``."""
     simulation = Simulation(Scene(**settings), template)
