@@ -24,16 +24,18 @@ with atheris.instrument_imports(include=PARSERS):
     from streamdet.sources.radio import Samples, Tuning
     from streamdet.sources.zeromq_frames import Unpacker
     from streamdet.wire import pmt
-    from streamdet.wire.clock import Clock
+    from streamdet.wire.clock import Clock, tells_time
     from streamdet.wire.datagrams import Reassembler
     from streamdet.wire.description import Description, described_header
     from streamdet.wire.messages import Message, decode_message, encode_message
+    from streamdet.wire.overflow import Overflows
 
 
 def seeds() -> list[bytes]:
     description = Description(info=StreamInfo(rate_hz=1e6), origin=1)
     value = {"a": [1, 2**40, 0.5, 1j], "b": pmt.Pair(None, np.ones(2, np.complex64))}
     tags = [Tag(0, "rx_time", (pmt.UInt64(1), 0.5)), Tag(1, "mine", value)]
+    tags.append(Tag(1, "rx_time", (pmt.UInt64(2), 0.25)))
     message = Message(Gap(sample=1, lost=2), 0, description)
     frames = [described_header(0, tags, description) + bytes(16), encode_message(message)]
     numbers = (*range(1, 10), 11, 10, 5000, 5001, 2**33)
@@ -84,6 +86,10 @@ def parse(data: bytes) -> None:
         clock = Clock(1e6)
         clock.observe(piece.tags)
         clock.at(0)
+        for rate_hz in (1e6, None):
+            overflows = Overflows()
+            for tag in filter(tells_time, piece.tags):
+                overflows.gap_at(tag.sample, tag.value, rate_hz)
         described_header(0, piece.tags, piece.description or Description(info=StreamInfo()))
 
 

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from streamdet.stream import Chunk, Event, Gap, InputError
 from streamdet.wire.endpoint import Inlet, parse_endpoint
-from streamdet.wire.frames import has_magic
+from streamdet.wire.frames import MAX_INDEX, has_magic
 from streamdet.wire.messages import Message, decode_message, reach_of
 from streamdet.wire.notes import own_note, standing
 from streamdet.wire.pmt import Malformed
@@ -58,7 +58,7 @@ class RecordSource:
                 yield event
             self._ended = message.event is None
             sequence = message.sequence - self._ended  # the end takes no number of its own
-            self._last = _Heard(told.origin, told.stream, sequence, max(reach, 0))
+            self._last = _Heard(told.origin, told.stream, sequence, min(max(reach, 0), MAX_INDEX))
             if self._standing.returns:
                 self._note.write(self._last)
             if self._receiver.is_last(told):

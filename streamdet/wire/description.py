@@ -11,7 +11,7 @@ from typing import Annotated, Any, Literal
 import msgspec
 
 from streamdet.stream import StreamInfo, Tag
-from streamdet.wire.frames import encode_header
+from streamdet.wire.frames import MAX_INDEX, encode_header
 from streamdet.wire.pmt import Malformed
 
 KEY = "streamdet"
@@ -20,7 +20,7 @@ KEY = "streamdet"
 NOWHERE = 2**64 - 1
 ALIGNMENT = 16  # of the items within a frame, so that a receiver need not copy them
 
-Count = Annotated[int, msgspec.Meta(ge=0)]
+Count = Annotated[int, msgspec.Meta(ge=0, le=MAX_INDEX)]
 
 
 class Description(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
