@@ -55,8 +55,8 @@ class ZeromqSource:
         if not (told or format):
             self.description += "; the type is assumed (--format)"
         self._next = first.offset or 0  # the index after the last sample
-        if told and told.start is not None and (not self.live or standing().restarted):
-            # A live stream may be joined anywhere, but this one was wanted from its start.
+        if told and told.start is not None and (self.replay or standing().restarted):
+            # A radio may be joined anywhere, but this stream was wanted from its start.
             self._next = min(self._next, told.start)
         self._unbroken_from = self._next  # where reading began, so nothing read precedes a stamp
         self._overflows = Overflows(joined_late=self._next > 0)

@@ -37,7 +37,7 @@ class RecordSource:
         self._receiver = Receiver(parse_endpoint(spec, Inlet))
         # Until its first record, a detector that dies is not known to be one that may return.
         self._receiver.expects_end = True
-        self._standing = standing()
+        self._keeps_note = standing().returns
         self._note = own_note(_Heard)
         self._last = self._note.read()
         self._ended = False
@@ -59,7 +59,7 @@ class RecordSource:
             self._ended = message.event is None
             sequence = message.sequence - self._ended  # the end takes no number of its own
             self._last = _Heard(told.origin, told.stream, sequence, min(max(reach, 0), MAX_INDEX))
-            if self._standing.returns:
+            if self._keeps_note:
                 self._note.write(self._last)
             if self._receiver.is_last(told):
                 return
@@ -109,9 +109,7 @@ class RecordSource:
         if last.sender != told.origin if last else self._lost_a_sender():
             log.warning("%s: the sender has restarted", address)
             return Gap(sample=self._reach, lost=None)
-        # A live stream may be joined anywhere, whereas a replay is wanted whole.
-        first = message.sequence if told.live and not self._standing.restarted else 0
-        missing = message.sequence - (last.sequence + 1 if last else first)
+        missing = message.sequence - (last.sequence + 1 if last else 0)
         if not missing:
             return None
         log.warning("%s: records lost: %d", address, missing)

@@ -255,11 +255,25 @@ def test_a_detector_that_dies_before_its_first_record_leaves_a_gap():
             assert events_from(source, 2) == [Gap(sample=0, lost=None), record]
 
 
-def test_a_receiver_that_joins_a_replay_late_counts_what_it_missed():
+def test_a_sink_that_joins_a_live_chain_late_learns_that_it_missed_records():
+    endpoint = free_endpoint()
+    sink = open_sink(endpoint, "events")
+    early, late = (Retune(sample=sample, rate_hz=1.0, frequency_hz=None) for sample in (3, 9))
+    sink.begin(Feed(info=INFO, live=True, replay=False, origin=1))
+    sink.write_event(early)
+    with closing(RecordSource(endpoint)) as source:
+        sink._sender.await_receivers(1)
+        sink.write_event(late)
+        assert events_from(source, 2) == [Gap(sample=0, lost=9), late]
+    sink.close()
+
+
+@pytest.mark.parametrize("live", [False, True])
+def test_a_receiver_that_joins_a_replay_late_counts_what_it_missed(live):
     endpoint = free_endpoint()
     sink = open_sink(endpoint, "samples")
     with in_background(receive, endpoint, 10):
-        sink.begin(Feed(info=INFO, origin=1))
+        sink.begin(Feed(info=INFO, origin=1, live=live))
         sink.write_samples(Chunk(500, RAMP[:10]))
     with in_background(receive, endpoint) as received:
         while sink._sender.joined < 2:
