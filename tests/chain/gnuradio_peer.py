@@ -20,13 +20,16 @@ def wait_for(condition):
         time.sleep(0.01)
 
 
-def sender(endpoint, path, tags, pattern="pub", key="", channels=1):
+def sender(endpoint, path, tags, pattern="pub", key="", channels=1, stamps=()):
     announced = {
         "rx_rate": pmt.from_double(1e6),
         "rx_freq": pmt.from_double(433e6),
         "rx_time": pmt.make_tuple(pmt.from_uint64(1_700_000_000), pmt.from_double(0.25)),
     }
     marks = [gr.python_to_tag((0, pmt.intern(k), v, pmt.PMT_F)) for k, v in announced.items()]
+    for index, fraction in stamps:
+        time_now = pmt.make_tuple(pmt.from_uint64(1_700_000_000), pmt.from_double(fraction))
+        marks.append(gr.python_to_tag((index, pmt.intern("rx_time"), time_now, pmt.PMT_F)))
     source = blocks.vector_source_c(np.fromfile(path, np.complex64), False, channels, marks)
     if pattern == "push":
         return source, zeromq.push_sink(8, channels, endpoint, 100, tags)
@@ -65,6 +68,8 @@ def main(send=None, receive=None, messages=None):
         # PUB discards until it has a subscriber, and cannot tell when that is.
         sys.stdin.readline()
         sending.start()
+        if not receive:
+            sys.stdin.readline()  # the test says when it has heard enough
     if receive:
         wait_for(lambda: len(kept.data()) >= receive["count"])
         np.array(kept.data(), np.complex64).tofile(receive["path"])

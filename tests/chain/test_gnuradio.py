@@ -87,6 +87,20 @@ def test_through_streamdet_and_back(tmp_path, tags, pattern, key, channels):
         assert "streamdet" not in [key for _, key, _ in heard["tags"]]
 
 
+def test_an_overflow_that_only_rx_time_shows_is_a_gap(tmp_path, capsys):
+    write_capture(tmp_path / "in.cf32", 100_000)
+    starts = [hit["sample"] for hit in detections_in(tmp_path / "in.cf32")]
+    endpoint, cut = free_endpoint(), starts[2] + 64
+    link = {"endpoint": endpoint, "path": tmp_path / "in.cf32", "tags": True, "pattern": "push"}
+    with gnuradio(send=link | {"stamps": [(cut, 0.25 + (cut + 5000) / 1e6)]}) as peer:
+        peer.stdin.write("go\n")
+        peer.stdin.flush()
+        assert command("detect", endpoint + "?pattern=pull", *LOOK, "--duration", "100k") == 0
+    found = records(capsys.readouterr().out)
+    assert found.pop(2) == {"type": "gap", "sample": cut, "lost": 5000}
+    assert [hit["sample"] for hit in found] == [*starts[:2], *(s + 5000 for s in starts[3:])]
+
+
 @pytest.mark.parametrize(
     ("send", "pattern", "bind"), [("records", "pub", True), ("bursts", "push", False)]
 )
