@@ -13,6 +13,18 @@ A, B = Z.real.copy(), W.real.copy()
 
 
 @njit
+def _lanes_under(planes, limit):
+    bits = v.less_bits(v.real(v.load(planes, 0)), limit)
+    return bits, v.lowest_bit(bits)
+
+
+def test_comparisons_as_bits():
+    lanes = np.flatnonzero(A < -0.5)
+    assert _lanes_under(v.to_planes(Z), -0.5) == ((1 << lanes).sum(), lanes[0])
+    assert _lanes_under(v.to_planes(Z), -99.0) == (0, 64)
+
+
+@njit
 def _operations(planes):
     z, w = v.load(planes[0], 0), v.load(planes[1], 0)
     a, b = v.real(z), v.real(w)

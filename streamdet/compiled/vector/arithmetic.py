@@ -157,11 +157,29 @@ def maximum(_typing: Any, a: Any, b: Any) -> Any:
 
 
 @intrinsic
+def less_bits(_typing: Any, a: Any, b: Any) -> Any:
+    """An integer whose bit i says whether ``a < b`` in lane i."""
+    return types.int64(a, b), lowering(lambda builder, x, y: [_less_bits(builder, x, y)])
+
+
+def _less_bits(builder: Any, x: list[Any], y: list[Any]) -> Any:
+    bits = builder.bitcast(builder.fcmp_ordered("<", x[0], y[0]), ir.IntType(LANES))
+    return builder.zext(bits, ir.IntType(64))
+
+
+@intrinsic
+def lowest_bit(_typing: Any, bits: Any) -> Any:
+    """The position of an integer's lowest set bit, or 64 if it has none."""
+
+    def generate(_context: Any, builder: Any, _signature: Any, values: Any) -> Any:
+        return builder.cttz(values[0], ir.IntType(1)(0))
+
+    return types.int64(types.int64), generate
+
+
+@intrinsic
 def count_less(_typing: Any, a: Any, b: Any) -> Any:
     """In how many lanes ``a < b``."""
-
-    def emit(builder: Any, x: list[Any], y: list[Any]) -> list[Any]:
-        bits = builder.bitcast(builder.fcmp_ordered("<", x[0], y[0]), ir.IntType(LANES))
-        return [builder.ctpop(builder.zext(bits, ir.IntType(64)))]
-
-    return types.int64(a, b), lowering(emit)
+    return types.int64(a, b), lowering(
+        lambda builder, x, y: [builder.ctpop(_less_bits(builder, x, y))]
+    )
