@@ -3,6 +3,7 @@ from .detector.detector import detect as detect
 from .flow.scanning import scan as scan
 from .kfda.design import design as design
 from .kfda.model import Model as Model
+from .repair.cleaner import Cleaner as Cleaner
 from .sinks.table import table as table
 from .sources.simulator import Scene as Scene
 from .sources.simulator import Simulation as Simulation

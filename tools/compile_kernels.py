@@ -6,4 +6,5 @@ from streamdet.sources.simulator import qpsk_template
 if __name__ == "__main__":
     template = qpsk_template()
     streamdet.Detector(streamdet.design(template)).prepare(True, 1)
+    streamdet.Cleaner().prepare(True, 1)
     streamdet.Blue(rank=1).prepare(True, 5)

@@ -1,0 +1,1 @@
+"""Replaces each impulse in a stream by the best linear unbiased estimate from its neighbours."""

@@ -1,0 +1,91 @@
+"""Decides whether a block has impulses at all. One that has none is passed on as it is."""
+
+from typing import Any
+
+from streamdet.compiled.jit import inline, step
+from streamdet.compiled.vector import (
+    LANES,
+    count_less,
+    largest,
+    load,
+    maximum,
+    total,
+)
+from streamdet.repair.samples import (
+    is_loud,
+    level_near,
+)
+from streamdet.repair.tuning import (
+    BUSY_SAMPLES,
+    CLEAR_WIDTH,
+    DOUBTFUL,
+    FLAT,
+    MARGIN,
+    NEARBY,
+    OVER_NEARBY,
+    OVER_PULSE,
+    SLOPE,
+    SPAN,
+    SURE,
+    TAIL,
+)
+from streamdet.repair.workspace import END, START
+from streamdet.stream import Array
+
+
+@step
+def has_clear_impulse(w: Any, count: int) -> bool:
+    """Whether any sample found, and not spared, is beyond doubt an impulse."""
+    # At a block's ends, the beginning of a burst or of a pulse train cannot be told from one.
+    first = w.first + MARGIN if w.first == START else w.first
+    end = w.end - MARGIN if w.end == END else w.end
+    clear = wide = highest_clear = highest_wide = 0.0
+    for index in range(count):
+        n = w.found[index]
+        if not first <= n < end:
+            continue
+        peak = w.powers[n]
+        is_single = max(w.powers[n - 1], w.powers[n + 1]) < FLAT * peak
+        if is_loud(w, n):
+            is_peak, width, raised = _shape_at(w, n)
+            if not is_peak:
+                continue
+            if raised >= BUSY_SAMPLES or (width > CLEAR_WIDTH[int(w.is_complex)] and not is_single):
+                wide, highest_wide = wide + 1, max(highest_wide, peak)
+                continue
+            size, nearby = peak, _highest_nearby(w.error_levels if is_single else w.levels, n)
+        else:
+            # At a span's border, the errors beside a spike come from another predictor. In a quiet
+            # span there is nothing to predict from, so the start of any pulse is a spike.
+            is_quiet = peak > SURE[int(w.is_complex)] * w.levels[n // SPAN]
+            if not 0 < n % SPAN < SPAN - 2 or (is_quiet and not is_single):
+                continue
+            size, nearby = w.spikes[n], _highest_nearby(w.error_levels, n)
+        if peak <= w.spared[n // LANES]:
+            continue
+        if size > OVER_NEARBY * nearby:
+            clear, highest_clear = clear + 1, max(highest_clear, peak)
+        else:
+            # One pulse of a keyed signal may stand apart from the others, but is no higher.
+            clear += 1 / DOUBTFUL
+    # Noise makes a few of a signal's pulses look narrow.
+    return clear >= wide + 1 or highest_clear > OVER_PULSE * highest_wide
+
+
+@inline
+def _shape_at(w: Any, n: int) -> tuple[bool, float, int]:
+    """Of the 32 samples around n: whether it is the peak, their width, and how many are raised."""
+    peak, level = w.powers[n], max(level_near(w.levels, n), w.least_level)
+    before, after = load(w.powers, n - LANES), load(w.powers, n)
+    low = max(SLOPE * peak, TAIL * level)
+    width = (total(before + after) - 2 * LANES * level) / peak
+    raised = count_less(low, before) + count_less(low, after)
+    return peak >= largest(maximum(before, after)), width, raised
+
+
+@inline
+def _highest_nearby(levels: Array, n: int) -> float:
+    highest = 0.0
+    for span in range(max(n - NEARBY, START) // SPAN, min(n + NEARBY, END) // SPAN + 1):
+        highest = max(highest, levels[span])
+    return highest

@@ -1,0 +1,96 @@
+"""Single samples of the block, and the powers that they are judged against."""
+
+from typing import Any
+
+import numpy as np
+
+from streamdet.compiled.jit import inline, step
+from streamdet.compiled.vector import (
+    LANES,
+    if_less,
+    imag,
+    largest,
+    load,
+    maximum,
+    minimum,
+    real,
+    splat,
+    total,
+)
+from streamdet.repair.tuning import SPAN, SURE, TRIM
+from streamdet.repair.workspace import END, START
+from streamdet.stream import Array
+
+_HUGE = 1e30
+
+
+@inline
+def squared(z: complex) -> float:
+    """|z|², without a root."""
+    return z.real * z.real + z.imag * z.imag
+
+
+@inline
+def sample_at(planes: Array, n: int) -> complex:
+    """One sample, in double precision."""
+    return complex(np.float64(planes[0, n]), np.float64(planes[1, n]))
+
+
+@inline
+def set_sample(planes: Array, n: int, value: complex) -> None:
+    """Overwrite one sample."""
+    planes[0, n], planes[1, n] = value.real, value.imag
+
+
+@step
+def sustained_level(powers: Array, start: int, is_complex: bool) -> float:
+    """The mean of a span's powers without those over TRIM times it, approached from above."""
+    summed = highest = splat(0.0)
+    for n in range(start, start + SPAN, LANES):
+        summed, highest = summed + load(powers, n), maximum(highest, load(powers, n))
+    trim, level, kept = TRIM[int(is_complex)], total(summed) / SPAN, float(SPAN)
+    # The largest of so many Gaussian samples is well over TRIM, but barely moves their mean.
+    if largest(highest) <= 2 * trim * level:
+        return level
+    while True:
+        summed = counted = splat(0.0)
+        for n in range(start, start + SPAN, LANES):
+            summed += if_less(trim * level, load(powers, n), 0.0, load(powers, n))
+            counted += if_less(trim * level, load(powers, n), 0.0, 1.0)
+        before, kept = level, total(counted)
+        level = total(summed) / kept
+        if not level < 0.7 * before:
+            return level
+
+
+@inline
+def level_near(levels: Array, n: int) -> float:
+    """The highest level in this sample's span and the two beside it, where a burst may begin."""
+    span = n // SPAN
+    return max(levels[span - 1], levels[span], levels[span + 1])
+
+
+@inline
+def is_loud(w: Any, n: int) -> bool:
+    """Whether a sample is so far over the level that no steady signal would reach it."""
+    return w.powers[n] > SURE[int(w.is_complex)] * max(level_near(w.levels, n), w.least_level)
+
+
+@step
+def quantiser_step(planes: Array) -> float:
+    """The smallest change from one sample to the next, squared; huge if there is none.
+
+    Noise that is weaker than a converter's step comes out as rare steps, which are no impulses.
+    """
+    least = splat(_HUGE)
+    for n in range(START, END - LANES, LANES):
+        change = load(planes, n + 1) - load(planes, n)
+        least = minimum(
+            least, minimum(_nonzero_square(real(change)), _nonzero_square(imag(change)))
+        )
+    return -largest(0.0 - least)
+
+
+@inline
+def _nonzero_square(x: Any) -> Any:
+    return if_less(0.0, x * x, x * x, _HUGE)
