@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from cyclopts import Parameter
 
-from streamdet.cli.options import COUNT, NUMBER, Flags, ModelFlags, OutputFlags, SourceFlags
+from streamdet.cli.options import COUNT, NUMBER, Flags, ModelFlags, SampleOutputFlags, SourceFlags
 from streamdet.cli.streaming import stream
 from streamdet.flow.stages import Stage
 from streamdet.output import check_destination
@@ -82,7 +82,7 @@ def blue(
     wanted: ModelFlags = ModelFlags(),
     save_projection: Annotated[Path | None, Parameter(group="Output")] = None,
     reading: SourceFlags = SourceFlags(),
-    output: OutputFlags = OutputFlags(),
+    output: SampleOutputFlags = SampleOutputFlags(),
 ) -> None:
     """Denoise an antenna array or another vector stream, and cancel its interference.
 
@@ -117,7 +117,7 @@ def blue(
         _conclude(block, steered, save_projection, output.overwrite)
 
 
-def _check_saved(saved: Path, output: OutputFlags, inputs: list[str | Path]) -> None:
+def _check_saved(saved: Path, output: SampleOutputFlags, inputs: list[str | Path]) -> None:
     check_destination(saved, overwrite=output.overwrite, inputs=files_behind(inputs))
     if saved.resolve() in (Path(spec).resolve() for spec in output.to):
         raise InputError(f"{saved} is given for the samples and for the projection: name two files")

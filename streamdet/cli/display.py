@@ -116,6 +116,8 @@ class Status:
             parts.append(f"noise {figures['noise_dbfs']:.1f} dBFS")
         if "noise_dbfs" in figures or figures["detections"]:
             parts.append(f"found {figures['detections']:,}")
+        if "repaired" in figures:
+            parts.append(f"repaired {figures['repaired']:,}")
         parts.append(f"lost {figures['lost']:,}{'+?' if self._meter.uncounted_gaps else ''}")
         if figures["dropped"]:
             parts.append(f"dropped {figures['dropped']:,}")

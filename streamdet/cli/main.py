@@ -23,6 +23,7 @@ COMMANDS = {
     "design": "Precompute a model from a template.",
     "detect": "Find templates in a stream or in files.",
     "plot": "Draw a capture, its scores and its detections.",
+    "clean": "Repair the impulses in a stream.",
     "blue": "Denoise a vector stream.",
     "play": "Publish or record any source.",
     "sink": "Receive detections from a detector.",

@@ -191,3 +191,18 @@ class OutputFlags(Flags):
     to: Annotated[tuple[str, ...], REPEATED] = ()
     overwrite: bool = False
     status: Annotated[float | None, NUMBER, POSITIVE] = None
+
+
+@Parameter(name="*", group="Output")
+@dataclass(frozen=True, kw_only=True)
+class SampleOutputFlags(OutputFlags):
+    """The same for a command that sends samples.
+
+    Parameters
+    ----------
+    to_format
+        The sample format of standard output and of files, such as cu8, ci16_le or cf32_le; or
+        input, for that of the file or pipe that is read.
+    """
+
+    to_format: str | None = None

@@ -1,12 +1,16 @@
 """``streamdet play``."""
 
-from streamdet.cli.options import OutputFlags, SourceFlags
+from streamdet.cli.options import SampleOutputFlags, SourceFlags
 from streamdet.cli.streaming import stream
 from streamdet.flow.stages import Stage
 
 
 def play(
-    source: str, /, *, reading: SourceFlags = SourceFlags(), output: OutputFlags = OutputFlags()
+    source: str,
+    /,
+    *,
+    reading: SourceFlags = SourceFlags(),
+    output: SampleOutputFlags = SampleOutputFlags(),
 ) -> None:
     """Publish or record any source. A file waits for its subscriber and loses nothing.
 

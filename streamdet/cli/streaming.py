@@ -1,5 +1,6 @@
 """What the streaming commands share: open the sinks, run the pump, show how it goes."""
 
+import dataclasses
 import logging
 import sys
 from collections.abc import Callable, Iterator, Sequence
@@ -12,7 +13,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from streamdet.cli.display import Status, TableSink, summarise
-from streamdet.cli.options import OutputFlags, SourceFlags
+from streamdet.cli.options import OutputFlags, SampleOutputFlags, SourceFlags
 from streamdet.flow.bookmark import Bookmark
 from streamdet.flow.inputs import Input, open_input
 from streamdet.flow.meter import Meter
@@ -23,6 +24,7 @@ from streamdet.output import check_apart
 from streamdet.sinks.base import Product, Sink
 from streamdet.sinks.open import files_of_destination, open_sink
 from streamdet.sources.files import files_behind, files_made_by
+from streamdet.sources.formats import parse_datatype
 from streamdet.stream import InputError, StreamInfo
 from streamdet.wire.endpoint import SCHEMES
 from streamdet.wire.notes import standing
@@ -108,14 +110,29 @@ def _close(sink: Sink, session: Session, error: object, *_: object) -> None:
 def stream(
     spec: str,
     reading: SourceFlags,
-    output: OutputFlags,
+    output: SampleOutputFlags,
     make_stage: Callable[[StreamInfo], Stage],
     other_inputs: Sequence[Path] = (),
+    *,
+    keeps_format: bool = False,
 ) -> None:
-    """Run a command that turns one source into samples, and writes over none of its inputs."""
+    """Run a command that turns one source into samples, and writes over none of its inputs.
+
+    With `keeps_format`, samples are by default written in the source's own format.
+    """
+    asked = output.to_format
+    datatype = None if asked in (None, "input") else parse_datatype(asked or "")
+    if asked and output.to and all("://" in spec for spec in output.to):
+        raise InputError("--to-format is for files and standard output: leave it out for a link")
     with (
         open_session(output, "samples", [spec, *other_inputs]) as session,
         open_input(spec, copied=True, **reading.keywords()) as source,
     ):
         introduce(source)
-        session.run(source, make_stage(source.feed.info))
+        stage = make_stage(source.feed.info)
+        if asked == "input" and not source.datatype:
+            raise InputError(f"{spec} is no file or pipe: name a format, as in --to-format cu8")
+        if source.datatype and (asked == "input" or (keeps_format and not asked)):
+            datatype = dataclasses.replace(source.datatype, is_complex=stage.info.is_complex)
+        feed = replace(source.feed, datatype=datatype, insists=bool(asked))
+        session.run(dataclasses.replace(source, feed=feed), stage)

@@ -9,6 +9,7 @@ from typing import Any
 
 from streamdet.flow.stopping import explain
 from streamdet.sinks.base import Feed
+from streamdet.sources.formats import Datatype
 from streamdet.sources.open import is_file, open_source
 from streamdet.sources.reader import FileSource
 from streamdet.sources.replay import Looped, Paced
@@ -26,6 +27,7 @@ class Input:
     description: str | None = None  # what was understood of it, in one line
     start: int = 0  # of a file: the first index that is read
     unread: Callable[[], Gap | None] = lambda: None  # what is lost if reading stops here
+    datatype: Datatype | None = None  # in which a file or a pipe holds its samples
 
 
 @contextmanager
@@ -73,7 +75,8 @@ def open_input(
             length = parse_samples(duration, source.info.rate_hz)
             items = _first(length, items)
         start, unread = getattr(source, "start", 0), getattr(source, "unread", Input.unread)
-        yield Input(items, feed, None if loop else length, description, start, unread)
+        datatype = getattr(getattr(source, "layout", source), "datatype", None)
+        yield Input(items, feed, None if loop else length, description, start, unread, datatype)
 
 
 def _first(count: int, items: Iterable[Item]) -> Iterator[Item]:

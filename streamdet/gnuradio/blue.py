@@ -2,13 +2,13 @@
 
 import logging
 import os
-from collections import deque
 from typing import Any
 
 import numpy as np
 
-from streamdet.gnuradio.relay import Relay, RelayBlock, item_type
-from streamdet.stream import Array, InputError
+from streamdet.gnuradio.relay import RelayBlock, item_type
+from streamdet.gnuradio.transforming import Transforming
+from streamdet.stream import InputError
 from streamdet.subspace.block import Blue
 from streamdet.subspace.projection import Projection
 
@@ -35,17 +35,7 @@ class BlueBlock(RelayBlock):
         )
 
 
-class _Denoiser(Relay):
-    def start(self) -> bool:
-        self._results: deque[Array] = deque()
-        self._end = self.nitems_read(0)  # the index after the last result
-        return super().start()
-
-    def accept(self, results: Array) -> None:
-        if len(results):
-            self._results.append(results)
-            self._end += len(results)
-
+class _Denoiser(Transforming):
     def change_rate(self, rate_hz: float) -> None:
         self.stage.change_rate(rate_hz)
 
@@ -61,15 +51,3 @@ class _Denoiser(Relay):
             log.error("%s; the last %d vectors come out as zeros", error, self.fed - self._end)
             (item,) = self.out_sig()
             self.accept(np.zeros(self.fed - self._end, item))
-
-    def writable(self) -> int:
-        return self._end
-
-    def write(self, _held: Array, _zeros: int, outputs: list[Array]) -> None:
-        out = outputs[0]
-        while len(out):
-            result = self._results.popleft()
-            if len(result) > len(out):
-                self._results.appendleft(result[len(out) :])
-            out[: len(result)] = result[: len(out)]
-            out = out[len(result) :]

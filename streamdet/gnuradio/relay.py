@@ -82,7 +82,7 @@ class Relay(gr.basic_block):
         # this rate, as the block moves its own tags.
         self.longest_delay = call_items + stage.delay  # of a stage that the buffer has room for
         self.set_relative_rate(1, self.longest_delay + delay)
-        self.rate_hz: float | None = stage.options.rate_hz
+        self.rate_hz: float | None = self.stage_rate_hz()
         self._rates = TaggedRate(self.rate_hz)
         self._overflows = Overflows()
         self._tuning: dict[str, Any] = {}
@@ -100,6 +100,10 @@ class Relay(gr.basic_block):
     def write(self, held: Array, zeros: int, outputs: list[Array]) -> None:
         """Fill the outputs. They begin with ``zeros`` of delay, and then match ``held``."""
         raise NotImplementedError
+
+    def stage_rate_hz(self) -> float | None:
+        """The rate that the stage has been given, if any."""
+        return self.stage.options.rate_hz
 
     def change_rate(self, rate_hz: float) -> None:
         """Have the stage take later samples at this rate. It may raise InputError."""
@@ -165,7 +169,7 @@ class Relay(gr.basic_block):
         if self.can_break():
             self.finish()
             # A stage that was given no rate has no options that depend on it.
-            if rate_hz and self.stage.options.rate_hz not in (None, rate_hz):
+            if rate_hz and self.stage_rate_hz() not in (None, rate_hz):
                 try:
                     self.change_rate(rate_hz)
                 except InputError as error:

@@ -20,6 +20,8 @@ class Feed(msgspec.Struct, frozen=True, kw_only=True):
     replay: bool = True  # the source can wait for a sink to be ready before it starts
     origin: int = 0  # streams with the same origin share their indices
     layout: Any = None  # of a file: where its samples lie
+    datatype: Any = None  # in which to write samples, where a destination can hold it
+    insists: bool = False  # a destination that cannot is an error
     models: Sequence[Any] = ()  # that are looked for, if their carriers are known
 
 

@@ -4,6 +4,7 @@ import logging
 import os
 import struct
 import sys
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -25,28 +26,51 @@ def float_type(info: StreamInfo) -> Datatype:
     return Datatype(info.is_complex, "f", 32)
 
 
+def _chosen_type(feed: Feed, name: object, usual: Datatype, holds: Callable[..., bool]) -> Datatype:
+    """The datatype that the feed asks for if this destination `holds` it, or else the usual one."""
+    datatype = feed.datatype if feed.datatype and holds(feed.datatype) else usual
+    if feed.insists and datatype.name != feed.datatype.name:
+        raise InputError(
+            f"{name} cannot hold {feed.datatype.name}: change the name, or leave --to-format out"
+        )
+    if feed.info.is_complex and not datatype.is_complex:
+        raise InputError(f"{name} is for real samples, but these are IQ: use .cf32")
+    return datatype
+
+
+def _warn_clipped(name: object, clipped: int) -> None:
+    if clipped:
+        log.warning(f"{name}: {clipped:,} values beyond ±1 were clipped; use floats")
+
+
 class StdoutRecorder(Sink):
-    """Raw float32 on standard output."""
+    """Raw samples on standard output: float32, unless the feed asks for another datatype."""
 
     wants = "samples"
+    _clipped = 0
 
     def __init__(self) -> None:
         if sys.stdout.isatty():
             raise InputError("will not write samples to a terminal: pipe them, or give --to FILE")
 
     def begin(self, feed: Feed) -> None:
-        self._datatype = float_type(feed.info)
+        self._datatype = _chosen_type(feed, "standard output", float_type(feed.info), bool)
 
     def write_event(self, event: Event) -> None:
         _warn_unmarked(event, "standard output")
 
     def write_samples(self, chunk: Chunk) -> None:
-        sys.stdout.buffer.write(encode(chunk.samples, self._datatype)[0])
+        data, clipped = encode(chunk.samples, self._datatype)
+        self._clipped += clipped
+        sys.stdout.buffer.write(data)
         sys.stdout.buffer.flush()
+
+    def close(self, complete: bool = True) -> None:
+        _warn_clipped("standard output", self._clipped)
 
 
 class Recorder(Sink):
-    """Raw samples, of the datatype that the name gives, or else float32.
+    """Raw samples, of the datatype that the name gives, or else the feed, or else float32.
 
     The file is created by the first sample, so a command that fails sooner leaves nothing. The
     first gap or retune adds a companion: SigMF metadata that marks each of them.
@@ -76,7 +100,7 @@ class Recorder(Sink):
 
     def begin(self, feed: Feed) -> None:
         if not self._begun:
-            self.adopt(feed.info)
+            self.adopt(feed)
             self._begun = True
         elif _shape(feed.info) != _shape(self.info):
             raise InputError(
@@ -88,12 +112,16 @@ class Recorder(Sink):
     def start(self) -> None:
         self._started = True
 
-    def adopt(self, info: StreamInfo) -> None:
+    def adopt(self, feed: Feed) -> None:
         """Take the first stream's layout, or refuse it."""
-        self.info = info
-        self.datatype = read_name(self.path).datatype or float_type(info)
-        if info.is_complex and not self.datatype.is_complex:
-            raise InputError(f"{self.path} is for real samples, but these are IQ: use .cf32")
+        self.info = feed.info
+        named = read_name(self.path).datatype
+        holds = (lambda _: False) if named else self.holds
+        self.datatype = _chosen_type(feed, self.path, named or float_type(feed.info), holds)
+
+    def holds(self, datatype: Datatype) -> bool:
+        """Whether this kind of file can hold samples of a datatype."""
+        return True
 
     def create(self) -> GrowingFile:
         return GrowingFile(self.path, overwrite=self.overwrite, head=self.header())
@@ -156,8 +184,7 @@ class Recorder(Sink):
             self.opened().close()
         if self._metadata:
             self._metadata.close()
-        if self._clipped:
-            log.warning(f"{self.path}: {self._clipped:,} values beyond ±1 were clipped; use floats")
+        _warn_clipped(self.path, self._clipped)
 
 
 class PipeRecorder(Recorder):
@@ -171,6 +198,9 @@ class PipeRecorder(Recorder):
 
 
 class NpyRecorder(Recorder):
+    def holds(self, datatype: Datatype) -> bool:
+        return False
+
     def header(self) -> bytes:
         shape = (self.count,) if self.info.channels == 1 else (self.count, self.info.channels)
         descr = "<c8" if self.info.is_complex else "<f4"
@@ -182,17 +212,22 @@ class NpyRecorder(Recorder):
 
 
 class WavRecorder(Recorder):
-    """Float WAV with I left and Q right, which becomes RF64 at 4 GB."""
+    """WAV with I left and Q right, which becomes RF64 at 4 GB."""
 
-    def adopt(self, info: StreamInfo) -> None:
-        rate_hz = info.rate_hz
+    def adopt(self, feed: Feed) -> None:
+        rate_hz = feed.info.rate_hz
         if rate_hz is None or not 1 <= rate_hz < 2**32 - 1:
             raise InputError(f"{self.path} needs a sample rate of 1 Hz to 4 GHz: give --rate")
-        super().adopt(info)
+        super().adopt(feed)
+
+    def holds(self, datatype: Datatype) -> bool:
+        is_wav_type = datatype.name[1:] in ("u8", "i16_le", "i24_le", "i32_le", "f32_le", "f64_le")
+        return is_wav_type and datatype.is_complex == self.info.is_complex
 
     def header(self) -> bytes:
         columns = self.info.channels * self.datatype.parts
-        rate_hz, frame_bytes, most = round(self.info.rate_hz or 0), 4 * columns, 0xFFFFFFFF
+        bits, code = self.datatype.bits, 3 if self.datatype.kind == "f" else 1  # float, or PCM
+        rate_hz, frame_bytes, most = round(self.info.rate_hz or 0), bits // 8 * columns, 0xFFFFFFFF
         data_bytes = self.count * frame_bytes
         comment = self._comment()
         riff_bytes = data_bytes + 72 + len(comment)
@@ -206,7 +241,15 @@ class WavRecorder(Recorder):
                 b"ds64" if is_long else b"JUNK",
                 struct.pack("<IQQQI", 28, riff_bytes, data_bytes, self.count, 0),
                 struct.pack(
-                    "<4sIHHIIHH", b"fmt ", 16, 3, columns, rate_hz, bytes_per_s, frame_bytes, 32
+                    "<4sIHHIIHH",
+                    b"fmt ",
+                    16,
+                    code,
+                    columns,
+                    rate_hz,
+                    bytes_per_s,
+                    frame_bytes,
+                    bits,
                 ),
                 comment,
                 struct.pack("<4sI", b"data", most if is_long else data_bytes),

@@ -120,9 +120,13 @@ def encode(samples: Array, datatype: Datatype) -> tuple[memoryview, int]:
     clipped = 0
     if datatype.kind != "f":
         half = 2.0 ** (datatype.bits - 1)
-        steps = np.rint(np.nan_to_num(values).astype(np.float64) * half)
-        clipped = int(np.count_nonzero(abs(steps) > half))
-        values = steps.clip(-half, half - 1) + (half if datatype.kind == "u" else 0)
+        with np.errstate(over="ignore"):
+            values = np.multiply(values, half, dtype="f" if datatype.bits <= 24 else "d")
+        np.rint(values, out=values)
+        if len(values) and not -half <= values.min() <= values.max() < half:
+            clipped = int(np.count_nonzero(abs(values) > half))
+            values = np.nan_to_num(values).clip(-half, half - 1)
+        values += half if datatype.kind == "u" else 0
     data = values.astype(datatype.dtype, copy=False).view(np.uint8)
     if datatype.bits == 24:
         data = data.reshape(-1, 4)[:, slice(1, 4) if datatype.big_endian else slice(0, 3)].ravel()

@@ -41,7 +41,7 @@ class PipeSource:
     ) -> None:
         self._name = path or "standard input"
         check_tuning(info.rate_hz, info.frequency_hz, self._name)
-        self.info = info
+        self.info, self.datatype = info, datatype
         self.paths = [path or STDIN]
         self.description = describe(self._name, "raw", datatype, info)
         self.start = parse_samples(start, info.rate_hz)

@@ -9,6 +9,7 @@ from gnuradio import blocks, digital, gr
 
 import streamdet
 from streamdet.gnuradio.blue import BlueBlock
+from streamdet.gnuradio.cleaner import CleanerBlock
 from streamdet.gnuradio.detector import DetectorBlock
 from streamdet.kfda.noise import gaussian
 
@@ -205,6 +206,21 @@ def blue_gives_the_librarys_output_and_keeps_tags():
 def blue_ends_a_stream_too_short_to_fit():
     ((output, _),) = run(BlueBlock(4, rank=1), gaussian(RNG, (3, 4), True), width=4)
     np.testing.assert_array_equal(output, np.zeros(12))
+
+
+def the_cleaner_gives_the_librarys_output_and_keeps_tags():
+    tone = np.exp(0.3j * np.arange(50_001)).astype(np.complex64)
+    samples = tone + capture(len(tone), [])
+    samples[100::997] += 20
+    tags = [(0, "first", 1.0), (50_000, "last", 2.0)]
+    for stream in (samples, samples.real.copy()):
+        cleaner, block = streamdet.Cleaner(), CleanerBlock(is_complex=np.iscomplexobj(stream))
+        wanted = np.concatenate([cleaner.process(stream), cleaner.flush()])
+        ((output, kept),) = run(block, stream, tags)
+        np.testing.assert_array_equal(output, wanted)
+        assert kept == tags
+        assert block.repaired == cleaner.repaired >= 51
+        assert np.abs(output).max() < 1.3
 
 
 if __name__ == "__main__":

@@ -22,6 +22,7 @@ from support.shared import CHECKOUT
         "a_downstream_head_ends_the_flowgraph",
         "blue_gives_the_librarys_output_and_keeps_tags",
         "blue_ends_a_stream_too_short_to_fit",
+        "the_cleaner_gives_the_librarys_output_and_keeps_tags",
     ],
 )
 def test_in_gnu_radio(scenario):
