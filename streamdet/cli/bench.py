@@ -8,9 +8,9 @@ from typing import Annotated
 import msgspec
 
 from streamdet.cli.display import rough_rate
-from streamdet.cli.options import COUNT, NUMBER, POSITIVE, DetectorFlags, FileFlags, ModelFlags
+from streamdet.cli.looking import LookingFlags
+from streamdet.cli.options import COUNT, NUMBER, POSITIVE, DetectorFlags, FileFlags
 from streamdet.evaluation.headroom import Headroom, measure_headroom, opening, simulated_noise
-from streamdet.flow.detecting import Search
 from streamdet.sources.formats import parse_datatype
 from streamdet.sources.open import open_source
 from streamdet.stream import InputError
@@ -26,7 +26,7 @@ def bench(
     capture: str | None = None,
     /,
     *,
-    looking: ModelFlags = ModelFlags(),
+    looking: LookingFlags = LookingFlags(),
     options: DetectorFlags = DetectorFlags(),
     reading: FileFlags = FileFlags(),
     noise: str | None = None,
@@ -48,7 +48,7 @@ def bench(
     """
     if capture and noise:
         raise InputError("a capture brings its own noise: leave out one of the two")
-    search = Search(looking.load(), options.keywords())
+    search = looking.search(options.keywords())
     if capture:
         with closing(open_source(capture, **reading.keywords())) as source:
             samples, info = opening(source), source.info

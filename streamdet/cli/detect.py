@@ -11,11 +11,11 @@ from cyclopts import Parameter
 
 from streamdet.cli.batch import Skipped
 from streamdet.cli.display import counted
+from streamdet.cli.looking import LookingFlags
 from streamdet.cli.options import (
     COUNT,
     POSITIVE,
     DetectorFlags,
-    ModelFlags,
     OutputFlags,
     SourceFlags,
 )
@@ -26,9 +26,11 @@ from streamdet.flow.detecting import Detecting, Search, cores
 from streamdet.flow.inputs import open_input
 from streamdet.flow.stages import Stage
 from streamdet.flow.stopping import stop
+from streamdet.kfda.design import design
 from streamdet.output import as_text
 from streamdet.sources.folders import expand
 from streamdet.sources.open import is_file, open_source
+from streamdet.sources.simulator import qpsk_template
 from streamdet.stream import InputError, StreamInfo
 from streamdet.wire.endpoint import SCHEMES
 
@@ -41,7 +43,7 @@ def detect(
     source: list[str],
     /,
     *,
-    looking: ModelFlags = ModelFlags(),
+    looking: LookingFlags = LookingFlags(),
     options: DetectorFlags = DetectorFlags(),
     reading: SourceFlags = SourceFlags(),
     output: OutputFlags = OutputFlags(),
@@ -75,17 +77,16 @@ def detect(
         raise InputError("only files can be read in turn, and only once: give one source")
     from_files = is_file(specs[0]) and specs != ["-"] and not (cluster or reading.realtime)
     keywords = options.keywords(threads=cores() if from_files else 1)
-    search = Search(looking.load(), keywords)
+    search = looking.search(keywords)
     settings = reading.keywords()
     if from_files and keywords["threads"] > 1:
         settings["chunk_samples"] = THREADED_CHUNK_SAMPLES
     with (
         open_page(web) as runner,
-        open_session(output, "events", [*specs, *looking.model, *looking.template]) as session,
+        open_session(output, "events", [*specs, *looking.paths]) as session,
     ):
         if len(specs) > 1 and not all(sink.takes_many for sink in session.sinks):
             raise InputError("SigMF annotations are for one capture: use .jsonl or .csv for many")
-        session.models = () if options.envelope else search.models
         run = _Run(session, search, settings, names_files=len(specs) > 1 or specs != source)
         if cluster:
             run.on_cluster(specs, cluster, share)
@@ -115,7 +116,7 @@ class _Run:
         if specs[0].startswith(SCHEMES):
             # A live sender would fill the queue while the kernels compile.
             with suppress(InputError):
-                Search(self.search.models[:1], {"pfa": 1e-3}).detector(StreamInfo())
+                Search([design(qpsk_template())], {"pfa": 1e-3}).detector(StreamInfo())
         integers = self.search.takes_integers and set(wanted) <= {"events"}
         reading = self.settings | {"integers": integers, "copied": bool({*wanted} - {"events"})}
         for spec in specs:
@@ -123,13 +124,13 @@ class _Run:
                 introduce(source)
                 file = spec if self.names_files else None
                 stage = Detecting(self.search, source.feed.info, wanted, margin=margin, file=file)
-                self._state_threshold(stage.detector)
+                self._begin(stage.search, stage.detector)
                 runner(self.session, source, stage)
                 _report_nonfinite(spec, stage.nonfinite)
                 if stage.detector.best_score >= self._best_score:
                     again = spec if is_file(spec) and source.length and not stop.signal else None
                     self._best_score = stage.detector.best_score
-                    self.advice = partial(self._explain_silence, stage.detector, again)
+                    self.advice = partial(self._explain_silence, stage, again)
             if stop.signal:
                 break
 
@@ -145,9 +146,10 @@ class _Run:
             for spec in specs:
                 with self._survived(spec), open_input(spec, **self.settings) as source:
                     introduce(source)
-                    detector = self.search.detector(source.feed.info)
-                    self._state_threshold(detector)
-                    jobs[spec] = Job(client, self.search, detector, source, self.settings, share)
+                    search = self.search.on(source.feed.info)
+                    detector = search.detector(source.feed.info)
+                    self._begin(search, detector)
+                    jobs[spec] = Job(client, search, detector, source, self.settings, share)
             for spec, job in jobs.items():
                 with self._survived(spec):
                     file = as_text(spec) if self.names_files else None
@@ -168,7 +170,9 @@ class _Run:
             self.skipped.add(spec, error)
             self.session.complete = False
 
-    def _state_threshold(self, detector: Detector) -> None:
+    def _begin(self, search: Search, detector: Detector) -> None:
+        """Tell the sinks what is sought, and the user the threshold."""
+        self.session.models = () if search.options.get("envelope") else search.models
         hourly = detector.false_alarms_per_hour
         text = f"threshold: score {detector.threshold:.1f}; expected false alarms: " + (
             f"{detector.pfa:.3g} per sample (give --rate for a figure per hour)"
@@ -179,7 +183,8 @@ class _Run:
             self._thresholds.add(text)
             log.info("%s", text)
 
-    def _explain_silence(self, detector: Detector, spec: str | None) -> str:
+    def _explain_silence(self, stage: Detecting, spec: str | None) -> str:
+        search, detector = stage.search, stage.detector
         text = f"the best score was {detector.best_score:.1f} against {detector.threshold:.1f}"
         if spec is None:
             return text
@@ -187,7 +192,7 @@ class _Run:
 
         settings = self.settings | dict.fromkeys(("loop", "realtime"))
         with closing(open_source(spec, **settings)) as source:
-            return f"{text}; {likely_cause(source, self.search.models, **self.search.options)}"
+            return f"{text}; {likely_cause(source, search.models, **search.options)}"
 
 
 def _report_nonfinite(spec: str, count: int) -> None:

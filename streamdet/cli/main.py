@@ -20,6 +20,7 @@ log = logging.getLogger("streamdet")
 COMMANDS = {
     "demo": "Run a whole chain on simulated samples.",
     "template": "Cut a template from a capture, or build one.",
+    "signals": "List the signals that are known by name.",
     "design": "Precompute a model from a template.",
     "detect": "Find templates in a stream or in files.",
     "plot": "Draw a capture, its scores and its detections.",

@@ -106,7 +106,7 @@ class ChannelFlags(Flags):
         Keep only this many Hz around the offset.
     """
 
-    offset_hz: Annotated[float, NUMBER, Parameter(name="--offset")] = 0.0
+    offset_hz: Annotated[float | None, NUMBER, Parameter(name="--offset")] = None
     bandwidth_hz: Annotated[float | None, NUMBER, POSITIVE, Parameter(name="--bandwidth")] = None
 
 
@@ -137,16 +137,17 @@ class DetectorFlags(ChannelFlags):
 
     false_alarms: str | None = None
     pfa: Annotated[float | None, NUMBER] = None
-    max_offset_hz: Annotated[float, NUMBER, Parameter(name="--max-offset")] = 0.0
+    max_offset_hz: Annotated[float | None, NUMBER, Parameter(name="--max-offset")] = None
     envelope: bool = False
-    min_match: Annotated[float, NUMBER] = 0.0
+    min_match: Annotated[float | None, NUMBER] = None
     holdoff: Annotated[int | None, COUNT] = None
     polarity: Literal["positive", "negative", "either"] = "either"
     threads: Annotated[int | None, COUNT, POSITIVE] = None
 
     def keywords(self, threads: int = 1) -> dict[str, Any]:
-        """The flags as keyword arguments, with this default for `threads`."""
-        return asdict(self) | {"threads": self.threads or threads}
+        """The flags that were given as keyword arguments, with this default for `threads`."""
+        given = {name: value for name, value in asdict(self).items() if value is not None}
+        return given | {"threads": self.threads or threads}
 
 
 @Parameter(name="*", group="Waveform")

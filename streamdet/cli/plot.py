@@ -8,12 +8,14 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from streamdet.cli.display import counted
-from streamdet.cli.options import DetectorFlags, FileFlags, ModelFlags
+from streamdet.cli.looking import LookingFlags
+from streamdet.cli.options import DetectorFlags, FileFlags
 from streamdet.cli.streaming import introduce
 from streamdet.evaluation import capture_plot
 from streamdet.evaluation.diagnosis import likely_cause
 from streamdet.evaluation.overview import survey
 from streamdet.evaluation.picture import check_picture, picture
+from streamdet.flow.detecting import Search
 from streamdet.flow.inputs import open_input
 from streamdet.output import as_text
 from streamdet.sources.open import is_file, open_source
@@ -28,7 +30,7 @@ def plot(
     *,
     output: Annotated[Path | None, Parameter(name=["--output", "-o"])] = None,
     overwrite: bool = False,
-    wanted: ModelFlags = ModelFlags(),
+    wanted: LookingFlags = LookingFlags(),
     reading: FileFlags = FileFlags(),
     detector: DetectorFlags = DetectorFlags(),
 ) -> None:
@@ -45,13 +47,15 @@ def plot(
     """
     name = Path(source).name if is_file(source) else source
     output = output or Path(f"{Path(name).stem if is_file(source) else 'plot'}.png")
-    check_picture(output, overwrite=overwrite, inputs=[source, *wanted.model, *wanted.template])
-    models = wanted.load() if wanted != ModelFlags() else []
+    check_picture(output, overwrite=overwrite, inputs=[source, *wanted.paths])
     options = detector.keywords()
+    search = wanted.search(options) if wanted != LookingFlags() else Search([], options)
     with open_input(source, **reading.keywords()) as opened:
         introduce(opened)
         if opened.feed.live and not reading.duration:
             raise InputError(f"{source} has no end: give --duration")
+        search = search.on(opened.feed.info)
+        models, options = search.models, search.options
         overview = survey(opened.items, opened.feed.info, opened.length, models, **options)
     result, note = f"{overview.end - overview.start:,} samples", ""
     if models:

@@ -1,25 +1,30 @@
 """streamdet template"""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import numpy as np
 from cyclopts import Parameter
 
+from streamdet.catalogue.signal import Signal, given_options
 from streamdet.cli.options import COUNT, NUMBER, POSITIVE, ChannelFlags, FileFlags, Flags
 from streamdet.kfda.model import MAX_LENGTH, MIN_LENGTH
 from streamdet.output import check_destination
 from streamdet.sources.waveforms.read import read_template
 from streamdet.sources.waveforms.text import TEXT_SUFFIXES
-from streamdet.stream import InputError
-from streamdet.templates.build import Recipe, build
+from streamdet.stream import Array, InputError, StreamInfo
+from streamdet.templates.build import Recipe, build, flag
 from streamdet.templates.modulation import Modulation, Pulse
+from streamdet.templates.stated import STATED, as_flags, read_stated
 from streamdet.templates.write import write_template
 from streamdet.units import format_number
+
+if TYPE_CHECKING:
+    from streamdet.templates.cut import Capture
 
 log = logging.getLogger("streamdet")
 
@@ -39,9 +44,9 @@ class RefineFlags(Flags):
         Least normalised correlation of an occurrence, 0 to 1.
     """
 
-    max_offset_hz: Annotated[float, NUMBER, Parameter(name="--max-offset")] = 0.0
+    max_offset_hz: Annotated[float | None, NUMBER, Parameter(name="--max-offset")] = None
     envelope: bool = False
-    min_match: Annotated[float, NUMBER] = 0.0
+    min_match: Annotated[float | None, NUMBER] = None
 
 
 @Parameter(name="*", group="Building")
@@ -59,51 +64,93 @@ class BuildFlags(Flags):
         The Barker code of this length.
     m_sequence
         The maximal-length sequence of a register with this many bits.
+    symbols
+        Symbols as numbers, such as 1,-1,0.5,1+1j. With fsk they are multiples of --deviation.
     zadoff_chu
         The Zadoff-Chu sequence of this length.
     chirp_hz
         A linear sweep over this many Hz (downwards if negative), lasting --duration.
+    lora
+        The LoRa preamble at this spreading factor.
     taps
         The exponents of the m-sequence's polynomial, such as 9,5.
+    gold_taps
+        Those of a second m-sequence, which is added to the first to make a Gold code.
+    delay
+        Rotate the m-sequence, or the second of a Gold code, later by this many chips.
     root
-        The Zadoff-Chu root.
+        The Zadoff-Chu root. The default is 1.
+    lora_bandwidth_hz
+        LoRa's bandwidth in Hz. The default is 125k.
+    upchirps
+        How many upchirps come before LoRa's sync word. The default is 8.
+    sync_word
+        LoRa's sync word in hexadecimal. The default is 12.
     lsb_first
         Send each byte of --hex from its least significant bit.
+    nrzi
+        Send 0 as a change of level and 1 as none, as in HDLC, AX.25 and AIS.
+    differential
+        Send 1 as a change of level and 0 as none.
     manchester
         Send 1 as 10 and 0 as 01. The chips are then the symbols.
+    invert
+        Swap 0 and 1, after any other coding.
     modulation
-        bpsk also serves for the NRZ levels in an FM receiver's audio.
+        The default is bpsk.
     sps
         Samples per symbol, which need not be whole. The default is 1.
     baud
         Symbols per second: with --rate, in place of --sps.
     deviation_hz
-        The distance in Hz from the centre to either FSK tone.
+        The distance in Hz from the centre to the outermost FSK tones.
     pulse
         The default is gaussian for gfsk and gmsk, and otherwise rect.
     rolloff
-        Of the rrc and rc pulses.
+        Of the rrc and rc pulses. The default is 0.35.
     bt
-        The bandwidth-time product of the gaussian pulse.
+        The bandwidth-time product of the gaussian pulse. The default is 0.5.
+    prefix
+        The length of OFDM's cyclic prefix, as a share of the symbol, such as 0.25.
+    centre
+        Which of OFDM's subcarriers is at 0 Hz, counted from 0. The default is the middle one.
+    null_centre
+        Leave OFDM's subcarrier at 0 Hz empty, dropping its symbol.
+    fm_audio
+        Build FSK or LoRa as an FM receiver's audio shows it.
     """
 
     bits: str | None = None
     hex: str | None = None
     barker: Annotated[int | None, COUNT] = None
     m_sequence: Annotated[int | None, COUNT] = None
+    symbols: Annotated[str | None, Parameter(allow_leading_hyphen=True)] = None
     zadoff_chu: Annotated[int | None, COUNT] = None
     chirp_hz: Annotated[float | None, NUMBER, Parameter(name="--chirp")] = None
-    taps: str = ""
-    root: Annotated[int, COUNT] = 1
+    lora: Annotated[int | None, COUNT] = None
+    taps: str | None = None
+    gold_taps: str | None = None
+    delay: Annotated[int | None, COUNT] = None
+    root: Annotated[int | None, COUNT] = None
+    lora_bandwidth_hz: Annotated[float | None, NUMBER, Parameter(name="--lora-bandwidth")] = None
+    upchirps: Annotated[int | None, COUNT] = None
+    sync_word: str | None = None
     lsb_first: bool = False
+    nrzi: bool = False
+    differential: bool = False
     manchester: bool = False
-    modulation: Modulation = "bpsk"
+    invert: bool = False
+    modulation: Modulation | None = None
     sps: Annotated[float | None, NUMBER, POSITIVE] = None
     baud: Annotated[float | None, NUMBER, POSITIVE] = None
     deviation_hz: Annotated[float | None, NUMBER, Parameter(name="--deviation")] = None
     pulse: Pulse | None = None
-    rolloff: Annotated[float, NUMBER] = 0.35
-    bt: Annotated[float, NUMBER] = 0.5
+    rolloff: Annotated[float | None, NUMBER] = None
+    bt: Annotated[float | None, NUMBER] = None
+    prefix: Annotated[float | None, NUMBER] = None
+    centre: Annotated[int | None, COUNT] = None
+    null_centre: bool = False
+    fm_audio: bool = False
 
 
 def template(
@@ -112,6 +159,7 @@ def template(
     *,
     output: Annotated[Path, Parameter(name=["--output", "-o"])],
     overwrite: bool = False,
+    signal: Annotated[str | None, Parameter(group="Building")] = None,
     refine: Annotated[bool, Parameter(group="Refining a cut", negative="--no-refine")] = True,
     conjugate: bool = False,
     reading: FileFlags = FileFlags(),
@@ -130,40 +178,47 @@ def template(
         The template: .csv, .sigmf and .wav keep its sample rate; .npy and .cf32 do not.
     overwrite
         Replace the output if it exists.
+    signal
+        Build the template of a signal that `streamdet signals` lists, at --rate.
     refine
         Align and average the cut's occurrences in the capture.
     conjugate
         Mirror the spectrum, for a stream whose I and Q are swapped.
     """
     check_destination(output, overwrite=overwrite)
-    if capture is None:
-        if reading.start or channel != ChannelFlags() or search != RefineFlags():
-            raise InputError(
-                "--start and the flags of a channel or a search need a capture: name one"
-            )
-        rate_hz = reading.rate_hz
-        samples = build(Recipe(**recipe.keywords()), rate_hz, reading.duration)
-    elif recipe != BuildFlags():
+    building = Recipe(**recipe.keywords())
+    given = [*_given(reading), *_given(channel), *_given(search), *building.given]
+    given += ["no_refine"] * (not refine) + ["signal"] * (signal is not None)
+    rate_hz = reading.rate_hz
+    needs: dict[str, Any] = {}  # the options that detect needs with this template
+    if capture is not None and (building.given or signal is not None):
         raise InputError("give a capture to cut from, or the flags that build a template: not both")
+    if signal is not None:
+        _refuse_others(given, ["signal", "rate_hz"], "to --signal")
+        samples, needs = _from_catalogue(signal, rate_hz, output, overwrite)
+    elif capture is None:
+        _refuse_others(given, [*building.given, "rate_hz", "duration"], "without a capture")
+        samples = build(building, rate_hz, reading.duration)
     elif capture.lower().endswith(TEXT_SUFFIXES) and not reading.format:
         check_destination(output, overwrite=overwrite, inputs=[capture])
-        whole = reading.start in (None, "0") and reading.duration is None
-        if not whole or channel != ChannelFlags() or search != RefineFlags():
-            raise InputError(f"{capture} is text, which is taken whole: to cut it, save it as .npy")
-        samples, rate_hz = read_template(capture, rate_hz=reading.rate_hz)
+        allowed = ["rate_hz", "start"] if reading.start == "0" else ["rate_hz"]
+        _refuse_others(given, allowed, "to text, which is taken whole (to cut it, save it as .npy)")
+        samples, rate_hz = read_template(capture, rate_hz=rate_hz)
+        needs = read_stated(Path(capture))
     else:
-        from streamdet.templates import cut
+        from streamdet.templates.cut import Capture
 
-        source = cut.Capture(capture, reading.keywords(), **channel.keywords())
+        if not refine:
+            steering = {"max_offset_hz", "min_match"}
+            _refuse_others(given, set(given) - steering, "with --no-refine, which searches nothing")
+        if search.envelope:
+            _refuse_others(given, set(given) - {"max_offset_hz"}, "to an envelope")
+        source = Capture(capture, reading.keywords(), **given_options(channel.keywords()))
         check_destination(output, overwrite=overwrite, inputs=source.paths)
-        rate_hz, samples = source.info.rate_hz, source.cut()
-        samples = abs(samples) if search.envelope else samples
-        if refine and 2 * len(samples) <= source.length:
-            from streamdet.templates.refine import refined
-
-            with _one_warning_if_short():
-                samples = refined(samples, source, **search.keywords())
-    write_template(output, samples.conj() if conjugate else samples, rate_hz, overwrite=overwrite)
+        rate_hz = source.info.rate_hz
+        samples, needs = _cut(source, search, refine)
+    samples = samples.conj() if conjugate else samples
+    write_template(output, samples, rate_hz, overwrite=overwrite, stated=needs)
     kind = "complex" if np.iscomplexobj(samples) else "real"
     rate = f" at {format_number(rate_hz, 'S/s')}" if rate_hz else ""
     log.info(f"{output}: {len(samples):,} {kind} samples{rate}")
@@ -171,6 +226,43 @@ def template(
         log.warning(
             f"detect needs {MIN_LENGTH} to {MAX_LENGTH:,} samples: change --sps or --duration"
         )
+    if needs and not output.name.lower().endswith(TEXT_SUFFIXES):
+        log.warning(f"give detect {as_flags(needs)}: only a text template, such as .csv, says so")
+
+
+def _given(flags: Flags) -> list[str]:
+    return list(given_options(flags.keywords()))
+
+
+def _refuse_others(given: list[str], allowed: Collection[str], where: str) -> None:
+    for name in given:
+        if name not in allowed:
+            raise InputError(f"{flag(name)} does not apply {where}: leave it out")
+
+
+def _from_catalogue(
+    spec: str, rate_hz: float | None, output: Path, overwrite: bool
+) -> tuple[Array, dict[str, Any]]:
+    """A signal's one template, for IQ if it has that form, and what its file can state."""
+    signal = Signal(spec)
+    check_destination(output, overwrite=overwrite, inputs=[signal.path])
+    fitted = signal.fit(StreamInfo(is_complex=signal.entry.iq is not None, rate_hz=rate_hz))
+    (name, samples), *others = fitted.templates.items()
+    if others:
+        raise InputError(f"{spec} has {1 + len(others)} templates: choose one, such as {name}")
+    return samples, {key: value for key, value in fitted.options.items() if key in STATED}
+
+
+def _cut(source: "Capture", search: RefineFlags, refine: bool) -> tuple[Array, dict[str, Any]]:
+    """The template, and the options that detect needs to find its occurrences."""
+    samples = source.cut()
+    samples = abs(samples) if search.envelope else samples
+    if refine and 2 * len(samples) <= source.length:
+        from streamdet.templates.refine import refined
+
+        with _one_warning_if_short():
+            samples = refined(samples, source, **given_options(search.keywords()))
+    return samples, {}
 
 
 @contextmanager

@@ -10,6 +10,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from streamdet.catalogue.signal import Signal, models_for
 from streamdet.detector.detector import Detector
 from streamdet.dsp.framing import MOST_CHANNELS
 from streamdet.flow.history import History
@@ -34,11 +35,19 @@ class Search:
 
     models: Sequence[Model]
     options: dict[str, Any]
+    signals: Sequence[Signal] = ()  # they become models and options once the stream is known
+
+    def on(self, info: StreamInfo) -> "Search":
+        """The same search with its signals made into models and options for this stream."""
+        if not self.signals:
+            return self
+        models, options = models_for(self.signals, self.models, self.options, info)
+        return Search(models, options)
 
     @property
     def takes_integers(self) -> bool:
         """Whether the detector reads a file's integers as they are. A channel filter does not."""
-        return self.options.get("bandwidth_hz") is None
+        return self.options.get("bandwidth_hz") is None and not self.signals
 
     def detector(self, info: StreamInfo) -> Detector:
         """A detector for this stream, compiled and ready."""
@@ -47,7 +56,8 @@ class Search:
                 f"there are {info.channels} channels, and the detector takes at most "
                 f"{MOST_CHANNELS}: check --channels, or reduce them with `blue --coordinates`"
             )
-        detector = Detector(self.models, rate_hz=info.rate_hz, **self.options)
+        search = self.on(info)
+        detector = Detector(search.models, rate_hz=info.rate_hz, **search.options)
         detector.prepare(info.is_complex, info.channels)
         return detector
 
@@ -65,7 +75,8 @@ class Detecting(Stage):
         file: str | None = None,
     ) -> None:
         super().__init__(info)
-        self.search, self._file = search, file and as_text(file)
+        self._asked, self.search = search, search.on(info)
+        self._file = file and as_text(file)
         self._passes_samples, self._cuts_bursts = "samples" in wanted, "bursts" in wanted
         self._margin = margin
         self._history = History() if self._passes_samples or self._cuts_bursts else None
@@ -111,14 +122,19 @@ class Detecting(Stage):
     def mark(self, event: Event) -> Event:
         if isinstance(event, Gap) and event.lost is None:
             self._clock.forget()
-        elif isinstance(event, Retune) and event.rate_hz != self.info.rate_hz:
+        elif isinstance(event, Retune) and self._needs_new_detector(event):
             if self.info.rate_hz and event.rate_hz:
                 self._time_shift_s += event.sample * (1 / self.info.rate_hz - 1 / event.rate_hz)
             self._clock.change_rate(event.sample, event.rate_hz)
             self.info = replace(self.info, rate_hz=event.rate_hz)
+            self.search = self._asked.on(replace(self.info, frequency_hz=event.frequency_hz))
             self._nonfinite_before = self.nonfinite
             self.detector = self.search.detector(self.info)
         return replace(event, file=self._file)
+
+    def _needs_new_detector(self, event: Retune) -> bool:
+        """A signal's channel follows the centre frequency, and not only the rate."""
+        return event.rate_hz != self.info.rate_hz or bool(self._asked.signals)
 
     def readings(self) -> dict[str, float | None]:
         level = self.detector.noise_level

@@ -9,12 +9,13 @@ from typing import Any, Literal, TypeAlias
 
 from numpy.typing import ArrayLike
 
+from streamdet.catalogue.signal import Signal
 from streamdet.detector.detector import as_models
 from streamdet.detector.options import Options
 from streamdet.flow.detecting import Detecting, Search
 from streamdet.flow.inputs import open_input
 from streamdet.flow.meter import Meter
-from streamdet.flow.models import load_models
+from streamdet.flow.models import load_models, with_stated
 from streamdet.flow.pump import steps
 from streamdet.kfda.model import Model
 from streamdet.sinks.base import Sink
@@ -29,8 +30,9 @@ _NAMES = (str, os.PathLike)
 
 def scan(
     source: Name | Sequence[Name],
-    template: Template | Sequence[Template],
+    template: Template | Sequence[Template] | None = None,
     *,
+    signal: str | Sequence[str] = (),
     format: str | None = None,
     rate_hz: float | None = None,
     channels: int | None = None,
@@ -63,6 +65,8 @@ def scan(
         A file, a folder or a list of them; "-"; or an address such as "rtl_tcp://HOST:PORT".
     template
         Samples, a Model, or the path of a template or of a model; or a list of any of those.
+    signal
+        In its place or beside it, a name from `streamdet signals`, such as "lora:sf=9"; or a list.
     format
         SigMF datatype of raw samples, such as "cu8" or "cf32_le".
     rate_hz, channels, frequency_hz
@@ -94,10 +98,24 @@ def scan(
         Cores to use.
     """
     keywords = dict(locals())
-    del keywords["source"], keywords["template"]
+    del keywords["source"], keywords["template"], keywords["signal"]
     # The sample rate goes to the source, which tells the detector.
     options = {f.name: keywords.pop(f.name) for f in fields(Options) if f.name != "rate_hz"}
-    return _records(_names(source), Search(_models(template), options), keywords)
+    return _records(_names(source), _search(template, signal, options), keywords)
+
+
+def _search(template: Any, signal: str | Sequence[str], options: dict[str, Any]) -> Search:
+    # A keyword at its default leaves room for the value that a signal or a template brings.
+    options = {name: value for name, value in options.items() if value != getattr(Options, name)}
+    signals = tuple(map(Signal, [signal] if isinstance(signal, str) else signal))
+    if template is None:
+        if not signals:
+            raise InputError("nothing to look for: give `template` or `signal`")
+        return Search([], options, signals)
+    models = _models(template)
+    items = template if isinstance(template, list | tuple) else [template]
+    paths = {Path(item) if isinstance(item, _NAMES) else None for item in items}
+    return Search(models, with_stated(options, list(paths)), signals)
 
 
 def _names(source: Any) -> list[str]:

@@ -34,6 +34,22 @@ def from_hex(text: str, *, lsb_first: bool = False) -> Array:
     return bits.reshape(-1, 8)[:, ::-1].ravel() if lsb_first else bits
 
 
+def from_numbers(text: str) -> Array:
+    """Symbols from "1, -1, 0.5" or "1+1j -1-1j"."""
+    try:
+        values = np.array([complex(word) for word in text.replace(",", " ").split()])
+    except ValueError:
+        values = np.zeros(0)
+    if not (values.any() and np.isfinite(values).all()):
+        raise InputError(f"--symbols {text[:40]!r}: write numbers such as 1,-1,0.5,1+1j")
+    return values if values.imag.any() else values.real
+
+
+def differential(bits: Array) -> Array:
+    """1 changes the level and 0 keeps it. The level before the first bit is 0."""
+    return np.bitwise_xor.accumulate(bits)
+
+
 def manchester(bits: Array) -> Array:
     """1 becomes 10 and 0 becomes 01."""
     return np.column_stack([bits, 1 - bits]).ravel()

@@ -1,0 +1,50 @@
+"""The detector's options that a text template can state, in comments at its head."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+from streamdet.sources.waveforms.text import TEXT_SUFFIXES
+from streamdet.stream import InputError
+from streamdet.templates.build import flag
+from streamdet.units import parse_number
+
+STATED = ("envelope", "max_offset_hz")
+_HEAD_CHARACTERS = 1 << 16
+# A spreadsheet may quote the line, and pad it with separators.
+_LINE = re.compile(
+    rf'^"?[#%]\s*({"|".join(STATED)})\s*[=:]\s*(.*?)[",;\s]*$', re.MULTILINE | re.IGNORECASE
+)
+
+
+def read_stated(path: Path) -> dict[str, Any]:
+    """The keywords that the file states, which for most files is none."""
+    if path.suffix.lower() not in TEXT_SUFFIXES:
+        return {}
+    with path.open(encoding="utf-8-sig", errors="replace") as file:
+        lines = {name.lower(): value for name, value in _LINE.findall(file.read(_HEAD_CHARACTERS))}
+    stated: dict[str, Any] = {}
+    envelope = lines.get("envelope", "false").lower()
+    if envelope not in ("true", "false"):
+        raise InputError(f"{path}: its envelope is {envelope!r}: write true or false")
+    if envelope == "true":
+        stated["envelope"] = True
+    if "max_offset_hz" in lines:
+        try:
+            stated["max_offset_hz"] = parse_number(lines["max_offset_hz"])
+        except InputError as error:
+            raise InputError(f"{path}: its max_offset_hz {error}") from None
+    return stated
+
+
+def as_comments(options: dict[str, Any]) -> str:
+    """The lines that ``read_stated`` reads."""
+    return "".join(f"# {name} = {str(value).lower()}\n" for name, value in options.items())
+
+
+def as_flags(options: dict[str, Any]) -> str:
+    """Keywords as a user would type them: "--envelope --max-offset 3000"."""
+    return " ".join(
+        flag(name) if value is True else f"{flag(name)} {value:.10g}"
+        for name, value in options.items()
+    )

@@ -1,0 +1,142 @@
+"""Naming a signal: settings, tuning, the user's own entries, and the commands that take them."""
+
+import json
+
+import numpy as np
+import pytest
+
+import streamdet
+from streamdet.catalogue.entry import names
+from streamdet.catalogue.signal import Signal
+from streamdet.cli.main import execute
+from streamdet.flow.detecting import Detecting, Search
+from streamdet.stream import InputError, Retune, StreamInfo
+
+BEACON = """
+title = "A beacon"
+[waveform]
+hex = "930B51DE1ACFFC1D"
+[iq]
+frequency = "433.92M"
+bandwidth = "40k"
+max-offset = "1k"
+[settings.baud]
+default = "10k"
+sets = "baud"
+"""
+STARTS = [20_000, 50_000]
+
+
+@pytest.fixture(autouse=True)
+def beacon(tmp_path, monkeypatch):
+    """Two bursts 500 Hz above 433.92 MHz, in a capture tuned 60 kHz below that."""
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "beacon.toml").write_text(BEACON)
+    samples = np.random.default_rng(0).normal(size=(80_000, 2)) @ [1, 1j]
+    burst = np.repeat([int(bit) * 2 - 1 for bit in f"{0x930B51DE1ACFFC1D:b}"], 25)
+    for start in STARTS:
+        samples[start : start + len(burst)] += burst
+    samples *= np.exp(2j * np.pi * 60.5 / 250 * np.arange(len(samples)))
+    samples.astype(np.complex64).tofile("x_433.86M_250k.cf32")
+
+
+def records(capsys, flags):
+    assert execute(["detect", "x_433.86M_250k.cf32", *flags.split()]) == 0
+    return [json.loads(line) for line in capsys.readouterr().out.splitlines()]
+
+
+def test_an_entry_brings_its_template_its_channel_and_its_search(capsys):
+    found = records(capsys, "--signal beacon.toml")
+    assert np.allclose([hit["sample"] for hit in found], STARTS, rtol=0, atol=2)
+    assert np.allclose([hit["offset_hz"] for hit in found], 60_500, rtol=0, atol=30)
+    scanned = streamdet.scan("x_433.86M_250k.cf32", signal="beacon.toml")
+    assert [hit.sample for hit in scanned] == [hit["sample"] for hit in found]
+
+
+@pytest.mark.parametrize("flags", [" --offset 0", " --max-offset 0", ":baud=12k"])
+def test_the_users_options_prevail_even_at_zero(flags, capsys):
+    assert records(capsys, f"--signal beacon.toml{flags}") == []
+
+
+def test_plot_and_bench_take_a_signal(capsys):
+    assert execute(["plot", "x_433.86M_250k.cf32", "--signal", "beacon.toml"]) == 0
+    assert "2 detections" in capsys.readouterr().err
+    assert execute(["bench", "--signal", "beacon.toml", "--rate", "250k", "--seconds", "0.05"]) == 0
+
+
+def test_a_saved_template_keeps_the_search_of_its_signal(capsys):
+    assert execute(["template", "--signal", "beacon.toml", "--rate", "250k", "-o", "t.csv"]) == 0
+    assert len(records(capsys, "--template t.csv --offset 60k")) == 2
+    assert records(capsys, "--template t.csv --offset 60k --max-offset 0") == []
+
+
+def test_the_channel_follows_a_retune():
+    info = StreamInfo(rate_hz=250e3, frequency_hz=433.86e6)
+    stage = Detecting(Search([], {}, [Signal("beacon.toml")]), info)
+    stage.mark(Retune(sample=0, rate_hz=250e3, frequency_hz=433.95e6))
+    assert stage.detector.options.offset_hz == -30e3
+
+
+def test_a_second_channel_in_the_stream_is_not_dropped_in_silence(caplog):
+    fitted = Signal("ais").fit(StreamInfo(rate_hz=250e3, frequency_hz=162.01e6))
+    assert fitted.options["offset_hz"] == 15e3 and "-35000" in caplog.text
+
+
+def test_several_values_give_a_template_each():
+    fitted = Signal("gps:prn=3+17").fit(StreamInfo(rate_hz=2.4e6))
+    assert {name: len(each) for name, each in fitted.templates.items()} == {
+        "gps:prn=3": 2400,
+        "gps:prn=17": 2400,
+    }
+
+
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [
+        ("--signal adbs", "did you mean 'adsb'"),
+        ("--signal gps:sat=3", "no setting 'sat'"),
+        ("--signal gps:prn=33", "choose from 1, 2"),
+        ("--signal gps:3", "NAME=VALUE"),
+        ("--signal ccsds:baud=fast", "not a number"),
+        ("--signal ccsds:baud=1", "a template has"),
+        ("--signal ccsds:baud=50", "lower rate"),
+        ("--signal ais", "outside this stream"),
+        ("--signal wifi", "too few"),
+        ("--signal rs41", "audio"),
+        ("--signal beacon.toml --signal ccsds", "different channels"),
+        ("--signal beacon.toml --to beacon.toml --overwrite", "beacon.toml"),
+        ("--signal absent.toml", "absent.toml"),
+    ],
+)
+def test_what_cannot_be_sought_is_refused(flags, cause, capsys):
+    assert execute(["detect", "x_433.86M_250k.cf32", *flags.split()]) == 1
+    assert cause in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "cause"),
+    [
+        ("max-offset", "max-ofset", "did you mean 'max-offset'"),
+        ('"930B51DE1ACFFC1D"', "0x930B", "in quotes"),
+        ("[iq]", "", r"add \[iq\]"),
+        ("[iq]", "[IQ]", "unknown field"),
+        ("[iq]", 'modulation = "qam"\n[iq]', "qam"),
+        ("[iq]", "bt = 0.3\n[iq]", "applies only to"),
+        ("[iq]", "[iq", "line 5"),
+        ('default = "10k"', "", "needs a default"),
+    ],
+)
+def test_a_mistake_in_an_entry_is_named(old, new, cause, tmp_path):
+    (tmp_path / "beacon.toml").write_text(BEACON.replace(old, new))
+    with pytest.raises(InputError, match=cause):
+        Signal("beacon.toml").fit(StreamInfo(rate_hz=250e3))
+
+
+def test_the_list_has_every_entry_and_a_printed_entry_can_be_used(tmp_path, capsys):
+    assert execute(["signals"]) == 0
+    assert [
+        line[:8].strip() for line in capsys.readouterr().out.splitlines() if line[0] != " "
+    ] == (names())
+    assert execute(["signals", "dmr"]) == 0
+    (tmp_path / "mine.toml").write_text(capsys.readouterr().out)
+    assert len(Signal("mine.toml").fit(StreamInfo(rate_hz=48e3)).templates) == 4
