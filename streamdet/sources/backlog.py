@@ -7,14 +7,13 @@ from collections import deque
 import numpy as np
 
 from streamdet.stream import Array, Chunk, Gap, Item, Retune, Tag
+from streamdet.wire.overflow import DRIFT_CORRECTION
 
 LIMIT_BYTES = 64 << 20
 _ITEM_BYTES = 512  # Python's own share, which bounds a backlog of tiny chunks too
 _MERGE_BYTES = 2 << 20
 # A radio's crystal drifts from the clock, so the time is stated anew when it is this far out.
 _TIME_ERROR_S = 0.02
-# The source of such a tag, which tells it from a new time that marks lost samples.
-DRIFT_CORRECTION = "streamdet_drift"
 
 
 def _cost(item: Item) -> int:

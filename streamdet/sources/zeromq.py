@@ -159,7 +159,9 @@ class ZeromqSource:
                 if self._overflows.is_stale(stamp.value):
                     others = [tag for tag in others if tag is not stamp]
                 else:
-                    gap = self._overflows.gap_at(sample, stamp.value, self.info.rate_hz)
+                    gap = self._overflows.gap_at(
+                        sample, stamp.value, self.info.rate_hz, stamp.source
+                    )
             info = self._tuned(piece, sample)
             if gap or info != self.info:
                 yield from self._chunk(piece.samples[at : sample - offset], offset + at, others)

@@ -10,6 +10,8 @@ from streamdet.units import Time
 # A decimator rounds each tag's index, so two tags may disagree by one sample with nothing lost.
 TOLERANCE_SAMPLES = 1.5
 LONGEST_S = 3600.0  # a larger step is a clock being set, which hides how much is missing
+# The source of a stamp with which streamdet corrects a radio's drift. Nothing is missing there.
+DRIFT_CORRECTION = "streamdet_drift"
 
 
 class TaggedRate:
@@ -40,10 +42,14 @@ class Overflows:
         """Whether this repeats the last stamp, as a File Meta Source does at each segment."""
         return stamp == self._stamp
 
-    def gap_at(self, index: int, stamp: Time, rate_hz: float | None) -> Gap | None:
+    def gap_at(
+        self, index: int, stamp: Time, rate_hz: float | None, source: object = None
+    ) -> Gap | None:
         """What is missing just before a stamped sample. `rate_hz` is that of the earlier ones."""
         before, count, counted_s = self._stamp, index - self._index, self._elapsed_s
         self._stamp, self._index, self._elapsed_s = stamp, index, 0.0
+        if isinstance(source, str) and source == DRIFT_CORRECTION:
+            return None
         if before is None:
             return Gap(sample=index, lost=None) if self._joined_late else None
         elapsed_s = stamp[0] - before[0] + (stamp[1] - before[1]) - counted_s

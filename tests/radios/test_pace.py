@@ -2,10 +2,13 @@
 
 import numpy as np
 import pytest
+from support.chain import events_of, frame, publishing, receive
 
 from streamdet.sources.backlog import Backlog
 from streamdet.sources.pace import Pace
+from streamdet.stream import Tag
 from streamdet.wire.clock import Clock
+from streamdet.wire.pmt import UInt64
 
 RATE_HZ, BUFFER = 2_048_000, 131_072
 BUFFER_S = BUFFER / RATE_HZ
@@ -59,3 +62,14 @@ def test_the_time_follows_the_clock_for_an_hour_of_jitter_and_a_poor_crystal(err
         errors_s.append(sum(clock.at(chunk.start)) - began_s)
     # Uncorrected, the last would be 0.54 s out.
     assert np.abs(errors_s[100:]).max() < 0.03
+
+
+def test_a_correction_that_has_passed_through_gnu_radio_is_not_taken_for_an_overflow():
+    backlog, samples, frames = Backlog(), np.ones(1000, np.complex64), []
+    for second in range(3):
+        backlog.add(samples, 1.7e9 + 1.03 * second, 1000)
+        (tag,) = backlog.take(0).tags
+        stamp = Tag(tag.sample, tag.key, (UInt64(tag.value[0]), tag.value[1]), tag.source)
+        frames.append(frame(tag.sample, samples, [stamp]))
+    with publishing(frames) as endpoint:
+        assert events_of(receive(endpoint, 3000, rate_hz=1000)[1]) == []
