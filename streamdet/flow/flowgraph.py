@@ -107,7 +107,7 @@ def _restarts(block: dict[str, Any]) -> float:
     if not isinstance(restart, int) or restart < 0:
         raise InputError("restart must be true, false, or the number of restarts to allow")
     for destination in map(str, _listed(block.get("to", []))):
-        if restart and destination != "-" and not destination.startswith(SCHEMES):
+        if restart and destination != "-" and "://" not in destination:
             raise InputError(f"a restart would replace {destination}: write it from a sink block")
     return math.inf if restart is True else restart
 

@@ -3,7 +3,7 @@
 import difflib
 import re
 from collections.abc import Iterable
-from typing import Annotated, Literal, TypeVar, get_args, get_origin
+from typing import Annotated, Any, Literal, TypeVar, get_args, get_origin
 from urllib.parse import parse_qsl
 
 import msgspec
@@ -83,12 +83,18 @@ def parse_options(label: str, query: str, kind: type[S], **fixed: str) -> S:
             raise InputError(f"{label}: unknown option {name!r}; {suggest(name, known)}")
         if known[name] in (bool, bool | None):
             options[name] = switch_text(value)
-        elif get_origin(known[name]) is Literal and value not in (choices := get_args(known[name])):
+        elif (choices := _choices(known[name])) and value not in choices:
             raise InputError(f"{label}: {name} cannot be {value!r}; use {', '.join(choices)}")
     try:
         return msgspec.convert(options | fixed, kind, strict=False)
     except msgspec.ValidationError as error:
         raise InputError(f"{label}: {error}".replace("$.", "")) from error
+
+
+def _choices(kind: Any) -> list[str]:
+    """The values of a Literal, which may be optional."""
+    literals = (part for part in (kind, *get_args(kind)) if get_origin(part) is Literal)
+    return [choice for literal in literals for choice in get_args(literal)]
 
 
 def _normal(address: str) -> str:

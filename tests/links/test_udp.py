@@ -66,9 +66,11 @@ def send(spec, *items, live=False):
 @pytest.mark.parametrize(("header", "length"), [(0, 184), (1, 183), (2, 182)])
 def test_gnu_radios_sink_is_read_with_each_of_its_headers(header, length, address, caplog):
     source = open_source(address)
-    run_peer("-c", GNU_RADIO, address.rpartition(":")[2], header, 40 * length)
+    # These take one call of the sink. With its longest header it overruns a buffer of its own,
+    # and may crash in a second call.
+    run_peer("-c", GNU_RADIO, address.rpartition(":")[2], header, 20 * length)
     items = to_its_end(source)
-    np.testing.assert_array_equal(samples_of(items), RAMP[: 40 * length])
+    np.testing.assert_array_equal(samples_of(items), RAMP[: 20 * length])
     assert events_of(items) == []
     assert ("loss cannot be seen" in caplog.text) == (header == 0)
 
@@ -143,6 +145,7 @@ def test_a_flowgraph_carries_a_file_over_udp_to_its_end(address, tmp_path):
     write_capture(path := tmp_path / "a.cf32", samples=10_000, period=3000)
     (graph := tmp_path / "graph.toml").write_text(
         f"[blocks.a]\ncommand = 'play'\nsource = 'a.cf32'\nrate = '50k'\nto = '{address}'\n"
+        "restart = 1\n"
         f"[blocks.b]\ncommand = 'detect'\nsource = '{address}'\ntemplate = '{TEMPLATE}'\n"
         "to = 'hits.jsonl'\n"
     )
