@@ -23,6 +23,9 @@ SETTLE_S = 0.4  # for commands to reach the server and its tuner
 BUFFER_BYTES = 1 << 18  # an RTL-SDR's samples leave the server in buffers of this size
 
 _DEFAULT_PORT = 1234
+# rtl_tcp takes up to 5 s to get over a client that has left. One that gives up sooner is one more
+# to get over, so it would never be served.
+_GREETING_S = 12.0
 _READ_BYTES = 1 << 18
 _DEFAULT_RATE_HZ = 2_048_000.0
 _CU8, _CI16 = parse_datatype("cu8"), parse_datatype("ci16_le")
@@ -139,7 +142,9 @@ def _read(address: tuple[str, int], options: _Options, tuning: Tuning) -> Readin
         socket.create_connection(address, radio.STALL_S) as server,
         server.makefile("rb") as incoming,
     ):
+        server.settimeout(_GREETING_S)
         device = _greeted(incoming, address)
+        server.settimeout(radio.STALL_S)
         if device and options.limits:
             _check_limits(device, tuning, options)
         server.sendall(_commands(tuning, options))

@@ -32,7 +32,7 @@ int rtlsdr_get_freq_correction(void *device) { return ppm; }
 int rtlsdr_set_freq_correction(void *device, int value) { return told("ppm", ppm = value); }
 uint32_t rtlsdr_get_center_freq(void *device) { return frequency; }
 uint32_t rtlsdr_get_sample_rate(void *device) { return rate; }
-int rtlsdr_reset_buffer(void *device) { return cancelled = 0; }
+int rtlsdr_reset_buffer(void *device) { return 0; }
 int rtlsdr_close(void *device) { return 0; }
 
 int rtlsdr_open(void **device, uint32_t index) {
@@ -79,6 +79,7 @@ int rtlsdr_read_async(void *device, void (*deliver)(unsigned char *, uint32_t, v
     if (!length) length = 16 * 32 * 512;
     unsigned char *buffer = malloc(length);
     double due_s = now_s();
+    cancelled = 0;  // the library ignores a cancellation that comes between two reads
     for (unsigned number = 0; !cancelled; number++) {
         const unsigned megahertz = frequency / 1000000;
         for (uint32_t i = 0; i < length; i++) buffer[i] = i % 2 ? megahertz : number;
@@ -87,5 +88,5 @@ int rtlsdr_read_async(void *device, void (*deliver)(unsigned char *, uint32_t, v
         deliver(buffer, length, context);
     }
     free(buffer);
-    return cancelled = 0;
+    return 0;
 }

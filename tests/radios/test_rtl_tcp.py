@@ -143,7 +143,7 @@ def test_a_retune_is_recorded_between_the_old_samples_and_the_new():
     [
         ("rtl_tcp://127.0.0.1:port", {}, "HOST:PORT"),
         ("rtl_tcp://127.0.0.1:1?biastee=on", {}, "did you mean 'bias_tee'"),
-        ("rtl_tcp://127.0.0.1:1?direct_sampling=2", {}, "direct_sampling"),
+        ("rtl_tcp://127.0.0.1:1?direct_sampling=2", {}, "use off, i, q"),
         ("rtl_tcp://127.0.0.1:1", {"rate_hz": float("nan")}, "positive"),
         ("rtl_tcp://127.0.0.1:1", {"frequency_hz": 5e9}, "32 bits"),
         ("rtl_tcp://127.0.0.1:1", {"channels": 2}, "one channel"),
@@ -196,6 +196,17 @@ def test_a_server_that_greets_and_sends_nothing_is_an_error(monkeypatch):
     monkeypatch.setattr(radio, "STALL_S", 1.0)
     with serving(sends(b"")) as port, pytest.raises(InputError, match="sends no samples"):
         Heard(open_rtl_tcp(f"rtl_tcp://127.0.0.1:{port}"), 1)
+
+
+def test_a_server_that_is_still_getting_over_its_last_client_is_waited_for(monkeypatch):
+    monkeypatch.setattr(radio, "STALL_S", 1.0)
+
+    def late(connection):
+        time.sleep(1.5)
+        sends(bytes(20))(connection)
+
+    with serving(late) as port:
+        assert len(Heard(open_rtl_tcp(f"rtl_tcp://127.0.0.1:{port}"), 10).samples) == 10
 
 
 def at_rate(rate_hz):
