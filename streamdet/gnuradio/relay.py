@@ -185,7 +185,8 @@ class Relay(gr.basic_block):
         stamp = Tag(tag.offset, "rx_time", pmt.to_python(tag.value))
         if not tells_time(stamp) or self._overflows.is_stale(stamp.value):
             return None
-        return self._overflows.gap_at(stamp.sample, stamp.value, self.rate_hz)
+        source = pmt.write_string(tag.srcid)
+        return self._overflows.gap_at(stamp.sample, stamp.value, self.rate_hz, source)
 
     def _tagged_rate(self, offset: int) -> float | None:
         """Take up the latest ``rx_rate`` from this index on."""

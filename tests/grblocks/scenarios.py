@@ -34,8 +34,10 @@ def pmt_of(value):
 
 def source_of(samples, tags=(), repeat=False):
     made = [
-        gr.tag_utils.python_to_tag((offset, pmt.intern(key), pmt_of(value)))
-        for offset, key, value in tags
+        gr.tag_utils.python_to_tag(
+            (offset, pmt.intern(key), pmt_of(value), *map(pmt.intern, source))
+        )
+        for offset, key, value, *source in tags
     ]
     kind = blocks.vector_source_c if np.iscomplexobj(samples) else blocks.vector_source_f
     return kind(samples.ravel(), repeat, samples[0].size, made)
@@ -144,6 +146,13 @@ def an_overflow_is_a_gap_and_no_burst_is_found_across_it():
     first, gap, last = messages_for(samples, tags)
     assert (first["sample"], last["sample"]) == (10_000, 50_000)
     assert gap == {"type": "gap", "sample": 30_040, "lost": 5000}
+
+
+def a_correction_of_a_radios_drift_is_no_gap():
+    samples = capture(60_000, [30_000], noise=0.5)
+    times = [(0, "rx_time", (99, 0.0)), (30_040, "rx_time", (99, 0.05004), "streamdet_drift")]
+    (found,) = messages_for(samples, times, rate_hz=1e6)
+    assert (found["type"], found["sample"]) == ("detection", 30_000)
 
 
 def the_options_follow_a_change_of_rate():

@@ -16,6 +16,7 @@ from support.shared import CHECKOUT
         "real_streams_and_arrays_are_tagged",
         "no_burst_is_found_across_a_retune",
         "an_overflow_is_a_gap_and_no_burst_is_found_across_it",
+        "a_correction_of_a_radios_drift_is_no_gap",
         "the_options_follow_a_change_of_rate",
         "blue_denoises_the_vectors_before_an_early_overflow",
         "a_live_stream_gives_messages_and_survives_a_lock",

@@ -13,6 +13,7 @@ from support.chain import (
     TEMPLATE,
     detections_in,
     finish,
+    free_port,
     read_until,
     records,
     started,
@@ -102,6 +103,15 @@ def test_a_radio(tmp_path):
     with serving(repeat) as port:
         found = run("detect", f"rtl_tcp://127.0.0.1:{port}", *LOOK, "--duration", "100k")
     assert [record for record in found if record["type"] == "detection"]
+
+
+def test_a_udp_link(tmp_path):
+    write_capture(tmp_path / "a.cf32", samples=10_000, period=3000)
+    address = f"udp://127.0.0.1:{free_port()}"
+    with started("play", "a.cf32", "--rate", "50k", "--to", address) as play:
+        found = run("detect", address, *LOOK)
+        assert play.wait() == 0
+    assert found == detections_in(tmp_path / "a.cf32") != []
 
 
 def test_a_shipped_flowgraph_runs_over_tcp(tmp_path):
