@@ -9,12 +9,14 @@ from hatchling.builders.wheel import WheelBuilder
 from support.chain import free_port
 from support.shared import CHECKOUT
 
-FETCH_PAGE = """
+USE_IT = """
 import sys, urllib.request
 import streamdet
+from streamdet.cli.main import execute
 from streamdet.web.server import serve
 
 assert streamdet.__file__.startswith(sys.argv[1]) and streamdet.InputError
+assert execute(["signals", "ble"]) == 0
 with serve(sys.argv[2]):
     direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
     for name in ("", "main.js", "style.css"):
@@ -22,7 +24,7 @@ with serve(sys.argv[2]):
 """
 
 
-def test_the_wheel_is_whole_and_serves_the_page(tmp_path):
+def test_the_wheel_is_whole_and_has_the_page_and_the_catalogue(tmp_path):
     (wheel,) = WheelBuilder(str(CHECKOUT)).build(directory=str(tmp_path), versions=["standard"])
     with ZipFile(wheel) as archive:
         archive.extractall(tmp_path / "site")
@@ -30,7 +32,7 @@ def test_the_wheel_is_whole_and_serves_the_page(tmp_path):
     files = (path.relative_to(CHECKOUT) for path in CHECKOUT.glob("streamdet/**/*.*"))
     assert packed == {path.as_posix() for path in files if "__pycache__" not in path.parts}
     subprocess.run(
-        [sys.executable, "-c", FETCH_PAGE, tmp_path, str(free_port())],
+        [sys.executable, "-c", USE_IT, tmp_path, str(free_port())],
         cwd=tmp_path,
         env=os.environ | {"PYTHONPATH": str(tmp_path / "site")},
         check=True,
