@@ -66,7 +66,7 @@ def scan(
     template
         Samples, a Model, or the path of a template or of a model; or a list of any of those.
     signal
-        In its place or beside it, a name from `streamdet signals`, such as "lora:sf=9"; or a list.
+        In its place or beside it, a name from `streamdet signals`, such as "gps:prn=3"; or a list.
     format
         SigMF datatype of raw samples, such as "cu8" or "cf32_le".
     rate_hz, channels, frequency_hz
