@@ -26,8 +26,8 @@ from streamdet.repair.tuning import (
     OVER_PULSE,
     SLOPE,
     SPAN,
-    SURE,
     TAIL,
+    TRIM,
 )
 from streamdet.repair.workspace import END, START
 from streamdet.stream import Array
@@ -55,10 +55,10 @@ def has_clear_impulse(w: Any, count: int) -> bool:
                 continue
             size, nearby = peak, _highest_nearby(w.error_levels if is_single else w.levels, n)
         else:
-            # At a span's border, the errors beside a spike come from another predictor. In a quiet
-            # span there is nothing to predict from, so the start of any pulse is a spike.
-            is_quiet = peak > SURE[int(w.is_complex)] * w.levels[n // SPAN]
-            if not 0 < n % SPAN < SPAN - 2 or (is_quiet and not is_single):
+            # At a span's border, the errors beside a spike come from another predictor. A pulse
+            # well over its span's level has nothing to be predicted from, and starts as a spike.
+            is_pulse = peak > TRIM[int(w.is_complex)] * w.levels[n // SPAN] and not is_single
+            if is_pulse or not 0 < n % SPAN < SPAN - 2:
                 continue
             size, nearby = w.spikes[n], _highest_nearby(w.error_levels, n)
         if peak <= w.spared[n // LANES]:

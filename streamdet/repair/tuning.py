@@ -18,7 +18,7 @@ SHARP = 4.0
 # A block is repaired only if it has one clear impulse. That has OVER_NEARBY times the highest level
 # within NEARBY samples. The 32 samples around it hold under CLEAR_WIDTH times its power beyond the
 # level, and fewer than BUSY_SAMPLES of them are raised.
-OVER_NEARBY, NEARBY = 8.0, 384
+OVER_NEARBY, NEARBY = 14.0, 384
 CLEAR_WIDTH = (2.8, 3.2)
 BUSY_SAMPLES = 9
 # This many impulses that are not so far over the nearby level count as one that is.
