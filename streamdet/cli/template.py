@@ -172,8 +172,8 @@ def template(
     Parameters
     ----------
     capture
-        The file to cut from, at --start or else at its strongest burst. A text file is taken
-        whole, to convert or to mirror it.
+        The file to cut from, at --start or else the start that its packets have in common.
+        A text file is taken whole, to convert or to mirror it.
     output
         The template: .csv, .sigmf and .wav keep its sample rate; .npy and .cf32 do not.
     overwrite
@@ -226,7 +226,9 @@ def template(
         log.warning(
             f"detect needs {MIN_LENGTH} to {MAX_LENGTH:,} samples: change --sps or --duration"
         )
-    if needs and not output.name.lower().endswith(TEXT_SUFFIXES):
+    if needs and output.name.lower().endswith(TEXT_SUFFIXES):
+        log.info(f"the file asks detect for {as_flags(needs)}")
+    elif needs:
         log.warning(f"give detect {as_flags(needs)}: only a text template, such as .csv, says so")
 
 
@@ -255,14 +257,17 @@ def _from_catalogue(
 
 def _cut(source: "Capture", search: RefineFlags, refine: bool) -> tuple[Array, dict[str, Any]]:
     """The template, and the options that detect needs to find its occurrences."""
-    samples = source.cut()
-    samples = abs(samples) if search.envelope else samples
+    samples, needs = source.cut(may_drop_phase=search.max_offset_hz is None)
+    given = given_options(search.keywords())
+    if search.envelope:
+        needs = {"envelope": True}
+    samples = abs(samples) if needs.get("envelope") else samples
     if refine and 2 * len(samples) <= source.length:
         from streamdet.templates.refine import refined
 
         with _one_warning_if_short():
-            samples = refined(samples, source, **given_options(search.keywords()))
-    return samples, {}
+            samples = refined(samples, source, **needs | given)
+    return samples, needs
 
 
 @contextmanager

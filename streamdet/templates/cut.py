@@ -9,16 +9,21 @@ import numpy as np
 
 from streamdet.dsp.channel import Channel
 from streamdet.dsp.resample import resample
+from streamdet.kfda.model import MAX_LENGTH
 from streamdet.sources.blocks import first_channel
 from streamdet.sources.files import open_file
 from streamdet.sources.waveforms.read import MAX_SAMPLES
 from streamdet.stream import Array, Chunk, Gap, InputError
+from streamdet.templates.band import without_impulses
+from streamdet.templates.bursts import find_bursts
+from streamdet.templates.common import common_start
+from streamdet.templates.describe import ON_OFF, describe
+from streamdet.templates.needs import carrier_search
 from streamdet.units import parse_samples
 
-SEARCHED_SAMPLES = 1 << 23  # for the strongest burst
-_BLOCK = 16  # samples, at the channel's rate, whose median power ignores an impulse
+SEARCHED_SAMPLES = 1 << 23  # for packets
+_CHECKED_PACKETS = 20  # for their carriers
 _SETTLING = 64  # samples, at the channel's rate, for its filters to fill
-_LONGEST_DIP = 3  # blocks
 
 log = logging.getLogger("streamdet")
 
@@ -42,19 +47,66 @@ class Capture:
             log.info(source.description)
             self.info, self.length, self.paths = source.info, source.length, source.paths
         self.offset_hz, self.bandwidth_hz = offset_hz, bandwidth_hz
+        self._limits_impulses = False
 
-    def cut(self) -> Array:
-        """From the start, or the strongest burst's; for the duration, or else to its end."""
+    def cut(self, *, may_drop_phase: bool = True) -> tuple[Array, dict[str, Any]]:
+        """The samples, and the detector's options that find them in the other packets.
+
+        The cut runs from the start, or else a packet's; for the duration, or else to the end of the
+        file or of what the packets have in common.
+        """
         start_text, duration = self._span
+        count = None if duration is None else parse_samples(duration, self.info.rate_hz)
         if start_text is None:
-            start, count = self._strongest_burst()
-            advice = "" if duration else "; if it carries a payload, cut only its fixed part"
-            log.info(f"the strongest burst is at --start {start} --duration {count}{advice}")
+            return self._cut_packet(count, may_drop_phase)
+        start = parse_samples(start_text, self.info.rate_hz)
+        samples = self._checked(start, self.length - start if count is None else count)
+        self._report(samples)
+        return samples, {}
+
+    def _cut_packet(self, count: int | None, may_drop_phase: bool) -> tuple[Array, dict[str, Any]]:
+        searched, step = self._raw(0, min(self.length, SEARCHED_SAMPLES)), 1
+        if channel := self._channel():
+            searched, step = _through(channel, searched), channel.decimation
+        bursts = find_bursts(searched)
+        if bursts is None:
+            raise InputError(
+                "no burst stands out of the noise: find one with 'streamdet plot', "
+                "then give --start and --duration"
+            )
+        # A burst that was found by its power is no impulse, so its impulses are noise.
+        self._limits_impulses = True
+        common = common_start(bursts)
+        start = common.start * step
+        length = min(common.length * step, self.length - start, MAX_LENGTH)
+        where = f"--start {start} --duration {length}"
+        if common.others:
+            log.info(f"compared {1 + len(common.others)} packets, whose common start is at {where}")
         else:
-            start = parse_samples(start_text, self.info.rate_hz)
-            count = self.length - start
-        if duration is not None:
-            count = parse_samples(duration, self.info.rate_hz)
+            advice = "; if it carries a payload, cut only its fixed part" * (count is None)
+            log.info(f"the strongest burst is at {where}, and no other is like it{advice}")
+        samples = self._checked(start, length if count is None else count) - bursts.steady
+        packet = self.read(start, min(common.packet_length * step, MAX_SAMPLES)) - bursts.steady
+        # On-off transmitters seldom keep their phase from pulse to pulse, or their frequency from
+        # day to day. But an envelope cannot be sought at an offset without a band.
+        is_on_off = self._report(packet) == ON_OFF
+        if is_on_off and may_drop_phase and not (self.offset_hz and self.bandwidth_hz is None):
+            return samples, {"envelope": True}
+        margin, shared = step * bursts.band.step, min(length, len(samples))
+        others = [
+            self.read(other * step - margin, shared + 2 * margin) - bursts.steady
+            for other in common.others[-_CHECKED_PACKETS:]
+        ]
+        return samples, carrier_search(samples[:shared], others, self.info.rate_hz)
+
+    def _report(self, packet: Array) -> str | None:
+        """Say what an IQ packet is, and return its modulation."""
+        if not (seen := describe(packet) if np.iscomplexobj(packet) else None):
+            return None
+        log.info(seen.text(self.info.rate_hz, self.offset_hz, self.info.frequency_hz))
+        return seen.modulation
+
+    def _checked(self, start: int, count: int) -> Array:
         if not start < start + count <= self.length:
             raise InputError(
                 f"the capture has {self.length:,} samples: keep --start and --duration within it"
@@ -78,26 +130,6 @@ class Capture:
         # At the file's rate, the template suits formats that cannot state another.
         return resample(narrow, channel.decimation)[lead : lead + count]
 
-    def _strongest_burst(self) -> tuple[int, int]:
-        """The start and the length of the loudest stretch, by power alone."""
-        samples, step = self._raw(0, min(self.length, SEARCHED_SAMPLES)), _BLOCK
-        if channel := self._channel():
-            samples = _through(channel, samples)
-            step *= channel.decimation
-        blocks = np.nan_to_num(samples[: len(samples) // _BLOCK * _BLOCK]).reshape(-1, _BLOCK)
-        level = np.median(abs(blocks - blocks.mean()), axis=1) if len(blocks) else np.zeros(1)
-        peak, floor = int(level.argmax()), np.quantile(level, 0.2)
-        if level[peak] <= 3 * floor:
-            raise InputError(
-                "no burst stands out of the noise: find one with 'streamdet plot', "
-                "then give --start and --duration"
-            )
-        # A short dip, as between the pulses of an on-off signal, does not end a burst.
-        loud = np.flatnonzero(level > max(2 * floor, level[peak] / 3))
-        runs = np.split(loud, np.flatnonzero(np.diff(loud) > _LONGEST_DIP) + 1)
-        run = next(run for run in runs if peak in run)
-        return int(run[0]) * step, int(run[-1] + 1 - run[0]) * step
-
     def _channel(self) -> Channel | None:
         if not self.offset_hz and self.bandwidth_hz is None:
             return None
@@ -112,7 +144,7 @@ class Capture:
             for item in source:
                 if isinstance(item, Chunk):
                     samples[item.start - start : item.end - start] = first_channel(item.samples)
-        return samples
+        return without_impulses(samples) if self._limits_impulses else samples
 
 
 def _through(channel: Channel, samples: Array) -> Array:

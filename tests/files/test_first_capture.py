@@ -6,6 +6,7 @@ import re
 import numpy as np
 import pytest
 import soundfile
+from support import sensors
 from support.captures import chunk, kiwi_wav, read, sigmf_pair, stored, wav
 from support.shared import shared_path
 
@@ -21,6 +22,7 @@ from streamdet.sources.waveforms.read import read_template
 from streamdet.stream import Chunk, Gap, StreamInfo
 from streamdet.templates.build import Recipe, build
 from streamdet.templates.write import write_template
+from streamdet.units import parse_number
 
 RATE = 250_000
 SYNC = build(Recipe(hex="930B51DE1ACFFC1D67A8F2C4", modulation="qpsk", sps=4, pulse="rrc"))
@@ -145,6 +147,77 @@ def test_without_a_start_the_strongest_burst_is_cut(capsys):
     assert abs(len(read_template("t.wav")[0]) - len(SYNC)) <= 32
     found = [hit["sample"] for hit in detected(capsys, "x_250k.cf32", "--template", "t.wav")]
     assert np.allclose(found, STARTS, rtol=0, atol=16)
+
+
+def recipe(capsys, path):
+    """Cut and detect, with no flag. Returns what `template` said, and the detections' samples."""
+    run("template", path, "-o", "t.csv")
+    said = capsys.readouterr().err
+    return said, [hit["sample"] for hit in detected(capsys, path, "--template", "t.csv")]
+
+
+def reported(said, pattern):
+    return parse_number(re.search(pattern, said)[1])
+
+
+@pytest.mark.parametrize(
+    ("case", "modulation", "samples_a_symbol"),
+    [
+        ("skylink-ook", "on-off keying", 129.3),
+        ("doorbell-fsk", "FSK", 40.12),
+        ("enocean-ask", "on-off keying", 40.01),
+        ("homematic-fsk", "FSK", 100.08),
+    ],
+)
+def test_the_recipe_finds_each_packet_of_a_real_sensor_once(
+    case, modulation, samples_a_symbol, capsys
+):
+    folder = shared_path(f"captures/{case}")
+    facts = json.loads((folder / "case.json").read_text())
+    said, found = recipe(capsys, folder / facts["file"])
+    assert len(found) == len(facts["truth"])
+    # A packet starts where its power does, which is within a symbol of where its bits do.
+    assert np.allclose(found, facts["truth"], rtol=0, atol=samples_a_symbol)
+    assert f": {modulation};" in said
+    assert reported(said, r"([\d.]+) samples a") == pytest.approx(samples_a_symbol, rel=0.005)
+
+
+@pytest.mark.parametrize(
+    "conditions",
+    [{}, {"seed": 1, "snr_db": 12, "impulses": 0.002, "carrier_hz": -60e3, "spread_hz": 1500}],
+    ids=["steady", "drifting in impulses"],
+)
+@pytest.mark.parametrize(
+    ("sensor", "modulation", "baud", "common_symbols"),
+    [
+        (sensors.pulse_width, "on-off keying", 3000, 72),
+        (sensors.pulse_distance_rows, "on-off keying", 4000, 98),
+        (sensors.manchester, "on-off keying", 8000, 64),
+        (sensors.wide_fsk, "FSK", 17240, 48),
+        (sensors.four_level, "4-level FSK", 4800, 40),
+        (sensors.bpsk, "BPSK", 20000, 48),
+    ],
+)
+def test_the_recipe_cuts_the_common_start_of_simulated_sensors(
+    sensor, modulation, baud, common_symbols, conditions, capsys
+):
+    samples, starts = sensors.capture(sensor, **conditions)
+    samples.tofile("x_250k.cf32")
+    said, found = recipe(capsys, "x_250k.cf32")
+    symbol = RATE / baud
+    assert len(read_template("t.csv")[0]) / symbol == pytest.approx(common_symbols, abs=4)
+    assert f": {modulation};" in said
+    assert reported(said, r"([\d.]+ k?)Bd") == pytest.approx(baud, rel=0.005)
+    carrier_hz, spread_hz = conditions.get("carrier_hz", 31e3), conditions.get("spread_hz", 0)
+    assert reported(said, r"carrier (\S+ k?)Hz") == pytest.approx(carrier_hz, abs=spread_hz + 200)
+    assert len(found) == len(starts) and np.allclose(found, starts, rtol=0, atol=symbol)
+
+
+def test_a_format_that_cannot_state_the_envelope_says_so(capsys):
+    sensors.capture(sensors.pulse_width)[0].tofile("x_250k.cf32")
+    run("template", "x_250k.cf32", "-o", "t.npy")
+    assert "give detect --envelope" in capsys.readouterr().err
+    assert len(detected(capsys, "x_250k.cf32", "--template", "t.npy", "--envelope")) == 6
 
 
 def test_a_template_too_short_to_detect_with_is_flagged(capsys):
