@@ -19,6 +19,7 @@ from streamdet.kfda.radial import design_curve, gain_db
 from streamdet.output import as_text, check_destination
 from streamdet.sources.waveforms.read import read_template
 from streamdet.stream import InputError
+from streamdet.templates.stated import as_flags, read_stated
 
 log = logging.getLogger("streamdet")
 
@@ -80,6 +81,8 @@ def design(
         quiet = quiet_samples(capture)
         log.info("learning from %s quiet samples of %s", f"{len(quiet):,}", f"{len(capture):,}")
         law, is_complex = fit_noise(quiet), np.iscomplexobj(quiet)
+    if stated := read_stated(template):
+        log.warning("a model cannot keep its template's options: give detect %s", as_flags(stated))
     model = kfda.design(
         samples,
         name=as_text(template.stem) if name is None else name,

@@ -8,12 +8,13 @@ import msgspec
 import numpy as np
 import pmt
 
+from streamdet.catalogue.signal import Signal, given_options, models_for
 from streamdet.detector.detector import Detector
 from streamdet.gnuradio.relay import Relay, RelayBlock, item_type
 from streamdet.kfda.design import design
 from streamdet.kfda.model import Model
 from streamdet.sinks.corr_tags import corr_tags
-from streamdet.stream import Array, Detection, Event, InputError
+from streamdet.stream import Array, Detection, Event, InputError, StreamInfo
 from streamdet.wire.pmt import encode
 
 _PORT = "detections"
@@ -22,7 +23,8 @@ _PORT = "detections"
 class DetectorBlock(RelayBlock):
     """Passes a stream through, one template length late, with ``corr_est_cc``'s tags on each burst.
 
-    ``symbols`` is the waveform at the stream's rate, a ``Model``, or the path of a model file.
+    ``symbols`` is the waveform at the stream's rate, a ``Model``, or the path of a model file; or
+    None, with ``signal`` a name from the catalogue that has one template.
     ``sps`` is there so that ``corr_est_cc``'s arguments fit; that block's hold-off of one symbol
     gives way to ``holdoff``. ``options`` are ``Detector``'s. Output 1 is the plain correlation, and
     the message port "detections" carries a dict for each burst, and for each overflow.
@@ -30,18 +32,23 @@ class DetectorBlock(RelayBlock):
 
     def __init__(
         self,
-        symbols: Any,
+        symbols: Any = None,
         sps: float = 1.0,
         mark_delay: int = 0,
         *,
+        signal: str | None = None,
         is_complex: bool = True,
         channels: int = 1,
         **options: Any,
     ) -> None:
         if not sps > 0 or mark_delay < 0:
             raise InputError("sps must be above 0, and mark_delay 0 or more")
-        model = _model(symbols)
+        if (symbols is None) == (not signal):
+            raise InputError("give either symbols or a signal, and None for the other")
         rate_hz = options.get("rate_hz")
+        if signal:
+            symbols, options = _named(signal, options, is_complex)
+        model = _model(symbols)
         if model.rate_hz and rate_hz and model.rate_hz != rate_hz:
             raise InputError(
                 f"the model is for {model.rate_hz:g} samples a second and the stream has "
@@ -59,6 +66,16 @@ class DetectorBlock(RelayBlock):
         super().__init__(relay)
         self.message_port_register_hier_out(_PORT)
         self.msg_connect(relay, _PORT, self, _PORT)
+
+
+def _named(signal: str, options: dict[str, Any], is_complex: bool) -> tuple[Model, dict[str, Any]]:
+    """Companion always passes max_offset_hz, so there 0 leaves the choice to the signal."""
+    options = options | {"max_offset_hz": options.get("max_offset_hz") or None}
+    info = StreamInfo(is_complex=is_complex, rate_hz=options.get("rate_hz"))
+    models, options = models_for([Signal(signal)], [], given_options(options), info)
+    if len(models) > 1:
+        raise InputError(f"a block finds one template: choose one, such as {models[0].name!r}")
+    return models[0], options
 
 
 def _model(symbols: Any) -> Model:

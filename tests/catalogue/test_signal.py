@@ -4,6 +4,7 @@ import json
 
 import numpy as np
 import pytest
+from support.peers import run_peer
 
 import streamdet
 from streamdet.catalogue.entry import names
@@ -68,6 +69,25 @@ def test_a_saved_template_keeps_the_search_of_its_signal(capsys):
     assert execute(["template", "--signal", "beacon.toml", "--rate", "250k", "-o", "t.csv"]) == 0
     assert len(records(capsys, "--template t.csv --offset 60k")) == 2
     assert records(capsys, "--template t.csv --offset 60k --max-offset 0") == []
+
+
+def test_a_model_says_which_options_it_drops(capsys):
+    assert execute(["template", "--signal", "beacon.toml", "--rate", "250k", "-o", "t.csv"]) == 0
+    assert execute(["design", "t.csv", "-o", "m.npz"]) == 0
+    assert "give detect --max-offset 1000" in capsys.readouterr().err
+
+
+def test_the_gnu_radio_block_takes_a_signal():
+    code = """
+from gnuradio import blocks, gr
+from streamdet.gnuradio.detector import DetectorBlock
+block = DetectorBlock(signal="beacon.toml", rate_hz=250e3, offset_hz=60e3, max_offset_hz=0)
+top, sink = gr.top_block(), blocks.vector_sink_c()
+top.connect(blocks.file_source(8, "x_433.86M_250k.cf32"), block, sink)
+top.run()
+print(sum(str(tag.key) == "corr_start" for tag in sink.tags()))
+"""
+    assert run_peer("-c", code).split()[-1] == str(len(STARTS))
 
 
 def test_the_channel_follows_a_retune():

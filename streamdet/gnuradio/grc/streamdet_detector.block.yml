@@ -80,6 +80,7 @@ documentation: |-
   phase_est, time_est and amp_est. The output is the input, one template length late.
 
   Symbols or Model File: the waveform at the stream's sample rate, or a path in quotes.
+  For a signal by name, give None, and {'signal': 'ble'} as Other Options.
   False Alarms: such as 1/hour or 10/day. It replaces the threshold, and holds at any input level.
   Other Options: a dict, such as {'min_match': 0.8, 'envelope': True}.
 
