@@ -32,7 +32,6 @@ from streamdet.repair.samples import (
     sustained_level,
 )
 from streamdet.repair.tuning import (
-    BLOCK,
     MODEL_FLOOR,
     RINGING,
     SHARP,
@@ -61,7 +60,7 @@ def rings(w: Any, count: int) -> bool:
         if is_loud(w, n) and w.powers[n] > w.spared[n // LANES]:
             loud += 1
             followers += is_loud(w, n - 1) or (not w.is_complex and is_loud(w, n - 2))
-    chance = loud / BLOCK * (1 if w.is_complex else 2)
+    chance = loud / (w.end - w.first) * (1 if w.is_complex else 2)
     return followers > loud * (RINGING + chance)
 
 

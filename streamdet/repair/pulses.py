@@ -139,7 +139,7 @@ def _spare_train(w: Any, first: int, last: int) -> None:
     first, pulses = _follow(powers, last, first, pulses, height)
     if pulses < _SHORTEST_TRAIN:
         return
-    alike, start, end = 0, max(first - NEARBY, START), min(last + NEARBY, END)
+    alike, start, end = 0, max(first - NEARBY, w.first), min(last + NEARBY, w.end)
     for n in range(start, end, LANES):
         alike += count_less(load(powers, n), TRAIN_SPREAD * height)
         alike -= count_less(TRAIN_SPREAD * load(powers, n), height)

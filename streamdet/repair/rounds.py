@@ -15,7 +15,6 @@ from streamdet.repair.model import asymmetry_at, fit_cell, measure_cell, residua
 from streamdet.repair.samples import level_near, sample_at, set_sample, squared, sustained_level
 from streamdet.repair.solve import solve
 from streamdet.repair.tuning import (
-    BLOCK,
     CELL,
     DENSE,
     EDGE,
@@ -58,7 +57,7 @@ def refine(w: Any, sure: int) -> None:
             log_power += cells[cell, _LOG_POWER]
             moved += min(cells[cell, _MOVED], 4 * SETTLED)
         if sure and impulses > 0:
-            w.density = min(min(impulses, MOST_PER_SURE * sure) / BLOCK, MOST_DENSITY)
+            w.density = min(min(impulses, MOST_PER_SURE * sure) / (w.end - w.first), MOST_DENSITY)
             w.strength = STRENGTH_SCALE * math.exp(log_power / impulses)
         # Cells share their models, so while many of them move, none has settled.
         everywhere = turn == 0 or moved > SETTLED * len(cells)

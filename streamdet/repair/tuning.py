@@ -35,7 +35,7 @@ SLOPE, SLOPE_SAMPLES = 1 / 20, 3
 # would form it with less than TRAIN_CHANCE. Mains interference is spaced more widely than this.
 TRAIN_SPACING = 64
 TRAIN_SPREAD = 1.8
-TRAIN_CHANCE = 0.001
+TRAIN_CHANCE = 1e-4
 # So are pulses of like height within TRAIN_SPACING of each other, if over the block their phases
 # follow one carrier by this many standard deviations more than chance.
 COHERENT = 8.0
