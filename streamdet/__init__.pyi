@@ -1,5 +1,6 @@
 from .detector.detector import Detector as Detector
 from .detector.detector import detect as detect
+from .flow.scanning import bursts as bursts
 from .flow.scanning import scan as scan
 from .kfda.design import design as design
 from .kfda.model import Model as Model
@@ -10,6 +11,7 @@ from .sources.simulator import Simulation as Simulation
 from .sources.simulator import qpsk_template as qpsk_template
 from .sources.simulator import simulate as simulate
 from .sources.waveforms.read import read_template as read_template
+from .stream import Burst as Burst
 from .stream import Detection as Detection
 from .stream import Event as Event
 from .stream import Gap as Gap

@@ -7,7 +7,17 @@ from contextlib import contextmanager
 
 # A keyword is its flag with underscores, and for these also its unit.
 _UNITS = {"gain": "_db"} | dict.fromkeys(
-    ("rate", "frequency", "offset", "max-offset", "bandwidth", "raster"), "_hz"
+    (
+        "rate",
+        "frequency",
+        "offset",
+        "max-offset",
+        "bandwidth",
+        "raster",
+        "burst-rate",
+        "symbol-rate",
+    ),
+    "_hz",
 )
 _FOREIGN = ("system-site-packages",)  # flags of other programs
 # Quoted text is a command or the user's own words, and stays. A flag may be followed by its value.

@@ -95,6 +95,27 @@ class Retune(Record, frozen=True, kw_only=True, tag="retune"):
     frequency_hz: float | None
 
 
+class Burst(msgspec.Struct, frozen=True, kw_only=True, eq=False):
+    """A detection with its samples. Sample m lies at the stream's index ``start + m · step``."""
+
+    detection: Detection
+    samples: Array
+    start: float  # a whole number unless corrected
+    lead: int  # how many samples precede the template, or its first symbol
+    step: float = 1.0  # if corrected, it follows the transmitter's clock
+    rate_hz: float | None = None  # of these samples
+    corrected: bool = False
+    carrier_hz: float | None = None  # if corrected: the offset that was moved to 0 Hz
+
+    def fields(self) -> dict[str, Any]:
+        """What a message with the samples adds to the detection's record."""
+        fields = {"start": max(round(self.start), 0), "lead": self.lead}
+        if not self.corrected:
+            return fields
+        rates = {"burst_rate_hz": self.rate_hz, "carrier_hz": self.carrier_hz}
+        return fields | {"step": self.step} | {k: v for k, v in rates.items() if v is not None}
+
+
 Event: TypeAlias = Detection | Gap | Retune
 Item: TypeAlias = Chunk | Gap | Retune
 

@@ -10,6 +10,7 @@ from typing import Annotated, Any
 from cyclopts import Parameter
 
 from streamdet.cli.batch import Skipped
+from streamdet.cli.bursts import BurstFlags
 from streamdet.cli.display import counted
 from streamdet.cli.looking import LookingFlags
 from streamdet.cli.options import (
@@ -22,6 +23,7 @@ from streamdet.cli.options import (
 from streamdet.cli.page import Runner, open_page
 from streamdet.cli.streaming import Session, introduce, open_session
 from streamdet.detector.detector import Detector
+from streamdet.extract.options import Delivery
 from streamdet.flow.detecting import Detecting, Search, cores
 from streamdet.flow.inputs import open_input
 from streamdet.flow.stages import Stage
@@ -47,7 +49,7 @@ def detect(
     options: DetectorFlags = DetectorFlags(),
     reading: SourceFlags = SourceFlags(),
     output: OutputFlags = OutputFlags(),
-    margin: Annotated[int, COUNT, Parameter(group="Output")] = 256,
+    bursts: BurstFlags = BurstFlags(),
     web: Annotated[str | None, Parameter(group="Output")] = None,
     cluster: Annotated[str | None, Parameter(group="Cluster")] = None,
     share: Annotated[int | None, COUNT, POSITIVE, Parameter(group="Cluster")] = None,
@@ -59,8 +61,6 @@ def detect(
     source
         Files or folders; A,B,C for one file per antenna; - for standard input; tcp:// or ipc://
         (ZeroMQ); udp://; rtl_tcp://, spyserver://, kraken://, soapy: or sim:.
-    margin
-        Samples to keep on either side of a burst that is saved or sent.
     web
         Serve a live page at this port of 127.0.0.1, or at HOST:PORT.
     cluster
@@ -72,6 +72,7 @@ def detect(
         raise InputError("--share is for a cluster: give --cluster too, or leave it out")
     if web and cluster:
         raise InputError("workers return records, not samples: leave out --web or --cluster")
+    delivery, stdout = bursts.delivery(), bursts.standard_output(output.to)
     specs = expand(source)
     if len(specs) > 1 and (reading.loop or not all(map(is_file, specs))):
         raise InputError("only files can be read in turn, and only once: give one source")
@@ -83,15 +84,16 @@ def detect(
         settings["chunk_samples"] = THREADED_CHUNK_SAMPLES
     with (
         open_page(web) as runner,
-        open_session(output, "events", [*specs, *looking.paths]) as session,
+        open_session(output, "events", [*specs, *looking.paths], stdout) as session,
     ):
+        bursts.check_taken(session.sinks)
         if len(specs) > 1 and not all(sink.takes_many for sink in session.sinks):
             raise InputError("SigMF annotations are for one capture: use .jsonl or .csv for many")
         run = _Run(session, search, settings, names_files=len(specs) > 1 or specs != source)
         if cluster:
             run.on_cluster(specs, cluster, share)
         else:
-            run.in_turn(specs, margin, runner)
+            run.in_turn(specs, delivery, runner)
         run.skipped.explain(len(specs))
     if run.skipped.count:
         log.error("skipped %d of %s", run.skipped.count, counted(len(specs), "file"))
@@ -111,7 +113,7 @@ class _Run:
     _best_score: float = 0.0
     _thresholds: set[str] = field(default_factory=set)
 
-    def in_turn(self, specs: Sequence[str], margin: int, runner: Runner) -> None:
+    def in_turn(self, specs: Sequence[str], delivery: Delivery, runner: Runner) -> None:
         wanted = [sink.wants for sink in self.session.sinks]
         if specs[0].startswith(SCHEMES):
             # A live sender would fill the queue while the kernels compile.
@@ -123,7 +125,9 @@ class _Run:
             with self._survived(spec), open_input(spec, **reading) as source:
                 introduce(source)
                 file = spec if self.names_files else None
-                stage = Detecting(self.search, source.feed.info, wanted, margin=margin, file=file)
+                stage = Detecting(
+                    self.search, source.feed.info, wanted, delivery=delivery, file=file
+                )
                 self._begin(stage.search, stage.detector)
                 runner(self.session, source, stage)
                 _report_nonfinite(spec, stage.nonfinite)

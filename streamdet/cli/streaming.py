@@ -67,9 +67,15 @@ class Session:
 
 @contextmanager
 def open_session(
-    output: OutputFlags, product: Product, inputs: Sequence[str | Path] = ()
+    output: OutputFlags,
+    product: Product,
+    inputs: Sequence[str | Path] = (),
+    stdout: Sink | None = None,
 ) -> Iterator[Session]:
-    """Open the sinks, ahead of the source so that subscribers can join, and close them all."""
+    """Open the sinks, ahead of the source so that subscribers can join, and close them all.
+
+    `stdout` takes the place of the usual sink for "-".
+    """
     if not output.to and product == "samples":
         raise InputError("nowhere to send the samples: give --to FILE or --to tcp://127.0.0.1:5555")
     specs = output.to or ("-",)
@@ -84,7 +90,9 @@ def open_session(
     session = Session(sinks, Meter(), output.status)
     with ExitStack() as stack:
         for spec in specs:
-            if spec == "-" and product == "events" and sys.stdout.isatty():
+            if spec == "-" and stdout:
+                sinks.append(stdout)
+            elif spec == "-" and product == "events" and sys.stdout.isatty():
                 sinks.append(TableSink())
             else:
                 sinks.append(open_sink(spec, product, overwrite=output.overwrite))

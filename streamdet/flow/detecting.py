@@ -3,7 +3,6 @@
 import math
 import os
 import sys
-from collections import deque
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -13,8 +12,10 @@ from msgspec.structs import replace
 from streamdet.catalogue.signal import Signal, models_for
 from streamdet.detector.detector import Detector
 from streamdet.dsp.framing import MOST_CHANNELS
-from streamdet.flow.history import History
-from streamdet.flow.stages import Burst, Output, Stage
+from streamdet.extract.cutter import Cutter
+from streamdet.extract.history import History
+from streamdet.extract.options import Delivery
+from streamdet.flow.stages import Output, Stage
 from streamdet.kfda.model import Model
 from streamdet.output import as_text
 from streamdet.stream import Chunk, Detection, Event, Gap, InputError, Retune, StreamInfo
@@ -63,7 +64,7 @@ class Search:
 
 
 class Detecting(Stage):
-    """`wanted` holds each sink's `wants`. Events name `file`; bursts have `margin` either side."""
+    """`wanted` holds each sink's `wants`. Events name `file`; `delivery` shapes the bursts."""
 
     def __init__(
         self,
@@ -71,16 +72,15 @@ class Detecting(Stage):
         info: StreamInfo,
         wanted: Collection[str] = (),
         *,
-        margin: int = 0,
+        delivery: Delivery | None = None,
         file: str | None = None,
     ) -> None:
         super().__init__(info)
         self._asked, self.search = search, search.on(info)
         self._file = file and as_text(file)
-        self._passes_samples, self._cuts_bursts = "samples" in wanted, "bursts" in wanted
-        self._margin = margin
-        self._history = History() if self._passes_samples or self._cuts_bursts else None
-        self._uncut: deque[Detection] = deque()  # detections whose margin has yet to arrive
+        self._history = History() if "samples" in wanted else None
+        self._delivery = (delivery or Delivery()) if "bursts" in wanted else None
+        self._cutter = self._new_cutter()
         self._clock = Clock(info.rate_hz)
         self._time_shift_s = 0.0  # what changes of rate add to index / rate
         self._running = False
@@ -97,7 +97,8 @@ class Detecting(Stage):
     def held_from(self) -> int | None:
         if not self._running:
             return None
-        return self._uncut[0].sample if self._uncut else self.detector.settled
+        waiting = self._cutter.held_from if self._cutter else None
+        return self.detector.settled if waiting is None else waiting
 
     def process(self, chunk: Chunk) -> Sequence[Output]:
         if not self._running:
@@ -107,6 +108,8 @@ class Detecting(Stage):
         self._clock.observe(chunk.tags)
         if self._history:
             self._history.append(chunk)
+        if self._cutter:
+            self._cutter.append(chunk)
         return self._outputs(self.detector.process(chunk.samples))
 
     def drain(self) -> Sequence[Output]:
@@ -130,7 +133,14 @@ class Detecting(Stage):
             self.search = self._asked.on(replace(self.info, frequency_hz=event.frequency_hz))
             self._nonfinite_before = self.nonfinite
             self.detector = self.search.detector(self.info)
+            self._cutter = self._new_cutter()
         return replace(event, file=self._file)
+
+    def _new_cutter(self) -> Cutter | None:
+        if not self._delivery:
+            return None
+        bandwidth_hz = self.search.options.get("bandwidth_hz")
+        return Cutter(self._delivery, self.search.models, self.info, bandwidth_hz)
 
     def _needs_new_detector(self, event: Retune) -> bool:
         """A signal's channel follows the centre frequency, and not only the rate."""
@@ -149,31 +159,16 @@ class Detecting(Stage):
         outputs: list[Output] = [*detections]
         settled = self.detector.settled
         self._clock.forget_before(settled)
-        if not self._history:
-            return outputs
-        # A detection's first tag stands one sample before it.
-        keep = self._end if final else settled - 1
-        if self._passes_samples and keep > self._passed:
-            outputs += self._history.pieces(self._passed, keep)
-            self._passed = keep
-        if self._cuts_bursts:
-            self._uncut += detections
-            outputs += self._bursts(self._history, final)
-            if not final:
-                keep = min(keep, self._uncut[0].sample if self._uncut else keep) - self._margin
-        self._history.keep_from(keep)
+        if self._history:
+            # A detection's first tag stands one sample before it.
+            keep = self._end if final else settled - 1
+            if keep > self._passed:
+                outputs += self._history.pieces(self._passed, keep)
+                self._passed = keep
+            self._history.keep_from(keep)
+        if self._cutter:
+            outputs += self._cutter.cut(detections, settled, final)
         return outputs
-
-    def _bursts(self, history: History, final: bool) -> list[Burst]:
-        bursts = []
-        while self._uncut:
-            hit = self._uncut[0]
-            stop = hit.sample + hit.length + self._margin
-            if stop > self._end and not final:
-                break
-            bursts.append(Burst(hit, history.joined(hit.sample - self._margin, stop)))
-            self._uncut.popleft()
-        return bursts
 
     def _labelled(self, hit: Detection) -> Detection:
         time = self._clock.at(hit.sample, hit.fraction)

@@ -6,10 +6,10 @@ from itertools import groupby
 from typing import Any
 
 from streamdet.flow.meter import Meter
-from streamdet.flow.stages import Burst, Output, Stage
+from streamdet.flow.stages import Output, Stage
 from streamdet.flow.stopping import Stopped, explain, stop
 from streamdet.sinks.base import Sink
-from streamdet.stream import Chunk, Event, Gap, InputError
+from streamdet.stream import Burst, Chunk, Event, Gap, InputError
 
 DRAIN_INTERVAL_S = 0.001
 DRAIN_SHARE = 0.2  # of the time, at most: a long template makes a partly filled batch costly
@@ -127,6 +127,6 @@ def _write(outputs: list[Any], sink: Sink) -> None:
             sink.write_samples(chunk)
     elif isinstance(outputs[0], Burst):
         for burst in outputs if sink.wants == "bursts" else ():
-            sink.write_burst(burst.detection, burst.chunk)
+            sink.write_burst(burst)
     else:
         sink.write_events(outputs)

@@ -1,5 +1,6 @@
-"""``streamdet.scan``: what ``streamdet detect`` does, as an iterator."""
+"""``streamdet.scan`` and ``streamdet.bursts``: what ``streamdet detect`` does, as iterators."""
 
+import inspect
 import os
 from collections import deque
 from collections.abc import Generator, Iterator, Sequence
@@ -7,25 +8,29 @@ from dataclasses import fields
 from pathlib import Path
 from typing import Any, Literal, TypeAlias
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from streamdet.catalogue.signal import Signal
 from streamdet.detector.detector import as_models
 from streamdet.detector.options import Options
+from streamdet.dsp.framing import layout_of
+from streamdet.extract.options import Delivery
 from streamdet.flow.detecting import Detecting, Search
-from streamdet.flow.inputs import open_input
+from streamdet.flow.inputs import Input, open_input
 from streamdet.flow.meter import Meter
 from streamdet.flow.models import load_models, with_stated
 from streamdet.flow.pump import steps
 from streamdet.kfda.model import Model
-from streamdet.sinks.base import Sink
+from streamdet.sinks.base import Feed, Sink
 from streamdet.sources.folders import expand
-from streamdet.stream import Event, InputError
+from streamdet.stream import Array, Burst, Chunk, Event, InputError, StreamInfo
 
 Name: TypeAlias = str | os.PathLike[str]
 Template: TypeAlias = Name | Model | ArrayLike
 
 _NAMES = (str, os.PathLike)
+_CHUNK_SAMPLES = 1 << 18
 
 
 def scan(
@@ -98,10 +103,64 @@ def scan(
         Cores to use.
     """
     keywords = dict(locals())
-    del keywords["source"], keywords["template"], keywords["signal"]
+    search = _take_search(keywords)
+    return _records(_names(source), search, keywords)
+
+
+def bursts(
+    source: Name | Sequence[Name] | Array,
+    template: Template | Sequence[Template] | None = None,
+    *,
+    before: int | str | None = None,
+    after: int | str | None = None,
+    corrected: bool = False,
+    burst_rate_hz: float | None = None,
+    symbol_rate_hz: float | None = None,
+    burst_sps: int | None = None,
+    **options: Any,
+) -> Generator[Burst, None, None]:
+    """Yield each detection with its samples, as a Burst.
+
+    Parameters
+    ----------
+    source, template, options
+        As for `scan`. The source may also be an array of samples.
+    before, after
+        How much to deliver on either side of the template: samples, or a time such as "2ms".
+        `after` may be "end", for the whole transmission. Both are 256 by default, but 0 and "end"
+        for corrected bursts.
+    corrected
+        Repair each burst, move it to 0 Hz, filter it, and correct its timing, phase and gain.
+    burst_rate_hz
+        Resample corrected bursts to this rate. The default is the stream's.
+    symbol_rate_hz, burst_sps
+        Symbols per second, and samples to deliver for each (1 by default). Corrected bursts then
+        pass the matched filter, and are fitted to their payload too.
+    """
+    delivery = Delivery(
+        before=before,
+        after=after,
+        corrected=corrected,
+        burst_rate_hz=burst_rate_hz,
+        symbol_rate_hz=symbol_rate_hz,
+        burst_sps=burst_sps,
+    )
+    call = inspect.signature(scan).bind(source, template, **options)
+    call.apply_defaults()
+    search = _take_search(call.arguments)
+    if not isinstance(source, np.ndarray):
+        return _records(_names(source), search, call.arguments, delivery)
+    if unused := options.keys() & call.arguments.keys() - {"rate_hz"}:
+        raise InputError(f"`{min(unused)}` is for a file or a radio: leave it out for an array")
+    return _bursts_in(source, search, call.arguments["rate_hz"], delivery)
+
+
+def _take_search(keywords: dict[str, Any]) -> Search:
+    """Take what is sought out of the arguments of `scan`, and leave the source's settings."""
+    del keywords["source"]
     # The sample rate goes to the source, which tells the detector.
     options = {f.name: keywords.pop(f.name) for f in fields(Options) if f.name != "rate_hz"}
-    return _records(_names(source), _search(template, signal, options), keywords)
+    return _search(keywords.pop("template"), keywords.pop("signal"), options)
 
 
 def _search(template: Any, signal: str | Sequence[str], options: dict[str, Any]) -> Search:
@@ -137,31 +196,59 @@ def _models(template: Any) -> list[Model]:
 
 
 class _Collector(Sink):
-    def __init__(self) -> None:
-        self._events: deque[Event] = deque()
+    """Keeps the records, or else the bursts."""
+
+    def __init__(self, delivery: Delivery | None) -> None:
+        self.wants = "bursts" if delivery else "events"
+        self._kept: deque[Event | Burst] = deque()
 
     def write_event(self, event: Event) -> None:
-        self._events.append(event)
+        if self.wants == "events":
+            self._kept.append(event)
 
-    def take(self) -> Iterator[Event]:
-        while self._events:
-            yield self._events.popleft()
+    def write_burst(self, burst: Burst) -> None:
+        self._kept.append(burst)
+
+    def take(self) -> Iterator[Event | Burst]:
+        while self._kept:
+            yield self._kept.popleft()
 
 
 def _records(
-    names: list[str], search: Search, settings: dict[str, Any]
-) -> Generator[Event, None, None]:
-    specs, found = expand(names), _Collector()
+    names: list[str], search: Search, settings: dict[str, Any], delivery: Delivery | None = None
+) -> Generator[Any, None, None]:
+    specs = expand(names)
     if len(specs) > 1 and settings["loop"]:
         raise InputError("--loop repeats one file: give one, or leave it out")
+    reading = {"copied": True} if delivery else {"integers": search.takes_integers}
     for spec in specs:
-        with open_input(spec, integers=search.takes_integers, **settings) as source:
+        with open_input(spec, **reading, **settings) as source:
             file = spec if len(specs) > 1 or specs != names else None
-            stage, live = Detecting(search, source.feed.info, file=file), source.feed.live
-            try:
-                for _ in steps(source.items, stage, [found], Meter(), live, source.unread):
-                    yield from found.take()
-            except InputError:
-                yield from found.take()  # what was found before the source failed
-                raise
+            yield from _found_in(source, search, delivery, file)
+
+
+def _bursts_in(
+    samples: Array, search: Search, rate_hz: float | None, delivery: Delivery
+) -> Generator[Burst, None, None]:
+    is_complex, channels = layout_of(samples)
+    info = StreamInfo(is_complex=is_complex, channels=channels, rate_hz=rate_hz)
+    rows = samples.reshape(-1) if channels == 1 else samples
+    chunks = (
+        Chunk(at, rows[at : at + _CHUNK_SAMPLES].astype(np.complex64 if is_complex else np.float32))
+        for at in range(0, len(rows), _CHUNK_SAMPLES)
+    )
+    return _found_in(Input(chunks, Feed(info=info)), search, delivery, None)
+
+
+def _found_in(
+    source: Input, search: Search, delivery: Delivery | None, file: str | None
+) -> Generator[Any, None, None]:
+    found = _Collector(delivery)
+    stage = Detecting(search, source.feed.info, [found.wants], delivery=delivery, file=file)
+    try:
+        for _ in steps(source.items, stage, [found], Meter(), source.feed.live, source.unread):
             yield from found.take()
+    except InputError:
+        yield from found.take()  # what was found before the source failed
+        raise
+    yield from found.take()

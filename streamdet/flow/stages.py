@@ -4,18 +4,19 @@ from collections import deque
 from collections.abc import Iterable, Sequence
 from typing import TypeAlias
 
-import msgspec
 from msgspec.structs import replace
 
-from streamdet.stream import Array, Block, Chunk, Detection, Event, Gap, Retune, StreamInfo, Tag
-
-
-class Burst(msgspec.Struct, frozen=True):
-    """A detection with its samples."""
-
-    detection: Detection
-    chunk: Chunk
-
+from streamdet.stream import (
+    Array,
+    Block,
+    Burst,
+    Chunk,
+    Event,
+    Gap,
+    Retune,
+    StreamInfo,
+    Tag,
+)
 
 Output: TypeAlias = Chunk | Event | Burst
 

@@ -1,7 +1,9 @@
 """The detector as a GNU Radio block that stands in for ``corr_est_cc``."""
 
+import math
 import os
 from collections.abc import Callable
+from dataclasses import fields
 from typing import Any
 
 import msgspec
@@ -10,14 +12,17 @@ import pmt
 
 from streamdet.catalogue.signal import Signal, given_options, models_for
 from streamdet.detector.detector import Detector
+from streamdet.extract.cutter import Cutter
+from streamdet.extract.options import Delivery
 from streamdet.gnuradio.relay import Relay, RelayBlock, item_type
 from streamdet.kfda.design import design
 from streamdet.kfda.model import Model
 from streamdet.sinks.corr_tags import corr_tags
-from streamdet.stream import Array, Detection, Event, InputError, StreamInfo
+from streamdet.stream import Array, Chunk, Detection, Event, InputError, StreamInfo, Tag
+from streamdet.wire.messages import encode_pdu
 from streamdet.wire.pmt import encode
 
-_PORT = "detections"
+_PORT, _BURSTS = "detections", "bursts"
 
 
 class DetectorBlock(RelayBlock):
@@ -28,6 +33,9 @@ class DetectorBlock(RelayBlock):
     ``sps`` is there so that ``corr_est_cc``'s arguments fit; that block's hold-off of one symbol
     gives way to ``holdoff``. ``options`` are ``Detector``'s. Output 1 is the plain correlation, and
     the message port "detections" carries a dict for each burst, and for each overflow.
+
+    The port "bursts" carries each burst's samples as a PDU. ``before``, ``after``, ``corrected``,
+    ``burst_rate_hz``, ``symbol_rate_hz`` and ``burst_sps`` shape it, as in ``streamdet.bursts``.
     """
 
     def __init__(
@@ -35,12 +43,21 @@ class DetectorBlock(RelayBlock):
         symbols: Any = None,
         sps: float = 1.0,
         mark_delay: int = 0,
+        threshold: Any = None,
+        threshold_method: Any = None,
         *,
         signal: str | None = None,
         is_complex: bool = True,
         channels: int = 1,
         **options: Any,
     ) -> None:
+        if threshold is not None or threshold_method is not None:
+            raise InputError(
+                "this block takes no threshold, as it sets its own from the noise: remove that "
+                "argument and its method. To change how often noise alone may give a tag, pass "
+                'rate_hz and false_alarms="1/hour"; to ask for a closer likeness, min_match=0.8'
+            )
+        delivery = Delivery(**{f.name: options.pop(f.name, f.default) for f in fields(Delivery)})
         if not sps > 0 or mark_delay < 0:
             raise InputError("sps must be above 0, and mark_delay 0 or more")
         if (symbols is None) == (not signal):
@@ -61,11 +78,16 @@ class DetectorBlock(RelayBlock):
             detector.prepare(is_complex, channels)
             return detector
 
+        def cutter_at(rate_hz: float | None) -> Cutter:
+            info = StreamInfo(is_complex=is_complex, channels=channels, rate_hz=rate_hz)
+            return Cutter(delivery, [model], info, options.get("bandwidth_hz"))
+
         item = item_type(is_complex, channels)
-        relay = _Tagger(detector_at, item, model.template, int(mark_delay), rate_hz)
+        relay = _Tagger(detector_at, cutter_at, item, model.template, int(mark_delay), rate_hz)
         super().__init__(relay)
-        self.message_port_register_hier_out(_PORT)
-        self.msg_connect(relay, _PORT, self, _PORT)
+        for port in (_PORT, _BURSTS):
+            self.message_port_register_hier_out(port)
+            self.msg_connect(relay, port, self, port)
 
 
 def _named(signal: str, options: dict[str, Any], is_complex: bool) -> tuple[Model, dict[str, Any]]:
@@ -88,6 +110,7 @@ class _Tagger(Relay):
     def __init__(
         self,
         detector_at: Callable[[float | None], Detector],
+        cutter_at: Callable[[float | None], Cutter],
         item: np.dtype[Any],
         template: Array,
         mark_delay: int,
@@ -99,19 +122,38 @@ class _Tagger(Relay):
         self._taps = template[::-1].conj().astype(np.complex64).reshape(-1, *[1] * item.ndim)
         self._energy = float(np.vdot(template, template).real)
         self._mark_delay = mark_delay
-        self._detector_at = detector_at
+        self._detector_at, self._cutter_at = detector_at, cutter_at
+        self._cutter = cutter_at(rate_hz)
         self._port = pmt.intern(_PORT)
         self.message_port_register_out(self._port)
+        self.message_port_register_out(pmt.intern(_BURSTS))
 
     def start(self) -> bool:
         self._correlates = self.detail().noutputs() > 1
         self._publishes = not pmt.is_null(self.message_subscribers(self._port))
+        self._cuts = not pmt.is_null(self.message_subscribers(pmt.intern(_BURSTS)))
+        self._send_bursts([], final=True)  # those that a lock has cut short
         return super().start()
+
+    def feed(self, samples: Array) -> None:
+        if self._cuts and len(samples):
+            self._cutter.append(Chunk(self.fed, samples))
+        super().feed(samples)
 
     def accept(self, results: list[Detection]) -> None:
         for detection in results:
             self._tag(detection)
             self.report(detection)
+        self._send_bursts(results, final=False)
+
+    def finish(self) -> None:
+        super().finish()
+        self._send_bursts([], final=True)
+
+    def _send_bursts(self, found: list[Detection], final: bool) -> None:
+        for burst in self._cutter.cut(found, self.stage.settled, final) if self._cuts else ():
+            pdu = encode_pdu(msgspec.to_builtins(burst.detection) | burst.fields(), burst.samples)
+            self.message_port_pub(pmt.intern(_BURSTS), pmt.deserialize_str(pdu))
 
     def report(self, event: Event) -> None:
         if self._publishes:
@@ -122,7 +164,7 @@ class _Tagger(Relay):
         detector = self._detector_at(rate_hz)
         if detector.delay > self.longest_delay:
             raise InputError("the template would outgrow the block's buffer: restart the flowgraph")
-        self.stage = detector
+        self.stage, self._cutter = detector, self._cutter_at(rate_hz)
 
     def _tag(self, detection: Detection) -> None:
         start, *estimates = corr_tags(
@@ -132,6 +174,9 @@ class _Tagger(Relay):
             template_energy=self._energy,
             rate_hz=self.stage.options.rate_hz,
         )
+        if detection.offset_hz is not None:
+            turn = math.tau * detection.offset_hz / self.stage.options.rate_hz
+            estimates.append(Tag(estimates[0].sample, "freq_est", turn))
         source = self.alias_pmt()
         for tag in (start, *estimates):
             key, value = pmt.intern(tag.key), pmt.from_double(tag.value)

@@ -134,7 +134,7 @@ class Relay(gr.basic_block):
         held, first = inputs[0], self.nitems_read(0)
         fresh = first + len(held) > self.fed and not self._ended
         if fresh:
-            self._feed(held, first)
+            self._take(held, first)
         self._settle(starved=not fresh)
         zeros = first + self.delay - self.nitems_written(0)
         ready = self.fed if self._ended else min(self.writable(), self.fed)
@@ -150,7 +150,7 @@ class Relay(gr.basic_block):
             self.lookout.news.clear()
         return 0
 
-    def _feed(self, held: Array, first: int) -> None:
+    def _take(self, held: Array, first: int) -> None:
         """Process what is new and pass its tags on. A retune or an overflow breaks the stream."""
         tags = sorted(self.get_tags_in_range(0, self.fed, first + len(held)), key=_offset)
         for offset, group in groupby(tags, _offset):
@@ -161,9 +161,9 @@ class Relay(gr.basic_block):
             retunes = [tag for tag in together if self._retunes(tag)]
             rate_hz = self._tagged_rate(offset)
             if gaps or retunes:
-                self._process(held[self.fed - first : offset - first])
+                self.feed(held[self.fed - first : offset - first])
                 self._break(gaps, rate_hz)
-        self._process(held[self.fed - first :])
+        self.feed(held[self.fed - first :])
 
     def _break(self, gaps: list[Gap], rate_hz: float | None) -> None:
         if self.can_break():
@@ -203,7 +203,8 @@ class Relay(gr.basic_block):
         previous, self._tuning[key] = self._tuning.get(key, tag.value), tag.value
         return not pmt.equal(previous, tag.value)
 
-    def _process(self, samples: Array) -> None:
+    def feed(self, samples: Array) -> None:
+        """Give the stage the samples from index ``fed`` on."""
         self.fed += len(samples)
         self.accept(self.stage.process(samples))
 

@@ -5,7 +5,7 @@ from typing import Any, Literal, TypeAlias
 
 import msgspec
 
-from streamdet.stream import Chunk, Detection, Event, StreamInfo
+from streamdet.stream import Burst, Chunk, Event, StreamInfo
 
 # What a command makes: `detect` and `sink` make events, `play` and `blue` samples.
 Product: TypeAlias = Literal["events", "samples"]
@@ -57,8 +57,8 @@ class Sink:
     def write_samples(self, chunk: Chunk) -> None:
         """Take the next samples, which are valid only during the call."""
 
-    def write_burst(self, detection: Detection, chunk: Chunk) -> None:
-        """Take a detection's samples, with as much of the margin as the stream holds."""
+    def write_burst(self, burst: Burst) -> None:
+        """Take a detection's samples, as many of those asked for as the stream holds."""
 
     def close(self, complete: bool = True) -> None:
         """Finish the output, with or without a `begin`. `complete` is False after a failure."""

@@ -16,7 +16,7 @@ from streamdet.sinks.sigmf_metadata import capture_object, core, global_object
 from streamdet.sources.containers.sigmf import ANNOTATIONS, DATA, META, is_burst, sibling
 from streamdet.sources.formats import encode
 from streamdet.sources.layout import Layout
-from streamdet.stream import Chunk, Detection, Event, InputError, Retune, StreamInfo
+from streamdet.stream import Burst, Detection, Event, InputError, Retune, StreamInfo
 from streamdet.units import parse_time, time_at
 
 
@@ -181,21 +181,26 @@ class BurstSink(Sink):
     def write_event(self, event: Event) -> None:
         self._annotator.mark(event)
 
-    def write_burst(self, detection: Detection, chunk: Chunk) -> None:
+    def write_burst(self, burst: Burst) -> None:
         self.start()
+        detection, index = burst.detection, burst.fields()["start"]
         info = self._annotator.info(detection)
         clock = (detection.sample, parse_time(detection.utc)) if detection.utc else None
-        time = time_at(clock, chunk.start, info.rate_hz)
-        start = max(detection.sample - chunk.start, 0)
-        count = min(detection.length, len(chunk.samples) - start)
+        time = time_at(clock, index, info.rate_hz)
+        count = min(round(detection.length / burst.step), len(burst.samples) - burst.lead)
+        annotation = self._annotator.annotation(detection, burst.lead, count)
+        if burst.corrected:
+            centre_hz = info.frequency_hz and info.frequency_hz + (burst.carrier_hz or 0)
+            info = StreamInfo(rate_hz=burst.rate_hz, frequency_hz=centre_hz)
+            annotation = {key: value for key, value in annotation.items() if "_edge" not in key}
         document = {
             "global": global_object(info, float_type(info)),
-            "captures": [capture_object(0, chunk.start, info.frequency_hz, time)],
-            "annotations": [self._annotator.annotation(detection, start, count)],
+            "captures": [capture_object(0, index, info.frequency_hz, time)],
+            "annotations": [annotation],
         }
         self._count += 1
         stem = self._folder / f"burst-{self._count:06d}-at-{detection.sample}"
         with atomic_write(f"{stem}{DATA}") as file:
-            file.write(encode(chunk.samples, float_type(info))[0])
+            file.write(encode(burst.samples, float_type(info))[0])
         with atomic_write(f"{stem}{META}") as file:
             file.write(msgspec.json.format(msgspec.json.encode(document)) + b"\n")

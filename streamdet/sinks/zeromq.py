@@ -12,6 +12,7 @@ from streamdet.sinks.base import Feed, Product, Sink
 from streamdet.sinks.corr_tags import corr_tags
 from streamdet.stream import (
     Array,
+    Burst,
     Chunk,
     Detection,
     Event,
@@ -204,25 +205,25 @@ class RecordPublisher(_Publisher):
 
     def write_event(self, event: Event) -> None:
         if self.wants == "events" or not isinstance(event, Detection):
-            self._publish(event, self._no_samples, event.sample)
+            self._publish(event, self._no_samples, start=event.sample)
 
-    def write_burst(self, detection: Detection, chunk: Chunk) -> None:
-        self._publish(detection, chunk.samples, chunk.start)
+    def write_burst(self, burst: Burst) -> None:
+        self._publish(burst.detection, burst.samples, **burst.fields())
 
-    def _publish(self, event: Event, samples: Array | None, start: int) -> None:
-        data = self._encode(event, samples, start)
+    def _publish(self, event: Event, samples: Array | None, **about: Any) -> None:
+        data = self._encode(event, samples, **about)
         self._sequence, self._reach = self._sequence + 1, reach_of(event)
         if self._keeps_note:
             self._note.write(_Numbering(self._origin, self._sequence, reach=self._reach))
         self._sender.poll()
         self._send(1, data)
 
-    def _encode(self, event: Event | None, samples: Array | None, start: int) -> bytes:
+    def _encode(self, event: Event | None, samples: Array | None, **about: Any) -> bytes:
         message = Message(event, self._sequence, self._description, self._reach)
-        return encode_message(message, samples, start)
+        return encode_message(message, samples, **about)
 
     def _last_message(self) -> bytes:
-        return self._encode(None, self._no_samples, 0)
+        return self._encode(None, self._no_samples)
 
 
 def open_zeromq_sink(spec: str, product: Product) -> Sink:

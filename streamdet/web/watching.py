@@ -9,8 +9,8 @@ from statistics import median
 from msgspec.structs import replace
 
 from streamdet.dsp.integers import Integers
+from streamdet.extract.history import History
 from streamdet.flow.detecting import Detecting
-from streamdet.flow.history import History
 from streamdet.flow.meter import Meter, Reporter
 from streamdet.flow.stages import Output, Stage
 from streamdet.sinks.base import Sink

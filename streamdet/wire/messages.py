@@ -23,14 +23,17 @@ def reach_of(event: Event) -> int:
     return event.sample + isinstance(event, Detection)
 
 
-def encode_message(message: Message, burst: Array | None = None, start: int = 0) -> bytes:
-    """A dict, or with `burst` a PDU whose field "start" is the index of its first sample."""
+def encode_message(message: Message, samples: Array | None = None, **about: Any) -> bytes:
+    """A dict, or with `samples` a PDU whose field "start" is the index of the first of them."""
     fields = msgspec.to_builtins(message.event) if message.event else {"type": "end"}
     fields["sample"] = pmt.UInt64(max(message.event.sample if message.event else message.reach, 0))
     fields |= {"sequence": message.sequence, KEY: encode_description(message.description)}
-    if burst is None:
-        return pmt.encode(fields)
-    return pmt.encode(pmt.Pair(fields | {"start": pmt.UInt64(start)}, burst))
+    return pmt.encode(fields) if samples is None else encode_pdu(fields | about, samples)
+
+
+def encode_pdu(fields: dict[str, Any], samples: Array) -> bytes:
+    """A dict and samples. Its field "start" is an index, which is 0 unless it is given."""
+    return pmt.encode(pmt.Pair(fields | {"start": pmt.UInt64(fields.get("start", 0))}, samples))
 
 
 def decode_message(data: Any) -> Message:

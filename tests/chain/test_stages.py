@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from streamdet.extract.options import Delivery
 from streamdet.flow.detecting import Detecting, Search
 from streamdet.flow.meter import Meter
 from streamdet.flow.pump import pump
@@ -28,8 +29,8 @@ class Keeper(Sink):
     def write_samples(self, chunk):
         self.chunks.append(Chunk(chunk.start, chunk.samples.copy(), chunk.tags))
 
-    def write_burst(self, detection, chunk):
-        self.chunks.append(chunk)
+    def write_burst(self, burst):
+        self.chunks.append(Chunk(burst.start, burst.samples))
 
 
 @pytest.fixture(scope="module")
@@ -69,7 +70,7 @@ def test_samples_pass_unchanged_and_after_their_detections(samples, size):
 
 @pytest.mark.parametrize("size", [37, 40_000])
 def test_bursts_have_what_there_is_of_their_margin(samples, size):
-    sink = detected(cut(samples, size), "bursts", margin=6000)
+    sink = detected(cut(samples, size), "bursts", delivery=Delivery(margin=6000))
     for place, burst in zip(PLACES, sink.chunks, strict=True):
         assert burst.start == max(place - 6000, 0)
         assert np.array_equal(burst.samples, samples[burst.start : place + 6128])

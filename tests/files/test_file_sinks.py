@@ -16,7 +16,7 @@ from streamdet.output import atomic_write
 from streamdet.sinks.base import Feed
 from streamdet.sinks.files import open_file_sink
 from streamdet.sources.files import open_file
-from streamdet.stream import Chunk, Detection, Gap, InputError, Retune, StreamInfo, Tag
+from streamdet.stream import Burst, Chunk, Detection, Gap, InputError, Retune, StreamInfo, Tag
 
 X = signal()
 FEED = Feed(info=StreamInfo(rate_hz=1000.0, frequency_hz=1e6))
@@ -181,8 +181,8 @@ def test_annotations_point_at_the_captures_own_samples(tmp_path, kind):
 
 def test_each_burst_is_a_valid_recording(tmp_path):
     sink = started(f"{tmp_path}/bursts/", "events")
-    sink.write_burst(HIT, Chunk(1100, X[1100:1364]))
-    sink.write_burst(replace(HIT, sample=0), Chunk(0, X[:164]))
+    sink.write_burst(Burst(detection=HIT, samples=X[1100:1364], start=1100, lead=100))
+    sink.write_burst(Burst(detection=replace(HIT, sample=0), samples=X[:164], start=0, lead=0))
     first, _ = map(validated, sorted((tmp_path / "bursts").glob("*.sigmf-meta")))
     assert np.array_equal(first.read_samples(), X[1100:1364])
     assert first.get_annotations()[0]["core:sample_start"] == 100

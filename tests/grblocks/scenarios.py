@@ -232,5 +232,34 @@ def the_cleaner_gives_the_librarys_output_and_keeps_tags():
         assert np.abs(output).max() < 1.3
 
 
+def the_carrier_is_tagged_and_bursts_leave_as_pdus():
+    samples = capture(60_000, [100, 30_000, 59_900]) * np.exp(0.01j * np.arange(60_000))
+    samples = samples.astype(np.complex64)
+    for options in ({"before": 20, "after": "50us"}, {"corrected": True, "after": 10}):
+        options |= {"rate_hz": 1e6, "max_offset_hz": 3e3}
+        graph, block = gr.top_block(), DetectorBlock(TEMPLATE, **options)
+        sink, store = blocks.vector_sink_c(), blocks.message_debug()
+        graph.connect(source_of(samples), block, sink)
+        graph.msg_connect(block, "bursts", store, "store")
+        graph.run()
+        turns = [value for _, key, value in tags_of(sink) if key == "freq_est"]
+        np.testing.assert_allclose(turns, [0.01] * 3, atol=1e-3)
+        wanted = list(streamdet.bursts(samples, TEMPLATE, **options))
+        assert store.num_messages() == len(wanted) == 3
+        for number, burst in enumerate(wanted):
+            fields, vector = pmt.to_python(store.get_message(number))
+            np.testing.assert_array_equal(vector, burst.samples)
+            assert (fields["sample"], fields["lead"]) == (burst.detection.sample, burst.lead)
+
+
+def a_leftover_threshold_is_explained():
+    for call in (
+        lambda: DetectorBlock(TEMPLATE, 4, 1, 0.9, digital.THRESHOLD_ABSOLUTE),
+        lambda: DetectorBlock(TEMPLATE, 4, 1, threshold=0.9),
+    ):
+        with np.testing.assert_raises_regex(streamdet.InputError, "no threshold.*false_alarms"):
+            call()
+
+
 if __name__ == "__main__":
     globals()[sys.argv[1]]()

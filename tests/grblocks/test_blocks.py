@@ -23,6 +23,8 @@ from support.shared import CHECKOUT
         "a_downstream_head_ends_the_flowgraph",
         "blue_gives_the_librarys_output_and_keeps_tags",
         "blue_ends_a_stream_too_short_to_fit",
+        "the_carrier_is_tagged_and_bursts_leave_as_pdus",
+        "a_leftover_threshold_is_explained",
         "the_cleaner_gives_the_librarys_output_and_keeps_tags",
     ],
 )

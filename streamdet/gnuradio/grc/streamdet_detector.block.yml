@@ -38,6 +38,31 @@ parameters:
   dtype: int
   default: '1'
   hide: ${ 'part' if channels == 1 else 'none' }
+- id: corrected
+  label: Bursts
+  category: Bursts
+  dtype: enum
+  options: ['False', 'True']
+  option_labels: [Raw, Corrected]
+  hide: ${ 'none' if corrected == 'True' else 'part' }
+- id: before
+  label: Before the Waveform
+  category: Bursts
+  dtype: raw
+  default: None
+  hide: part
+- id: after
+  label: After the Waveform
+  category: Bursts
+  dtype: raw
+  default: None
+  hide: part
+- id: symbol_rate_hz
+  label: Symbol Rate
+  category: Bursts
+  dtype: real
+  default: '0'
+  hide: ${ 'part' if corrected == 'True' else 'all' }
 - id: more
   label: Other Options
   dtype: raw
@@ -62,6 +87,9 @@ outputs:
 - id: detections
   domain: message
   optional: true
+- id: bursts
+  domain: message
+  optional: true
 
 asserts:
 - ${ channels > 0 }
@@ -73,15 +101,20 @@ templates:
   make: >-
     DetectorBlock(${symbols}, ${sps}, ${mark_delay}, is_complex=${type == 'complex'},
     channels=${channels}, rate_hz=${rate_hz}, false_alarms=${false_alarms} or None,
-    max_offset_hz=${max_offset_hz}, **${more})
+    max_offset_hz=${max_offset_hz}, corrected=${corrected}, before=${before}, after=${after},
+    symbol_rate_hz=${corrected} and ${symbol_rate_hz} or None, **${more})
 
 documentation: |-
   Finds a known waveform and tags it as Correlation Estimator does: corr_start, corr_est,
-  phase_est, time_est and amp_est. The output is the input, one template length late.
+  phase_est, time_est and amp_est. It adds freq_est, in radians per sample. The output is the
+  input, one template length late.
 
   Symbols or Model File: the waveform at the stream's sample rate, or a path in quotes.
   For a signal by name, give None, and {'signal': 'ble'} as Other Options.
   False Alarms: such as 1/hour or 10/day. It replaces the threshold, and holds at any input level.
+  Bursts: each one's samples leave the port "bursts" as a PDU. Corrected ones are repaired, at 0 Hz,
+  filtered, and right in timing, phase and gain. With a Symbol Rate they hold one sample a symbol.
+  Before, After: samples, or a time in quotes such as '2ms'. After may be 'end'.
   Other Options: a dict, such as {'min_match': 0.8, 'envelope': True}.
 
 file_format: 1

@@ -1,0 +1,1 @@
+"""Takes a part out of a stream for a decoder: a channel, or each burst, raw or corrected."""

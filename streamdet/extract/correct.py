@@ -1,0 +1,173 @@
+"""Makes a burst ready for a demodulator: repaired, at 0 Hz, filtered, scaled and retimed."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+import scipy.fft
+
+from streamdet.dsp.resample import resample
+from streamdet.extract.filtering import Filtered, taper
+from streamdet.extract.options import MOST_SAMPLES, Delivery
+from streamdet.extract.symbols import symbols_of
+from streamdet.extract.synchronise import Fit, synchronise
+from streamdet.kfda.band import occupied_band
+from streamdet.kfda.model import Model
+from streamdet.repair.cleaner import HOP, Cleaner
+from streamdet.stream import Array, Burst, Chunk, Detection, InputError, StreamInfo
+
+# The filter's edges, over that of the band which holds 99% of the template's power.
+_PASSES, _STOPS = 1.2, 1.6
+# A fit to the template that gives under this share of the detector's amplitude is not believed.
+_LEAST_GAIN = 0.6
+_MOST_UPSAMPLING = 64
+
+
+class Baseband(NamedTuple):
+    """One channel at 0 Hz. The template begins at ``origin``, times ``gain``."""
+
+    samples: Array
+    origin: float
+    gain: complex
+    cycles: float  # per sample: the carrier that was removed
+
+
+class Corrector:
+    """For the bursts of one template in one stream. ``bandwidth_hz`` overrides the template's."""
+
+    def __init__(
+        self, model: Model, info: StreamInfo, delivery: Delivery, bandwidth_hz: float | None
+    ) -> None:
+        self._rate_hz = rate_hz = info.rate_hz
+        template = model.template
+        if rate_hz and model.rate_hz and rate_hz != model.rate_hz:
+            template = resample(template, rate_hz / model.rate_hz)
+        self._peak = np.abs(template).max()
+        self._template = template / self._peak
+        self._step, self._symbols = 1.0, None
+        if delivery.burst_rate_hz or delivery.symbol_rate_hz:
+            if not rate_hz:
+                raise InputError("--burst-rate and --symbol-rate need the stream's: give --rate")
+            wanted = (delivery.symbol_rate_hz or 0) * (delivery.burst_sps or 1)
+            self._step = rate_hz / (delivery.burst_rate_hz or wanted)
+            if self._step < 1 / _MOST_UPSAMPLING:
+                raise InputError(
+                    f"bursts can have at most {_MOST_UPSAMPLING} times the stream's rate: lower "
+                    "--burst-rate or --burst-sps"
+                )
+            if delivery.symbol_rate_hz:
+                self._symbols = symbols_of(self._template, rate_hz / delivery.symbol_rate_hz)
+        edge = _PASSES * max(map(abs, occupied_band(self._template)))
+        edge = bandwidth_hz / rate_hz / 2 if bandwidth_hz and rate_hz else edge
+        self._passes, self._stops = edge, edge * _STOPS / _PASSES
+        if self._step > 1 and not self._symbols:
+            # Nothing may alias into the band that is kept.
+            self._passes = min(self._passes, 0.45 / self._step)
+            self._stops = min(self._stops, 1 / self._step - self._passes)
+        # How many samples beyond a burst its filter reads.
+        self.reach = int(4 / (self._stops - self._passes)) + 16
+        if self._symbols:
+            self.reach = max(self.reach, self._symbols.pulse.reach)
+        self._cleaner = Cleaner()
+        self._cleaner.prepare(info.is_complex, info.channels)
+
+    def baseband(self, hit: Detection, cut: Chunk) -> Baseband:
+        """Repair the samples around a detection, move them to 0 Hz and combine the antennas."""
+        # The repair learns from each of its blocks, so the last one is made a full one.
+        self._cleaner.reset(-len(cut.samples) % HOP)
+        repaired = np.concatenate([self._cleaner.process(cut.samples), self._cleaner.flush()])
+        fitted, amplitude = self._fit(hit, cut.start, repaired), hit.amplitude * self._peak
+        if abs(fitted.gain) < _LEAST_GAIN * amplitude:
+            # Either the repair took the template's own pulses, or the carrier is not coherent.
+            raw = np.where(np.isfinite(cut.samples), cut.samples, 0)
+            unrepaired = self._fit(hit, cut.start, raw)
+            if _LEAST_GAIN * abs(unrepaired.gain) > abs(fitted.gain):
+                return unrepaired
+            if repaired.ndim == 1:
+                shifted = _shift(repaired, self._cycles(hit), fitted.origin)
+                gain = (amplitude or 1) * np.exp(1j * hit.phase_rad)
+                return Baseband(shifted, fitted.origin, gain, self._cycles(hit))
+        return fitted
+
+    def narrowed(self, baseband: Baseband) -> Filtered:
+        """Within the signal's band."""
+
+        def response(frequencies: Array) -> Array:
+            return taper(frequencies, self._passes, self._stops) ** 2
+
+        return Filtered(baseband.samples / baseband.gain, response, self._stops, self.reach)
+
+    @property
+    def spacing(self) -> float:
+        """The distance between independent samples of ``narrowed``."""
+        return max(0.5 / self._passes, 1.0)
+
+    def correct(self, hit: Detection, baseband: Baseband, before: int, after: int) -> Burst:
+        """The burst with this many of the stream's samples on either side of its template."""
+        symbols, step, cycles = self._symbols, self._step, baseband.cycles
+        first = symbols.first if symbols else 0.0
+        lead = round(before / step)
+        count = min(math.ceil((hit.length + after - first - 0.5) / step), MOST_SAMPLES)
+        offsets, start = np.arange(-lead, count) * step, baseband.origin + first
+        if symbols:
+            period = symbols.pulse.period
+            matched = symbols.pulse.match(baseband.samples / baseband.gain)
+            fit = Fit(start, period, symbols.scale)
+            synchronise(matched, symbols, fit, int(count * step / period))
+            samples = fit.read(matched, offsets / period)
+            start, step = fit.start, step * fit.period / period
+            cycles += fit.turn / (2 * np.pi * fit.period)
+        else:
+            samples = self.narrowed(baseband)(start + offsets) * self._peak
+        return Burst(
+            detection=hit,
+            samples=samples.astype(np.complex64),
+            start=float(hit.sample + hit.fraction + start - baseband.origin - lead * step),
+            lead=lead,
+            step=float(step),
+            corrected=True,
+            rate_hz=self._rate_hz and self._rate_hz / self._step,
+            carrier_hz=self._rate_hz and float(cycles * self._rate_hz),
+        )
+
+    def _cycles(self, hit: Detection) -> float:
+        return (hit.offset_hz or 0) / (self._rate_hz or 1)
+
+    def _fit(self, hit: Detection, start: int, samples: Array) -> Baseband:
+        """Fit the carrier and the gain to the template."""
+        at, cycles = hit.sample - start, self._cycles(hit)
+        origin = at + hit.fraction
+        samples = _shift(samples, cycles, origin)
+        rows = np.arange(max(at, 0), min(at + len(self._template), len(samples)))
+        wanted = Filtered(self._template, np.ones_like, 0.5, 16)(rows - origin)
+        if samples.ndim > 1:
+            samples = _combine(samples, rows, wanted)
+        # The strongest frequency within the main lobe of the detector's estimate.
+        size = scipy.fft.next_fast_len(8 * len(rows))
+        lobe = np.abs(scipy.fft.fft(samples[rows] * wanted.conj(), size)[np.arange(-9, 10)])
+        peak = 1 + int(lobe[1:-1].argmax())
+        low, top, high = lobe[peak - 1 : peak + 2].astype(float)
+        between = np.clip((high - low) / (2 * (2 * top - low - high) or 1), -0.5, 0.5)
+        more = (peak - 9 + between) / size
+        samples = _shift(samples, more, origin)
+        gain = np.vdot(wanted, samples[rows]) / np.vdot(wanted, wanted)
+        return Baseband(samples, origin, complex(gain) or 1e-30, cycles + more)
+
+
+def _shift(samples: Array, cycles: float, origin: float) -> Array:
+    """Move this frequency to zero, keeping the phase at ``origin``."""
+    turns = (cycles * (np.arange(len(samples)) - origin) % 1).astype(np.float32)
+    return (samples.T * np.exp(np.complex64(-2j * np.pi) * turns)).T
+
+
+def _combine(samples: Array, rows: Array, wanted: Array) -> Array:
+    """BLUE: the weights ``Q⁻¹ a`` for the template's gains a, and Q of all else up to its end."""
+    noise = samples[: rows[-1] + 1].astype(complex)
+    gains = wanted.conj() @ noise[rows] / np.vdot(wanted, wanted)
+    noise[rows] -= np.outer(wanted, gains)
+    covariance = noise.T @ noise.conj()
+    loading = 1e-7 * (np.trace(covariance).real + np.vdot(gains, gains).real) + 1e-300
+    weights = np.linalg.solve(covariance + loading * np.eye(len(gains)), gains)
+    # The result has the gain of the strongest antenna.
+    weights *= np.abs(gains).max() / (np.vdot(weights, gains).real or 1)
+    return samples @ weights.conj().astype(np.complex64)
