@@ -68,14 +68,12 @@ class Corrector:
         self.reach = int(4 / (self._stops - self._passes)) + 16
         if self._symbols:
             self.reach = max(self.reach, self._symbols.pulse.reach)
-        self._cleaner = Cleaner()
+        self._cleaner, self._beam_cleaner = Cleaner(), Cleaner()
         self._cleaner.prepare(info.is_complex, info.channels)
 
     def baseband(self, hit: Detection, cut: Chunk) -> Baseband:
         """Repair the samples around a detection, move them to 0 Hz and combine the antennas."""
-        # The repair learns from each of its blocks, so the last one is made a full one.
-        self._cleaner.reset(-len(cut.samples) % HOP)
-        repaired = np.concatenate([self._cleaner.process(cut.samples), self._cleaner.flush()])
+        repaired = _repair(self._cleaner, cut.samples)
         fitted, amplitude = self._fit(hit, cut.start, repaired), hit.amplitude * self._peak
         if abs(fitted.gain) < _LEAST_GAIN * amplitude:
             # Either the repair took the template's own pulses, or the carrier is not coherent.
@@ -141,7 +139,8 @@ class Corrector:
         rows = np.arange(max(at, 0), min(at + len(self._template), len(samples)))
         wanted = Filtered(self._template, np.ones_like, 0.5, 16)(rows - origin)
         if samples.ndim > 1:
-            samples = _combine(samples, rows, wanted)
+            # An impulse that a jammer hid shows once the jammer is cancelled.
+            samples = _repair(self._beam_cleaner, _combine(samples, rows, wanted))
         # The strongest frequency within the main lobe of the detector's estimate.
         size = scipy.fft.next_fast_len(8 * len(rows))
         lobe = np.abs(scipy.fft.fft(samples[rows] * wanted.conj(), size)[np.arange(-9, 10)])
@@ -152,6 +151,12 @@ class Corrector:
         samples = _shift(samples, more, origin)
         gain = np.vdot(wanted, samples[rows]) / np.vdot(wanted, wanted)
         return Baseband(samples, origin, complex(gain) or 1e-30, cycles + more)
+
+
+def _repair(cleaner: Cleaner, samples: Array) -> Array:
+    # The repair learns from each of its blocks, so the last one is made a full one.
+    cleaner.reset(-len(samples) % HOP)
+    return np.concatenate([cleaner.process(samples), cleaner.flush()])
 
 
 def _shift(samples: Array, cycles: float, origin: float) -> Array:

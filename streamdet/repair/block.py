@@ -28,8 +28,8 @@ from streamdet.repair.gate import has_clear_impulse
 from streamdet.repair.pulses import spare_pulses
 from streamdet.repair.ringing import subtract_ringing
 from streamdet.repair.rounds import refine
-from streamdet.repair.samples import quantiser_step, set_sample
-from streamdet.repair.tuning import LOW_ORDER, MODEL_FLOOR, SHAPE_FLOOR
+from streamdet.repair.samples import lies_on_a_line, quantiser_step, set_sample
+from streamdet.repair.tuning import LOW_ORDER, MODEL_FLOOR, SHAPE_FLOOR, SURE
 from streamdet.repair.workspace import END, LOST, RING, START
 
 # Powers are float32, so a block with amplitudes outside this range is scaled for its repair.
@@ -53,10 +53,12 @@ def repair_block(w: Any, first: int, end: int) -> bool:
     for vector in range(0, END // LANES + 1, LANES):
         store(w.spared, vector, splat(0.0))
     w.first, w.end, w.least_level, w.order = first, end, 0.0, LOW_ORDER
+    w.sure = SURE[int(w.is_complex)]
     scale, lost = _condition(w)
     if not find_outliers(w) and not lost:
         return False
     w.least_level = quantiser_step(w.samples) / 2
+    w.sure = SURE[int(w.is_complex and not lies_on_a_line(w.samples))]
     count = list_outliers(w)
     peaks, events = spare_pulses(w, count), 0
     if not has_clear_impulse(w, count):

@@ -36,7 +36,6 @@ from streamdet.repair.tuning import (
     RINGING,
     SHARP,
     SPAN,
-    SURE,
     TAIL,
     TAIL_SAMPLES,
     TRIM,
@@ -115,7 +114,7 @@ def _measure(w: Any) -> None:
 @step
 def list_outliers(w: Any) -> int:
     """List them again from the same measurements, as after a change of ``least_level``."""
-    sure, count = SURE[int(w.is_complex)], 0
+    sure, count = w.sure, 0
     powers, errors, spikes = w.powers, w.errors, w.spikes
     for start in range(START, END, SPAN):
         loud = sure * max(level_near(w.levels, start), w.least_level)

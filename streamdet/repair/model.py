@@ -24,7 +24,7 @@ from streamdet.compiled.vector import (
     total,
 )
 from streamdet.repair.samples import sample_at, set_sample, squared
-from streamdet.repair.tuning import ALIKE, CELL, TAPER
+from streamdet.repair.tuning import ALIKE, CELL, HIGH_ORDER, TAPER
 from streamdet.repair.workspace import END, START, WINDOW
 from streamdet.stream import Array
 
@@ -52,7 +52,7 @@ def measure_cell(w: Any, cell: int, white: float) -> None:
 @step
 def fit_cell(w: Any, cell: int) -> float:
     """Make this cell's model the current one. Returns the variance of its residuals."""
-    _pool(w, cell)
+    store(w.lags, 0, _pooled(w, cell) if w.order == HIGH_ORDER else load(w.cell_lags[cell], 0))
     error, a, order = _levinson_durbin(w), w.predictor, w.order
     gain = 0.0
     for i in range(order + 1):
@@ -70,15 +70,15 @@ def fit_cell(w: Any, cell: int) -> float:
 
 
 @inline
-def _pool(w: Any, cell: int) -> None:
-    """Put in ``lags`` the mean autocorrelation of the cells that are like this one."""
+def _pooled(w: Any, cell: int) -> Any:
+    """The mean autocorrelation of the cells that are like this one."""
     own, summed, count = load(w.cell_lags[cell], 0), splat(0j), 0
     for other in range(len(w.cell_lags)):
         lags = load(w.cell_lags[other], 0)
         scale = math.sqrt(np.float64(w.cell_lags[cell, 0, 0]) * w.cell_lags[other, 0, 0])
         if total(power((lags - own) * (1 / scale))) <= ALIKE * (w.order + 1):
             summed, count = summed + lags, count + 1
-    store(w.lags, 0, summed * (1 / count))
+    return summed * (1 / count)
 
 
 @inline

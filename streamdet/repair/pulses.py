@@ -16,7 +16,6 @@ from streamdet.repair.tuning import (
     SIDELOBE,
     SLOPE,
     SLOPE_SAMPLES,
-    SURE,
     TRAIN_CHANCE,
     TRAIN_SPACING,
     TRAIN_SPREAD,
@@ -87,7 +86,7 @@ def _spare_wide(w: Any, n: int) -> bool:
     level = max(level_near(w.levels, n), w.least_level)
     peak, gaps = w.powers[n], 0 if w.is_complex else 1
     # Signal under an impulse must not pass for its slopes.
-    low = max(SLOPE * peak, SURE[int(w.is_complex)] / 4 * level)
+    low = max(SLOPE * peak, w.sure / 4 * level)
     before, after = _extent(w.powers, n, -1, low, gaps), _extent(w.powers, n, 1, low, gaps)
     if before + after + 1 < FLAT_SAMPLES:
         return False

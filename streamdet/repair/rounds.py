@@ -20,9 +20,11 @@ from streamdet.repair.tuning import (
     EDGE,
     EDGE_POWER,
     EDGE_SPREADS,
+    FIRST_ORDER,
     HIGH_ORDER,
     LEAST_SHARE,
     LOCAL_EXCESS,
+    LOW_ORDER,
     MOST_DENSITY,
     MOST_DOUBT,
     MOST_PER_SURE,
@@ -42,25 +44,27 @@ _IMPULSES, _LOG_POWER, _LACKING, _MOVED = range(4)
 def refine(w: Any, sure: int) -> None:
     """Repair the marked samples. If any are ``sure`` impulses, also find and repair weaker ones."""
     cells, everywhere = w.cells, True
-    w.density = 0.0
+    w.density, w.order = 0.0, FIRST_ORDER
     for cell in range(len(cells)):
         cells[cell, _LACKING] = 0.0
     for turn in range(ROUNDS):
+        settled = SETTLED[int(w.order == HIGH_ORDER)]
         for cell in range(len(cells)):
-            if everywhere or cells[cell, _MOVED] > SETTLED:
+            if everywhere or cells[cell, _MOVED] > settled:
                 measure_cell(w, cell, cells[cell, _LACKING])
         impulses = log_power = moved = 0.0
         for cell in range(len(cells)):
-            if everywhere or cells[cell, _MOVED] > SETTLED:
+            if everywhere or cells[cell, _MOVED] > settled:
                 _round(w, cell)
             impulses += cells[cell, _IMPULSES]
             log_power += cells[cell, _LOG_POWER]
-            moved += min(cells[cell, _MOVED], 4 * SETTLED)
+            moved += min(cells[cell, _MOVED], 4 * settled)
         if sure and impulses > 0:
             w.density = min(min(impulses, MOST_PER_SURE * sure) / (w.end - w.first), MOST_DENSITY)
             w.strength = STRENGTH_SCALE * math.exp(log_power / impulses)
         # Cells share their models, so while many of them move, none has settled.
-        everywhere = turn == 0 or moved > SETTLED * len(cells)
+        everywhere = turn == 0 or moved > settled * len(cells)
+        w.order = max(w.order, LOW_ORDER)
         if w.density > DENSE and w.order < HIGH_ORDER:
             w.order, everywhere = HIGH_ORDER, True
 

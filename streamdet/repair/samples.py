@@ -13,11 +13,12 @@ from streamdet.compiled.vector import (
     load,
     maximum,
     minimum,
+    power,
     real,
     splat,
     total,
 )
-from streamdet.repair.tuning import SPAN, SURE, TRIM
+from streamdet.repair.tuning import ON_A_LINE, SPAN, TRIM
 from streamdet.repair.workspace import END, START
 from streamdet.stream import Array
 
@@ -73,7 +74,17 @@ def level_near(levels: Array, n: int) -> float:
 @inline
 def is_loud(w: Any, n: int) -> bool:
     """Whether a sample is so far over the level that no steady signal would reach it."""
-    return w.powers[n] > SURE[int(w.is_complex)] * max(level_near(w.levels, n), w.least_level)
+    return w.powers[n] > w.sure * max(level_near(w.levels, n), w.least_level)
+
+
+@step
+def lies_on_a_line(planes: Array) -> bool:
+    """Whether complex samples are nearly real ones, turned. Such noise has the higher peaks."""
+    squares, powers = splat(0j), splat(0.0)
+    for n in range(START, END, SPAN):  # a quarter of the samples is enough
+        x = load(planes, n)
+        squares, powers = squares + x * x, powers + power(x)
+    return abs(total(squares)) > ON_A_LINE * total(powers)
 
 
 @step

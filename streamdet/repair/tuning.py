@@ -1,6 +1,6 @@
 """Every tuned number of the repair. Lengths are in samples, and ratios are of powers.
 
-A pair holds the value for a real stream and then for a complex one.
+Unless its comment says otherwise, a pair holds the values for a real and for a complex stream.
 """
 
 # A block is repaired by itself. Its first and last MARGIN samples are only context.
@@ -11,8 +11,10 @@ MARGIN = 128
 # So whatever fills more than 1/TRIM of a span is signal, as the pulses of ADS-B do.
 SPAN = 64
 TRIM = (5.0, 4.0)
-# A sample this far over the level is surely an impulse. Gaussian noise gets there once in 10⁶.
+# A sample this far over the level is surely an impulse. Gaussian noise gets there once in 10⁷.
 SURE = (30.0, 16.0)
+# Complex samples count as real for that if |Σx²| exceeds this share of Σ|x|².
+ON_A_LINE = 0.6
 # A spike must be this far over the prediction errors next to it, or it is part of a slope.
 SHARP = 4.0
 # A block is repaired only if it has one clear impulse. That has OVER_NEARBY times the highest level
@@ -22,7 +24,7 @@ OVER_NEARBY, NEARBY = 14.0, 384
 CLEAR_WIDTH = (2.8, 3.2)
 BUSY_SAMPLES = 9
 # This many impulses that are not so far over the nearby level count as one that is.
-DOUBTFUL = 8
+DOUBTFUL = 10
 # Nothing is modelled further below the local power than this. It keeps the fit well conditioned
 # in float32, and the fine detail of a clean, strong signal from looking like impulses.
 MODEL_FLOOR = 0.002
@@ -38,7 +40,7 @@ TRAIN_SPREAD = 1.8
 TRAIN_CHANCE = 1e-4
 # So are pulses of like height within TRAIN_SPACING of each other, if over the block their phases
 # follow one carrier by this many standard deviations more than chance.
-COHERENT = 8.0
+COHERENT = 5.0
 # A peak under this share of another may be its sidelobe.
 SIDELOBE = 0.1
 # Near such a pulse, only what exceeds its peak by this much is repaired.
@@ -71,15 +73,15 @@ TAIL, TAIL_SAMPLES = 4.0, 16
 # their measurements if their autocorrelations differ by less than ALIKE, as a mean square.
 CELL = 256
 TAPER = 64
-ALIKE = 0.05
-# The model's order, which is odd and under 16. The higher one gains 0.02 in the share of QPSK
-# packets that survive, and is worth its time only where impulses are DENSE.
-LOW_ORDER, HIGH_ORDER = 7, 15
-DENSE = 0.025
+ALIKE = 0.08
+# The model's order, which is odd and under 16. The first round only fills holes roughly. The high
+# order and pooling save a few packets in 100, and are worth their time where impulses are DENSE.
+FIRST_ORDER, LOW_ORDER, HIGH_ORDER = 3, 7, 15
+DENSE = 0.02
 # A cell's fit and solution are repeated until the samples move by less than SETTLED, which is a
-# sum of squares in units of the residual's variance.
-ROUNDS = 12
-SETTLED = 2.0
+# sum of squares in units of the residual's variance: below the high order, and at it.
+ROUNDS = 8
+SETTLED = (10.0, 2.0)
 # A sample is left as it is unless the impulse is expected to be this share of its residual.
 LEAST_SHARE = 0.07
 # It is also left if its predictions from before and from after differ by EDGE times its squared

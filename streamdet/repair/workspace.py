@@ -35,6 +35,7 @@ class Workspace(NamedTuple):
     is_complex: bool
     first: int  # the stream's samples are at [first, end)
     end: int
+    sure: float  # which of SURE applies
     least_level: float  # half the square of the quantiser's step
     order: int  # of the model
     floor: float  # white noise added to it, as a share of the power
@@ -88,6 +89,7 @@ def workspace(is_complex: bool) -> Workspace:
         is_complex=is_complex,
         first=START,
         end=END,
+        sure=0.0,
         least_level=0.0,
         order=HIGH_ORDER,
         floor=0.0,
