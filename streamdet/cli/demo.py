@@ -11,10 +11,12 @@ import numpy as np
 
 from streamdet.cli.options import COUNT
 from streamdet.detector.detector import detect
+from streamdet.evaluation import packets
 from streamdet.evaluation.tally import Tally, matched_filter, tally
 from streamdet.flow.supervisor import Process, supervise
 from streamdet.kfda.design import design
 from streamdet.kfda.model import Model
+from streamdet.kfda.noise import named_noise
 from streamdet.sources.simulator import Burst, Scene, qpsk_template, simulate
 from streamdet.stream import Detection, Event, InputError
 
@@ -28,10 +30,11 @@ IMPULSES: dict[str, Any] = {
 }
 JAMMER: dict[str, Any] = {"channels": 5, "jammer": "gaussian", "snr_db": -6, "samples": 400_000}
 BAND_DB = 6
+PACKETS = 200
 
 
 def demo(*, seed: Annotated[int, COUNT] = 0) -> None:
-    """Run two chains on simulated samples, each block in its own process, over ZeroMQ.
+    """Run three chains on simulated samples, each block in its own process, over ZeroMQ.
 
     Parameters
     ----------
@@ -40,11 +43,13 @@ def demo(*, seed: Annotated[int, COUNT] = 0) -> None:
     """
     model = design(qpsk_template(), name="preamble")
     impulses, jammer = IMPULSES | {"seed": seed}, JAMMER | {"seed": seed}
-    # Both chains run first, so that the blocks' own messages do not break up the report.
+    # All chains run first, so that the blocks' own messages do not break up the report.
     in_impulses = _run_chain(model, impulses, with_blue=False)
     under_a_jammer = _run_chain(model, jammer, with_blue=True)
+    repair = _run_repair(seed)
     _report_impulses(model, impulses, in_impulses)
     _report_jammer(model, jammer, under_a_jammer)
+    _report_repair(repair)
     print(
         "\nNext: streamdet detect CAPTURE --template FILE\n"
         "No template yet? streamdet template CAPTURE -o FILE cuts one from the capture."
@@ -80,6 +85,44 @@ def _report_jammer(model: Model, scene: dict[str, Any], positions: list[int]) ->
     _print_by_level(bursts, tallies)
 
 
+def _report_repair(shares: dict[str, float]) -> None:
+    print(
+        "\n3. Repairing impulses for a decoder: source -> clean -> file\n"
+        f"   {PACKETS} QPSK packets of {packets.SYMBOLS} symbols, 14 dB over the background; "
+        "15% of the samples\n   are impulses 17 dB over it.\n\n"
+        f"   {'ahead of the decoder':20}{'without an error':>20}"
+    )
+    for name, share in shares.items():
+        print(f"   {name:20}{f'{round(share * PACKETS)} of {PACKETS}':>20}")
+    print("\n   clean has no settings. Each limiter was given the best of 16, chosen afterwards.")
+
+
+def _run_repair(seed: int) -> dict[str, float]:
+    """The share of packets that each treatment leaves without an error."""
+    rng = np.random.default_rng(seed)
+    symbols, signal = packets.send(rng, PACKETS)
+    received = (signal + named_noise("mixture").sample(rng, len(signal))).astype(np.complex64)
+    lines = {
+        "source": "play received.cf32 --to ipc://samples",
+        "clean": "clean ipc://samples --to repaired.cf32",
+    }
+    with TemporaryDirectory(prefix="streamdet-") as name:
+        received.tofile(Path(name, "received.cf32"))
+        _run_blocks(lines, Path(name))
+        repaired = np.fromfile(Path(name, "repaired.cf32"), np.complex64)
+    return {
+        "nothing": packets.survivors(received, symbols),
+        **{f"a {kind}": share for kind, share in packets.best_limited(received, symbols).items()},
+        "streamdet clean": packets.survivors(repaired, symbols),
+    }
+
+
+def _run_blocks(lines: dict[str, str], folder: Path) -> None:
+    log.info("starting %s", " -> ".join(lines))
+    if supervise({block: Process(line.split()) for block, line in lines.items()}, folder):
+        raise InputError("the demo's chain stopped early: the lines above say why")
+
+
 def _run_chain(model: Model, scene: dict[str, Any], with_blue: bool) -> list[int]:
     """The positions of the detections that reach the sink."""
     spec = "sim:" + ",".join(f"{key}={value}" for key, value in scene.items())
@@ -89,12 +132,10 @@ def _run_chain(model: Model, scene: dict[str, Any], with_blue: bool) -> list[int
     watched = "ipc://beam" if with_blue else "ipc://samples"
     lines["detector"] = f"detect {watched} --model model.npz --to ipc://records"
     lines["sink"] = "sink ipc://records --to records.jsonl"
-    log.info("starting %s", " -> ".join(lines))
     with TemporaryDirectory(prefix="streamdet-") as name:
         folder = Path(name)
         model.save(folder / "model.npz")
-        if supervise({block: Process(line.split()) for block, line in lines.items()}, folder):
-            raise InputError("the demo's chain stopped early: the lines above say why")
+        _run_blocks(lines, folder)
         records = msgspec.json.Decoder(Event).decode_lines((folder / "records.jsonl").read_bytes())
     return [record.sample for record in records if isinstance(record, Detection)]
 

@@ -2,6 +2,7 @@
 
 import math
 import os
+import time
 from collections.abc import Callable
 from dataclasses import fields
 from typing import Any
@@ -23,6 +24,8 @@ from streamdet.wire.messages import encode_pdu
 from streamdet.wire.pmt import encode
 
 _PORT, _BURSTS = "detections", "bursts"
+# When this block ends, GNU Radio tells its receivers to end too, and they may leave PDUs unread.
+_LINGER_S = 0.5
 
 
 class DetectorBlock(RelayBlock):
@@ -149,6 +152,8 @@ class _Tagger(Relay):
     def finish(self) -> None:
         super().finish()
         self._send_bursts([], final=True)
+        if self._cuts and self._ended:
+            time.sleep(_LINGER_S)
 
     def _send_bursts(self, found: list[Detection], final: bool) -> None:
         for burst in self._cutter.cut(found, self.stage.settled, final) if self._cuts else ():

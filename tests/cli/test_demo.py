@@ -21,6 +21,8 @@ def test_the_demo_runs_anywhere_and_leaves_nothing(tmp_path):
     assert 10 < matched < 50
     assert re.search(r"-6 dB +(19|20) of 20 +0 of 20", output)
     assert len(re.findall(r"false alarms +0 +0", output)) == 2
+    treated = dict(re.findall(r"(\w+) +(\d+) of 200", output))
+    assert int(treated["clean"]) > 125 > 2 * max(int(treated[k]) for k in ("blanker", "clipper"))
     assert not list(scratch.iterdir())
 
 

@@ -15,15 +15,24 @@ from streamdet.cli.main import execute
 TAGGED = list(range(20_000, 200_001, 20_000))
 
 
-@pytest.mark.parametrize("example", sorted(CHECKOUT.glob("flowgraphs/*.grc")), ids=lambda p: p.stem)
-def test_an_example_compiles_and_tags_its_bursts_in_the_systems_python(example, tmp_path):
-    home = {"HOME": str(tmp_path), "GRC_HIER_PATH": str(tmp_path / "blocks")}
+def printed_by(example, folder):
+    """Compile an example, and run it in the system's Python."""
+    home = {"HOME": str(folder), "GRC_HIER_PATH": str(folder / "blocks")}
     run_peer("-m", "streamdet", "grc", env=home)
-    env = os.environ | home
-    subprocess.run([peer_program("grcc"), "-o", tmp_path, example], env=env, check=True)
-    script = ["/usr/bin/python3", tmp_path / f"{example.stem}.py"]
-    printed = subprocess.check_output(script, env=env, cwd=tmp_path, text=True, timeout=180)
+    env, source = os.environ | home, CHECKOUT / "flowgraphs" / f"{example}.grc"
+    subprocess.run([peer_program("grcc"), "-o", folder, source], env=env, check=True)
+    script = ["/usr/bin/python3", folder / f"{example}.py"]
+    return subprocess.check_output(script, env=env, cwd=folder, text=True, timeout=180)
+
+
+@pytest.mark.parametrize("example", ["jammed_array", "tag_bursts"])
+def test_an_example_compiles_and_tags_its_bursts_in_the_systems_python(example, tmp_path):
+    printed = printed_by(example, tmp_path)
     assert list(map(int, re.findall(r"Offset: (\d+) .* phase_est", printed))) == TAGGED
+
+
+def test_the_packet_receiver_gets_97_percent_of_its_crcs_right(tmp_path):
+    assert 194 <= printed_by("packet_receiver", tmp_path).count("pdu length") <= 200
 
 
 def test_a_python_without_gnu_radio_is_told_what_to_do(monkeypatch, capsys):

@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 from scipy.signal import firwin, lfilter
-from support import packets
 from support.signals import noise
 
 from streamdet import Cleaner, InputError
+from streamdet.evaluation import packets
 
 N = 60_000
 TIME = np.arange(N)
@@ -41,7 +41,7 @@ def test_no_blanker_or_clipper_does_better_on_bursts_of_many_levels(name):
     rng = np.random.default_rng(2)
     symbols, stream = packets.send(rng, 200, spread_db=40)
     stream += noise(rng, len(stream), name)
-    best = max(packets.survivors(limited, symbols) for _, limited in packets.limiters(stream))
+    best = max(packets.best_limited(stream, symbols).values())
     assert packets.survivors(clean(stream), symbols) >= best
 
 
@@ -112,6 +112,11 @@ def test_a_signal_without_impulses_is_left_alone(name, snr_db):
     stream = stream.astype(np.complex64)
     for samples in (stream, stream.real)[: 1 + (name in SIGNALS)]:
         assert np.mean(clean(samples) != samples) <= 1e-4
+
+
+def test_real_noise_in_an_iq_stream_is_left_alone():
+    samples = noise(np.random.default_rng(7), 10 * N, is_complex=False) * np.complex64(0.6 + 0.8j)
+    assert np.array_equal(clean(samples), samples)
 
 
 @pytest.mark.parametrize("rms", [0, 0.2, 0.5])
