@@ -10,7 +10,7 @@ import numpy as np
 
 from streamdet.extract.ending import find_end
 from streamdet.extract.history import History
-from streamdet.extract.options import MOST_SAMPLES, Delivery
+from streamdet.extract.options import Delivery
 from streamdet.kfda.model import Model
 from streamdet.stream import Burst, Chunk, Detection, StreamInfo
 
@@ -25,6 +25,8 @@ _CONTEXT = 2048
 _PAUSE = 2
 # While the end is not found, the stretch that is searched grows by this factor.
 _GROWTH = 1.5
+# A transmission is cut after this many samples, which bounds the wait and the memory.
+_LONGEST = 1 << 22
 
 
 class Cutter:
@@ -106,7 +108,7 @@ class Cutter:
         """The samples from the template's end to the transmission's; None if not yet known."""
         tail = hit.sample + hit.length
         while True:
-            span = min(max(int(self._searched * _GROWTH), 2 * _PAUSE * hit.length), MOST_SAMPLES)
+            span = min(max(int(self._searched * _GROWTH), 2 * _PAUSE * hit.length), _LONGEST)
             if tail + span > settled and not final:
                 return None
             # The next burst of the same template on the same frequency ends this one.
@@ -117,9 +119,11 @@ class Cutter:
                 return min(end, limit)
             if limit < span:
                 return limit
-            if span == MOST_SAMPLES:
+            if span == _LONGEST:
                 if not self._has_warned:
-                    log.warning("a transmission goes on for over %s samples: cut", f"{span:,}")
+                    log.warning(
+                        "a transmission was cut at %s samples: for more give --after", f"{span:,}"
+                    )
                 self._has_warned = True
                 return span
             self._searched = span

@@ -66,6 +66,17 @@ def test_in_continuous_framing_each_burst_ends_where_the_next_begins():
     assert [len(burst.samples) for burst in bursts] == [4 * 364] * 4
 
 
+def test_an_endless_transmission_is_cut(monkeypatch, caplog):
+    monkeypatch.setattr("streamdet.extract.cutter._LONGEST", 5000)
+    stream = LINK.waveform(
+        np.append(LINK.preamble, LINK.symbols(5000)), np.arange(-500, 20_000) / 4
+    )
+    stream += 0.02 * np.random.default_rng(0).standard_normal(len(stream))
+    (burst,) = cut(pieces(stream.astype(np.complex64), 1000), before=0, after="end")
+    assert len(burst.samples) == 256 + 5000
+    assert "was cut at 5,000 samples" in caplog.text
+
+
 def test_nothing_after_a_gap_joins_a_burst():
     end = cut([Chunk(0, STREAM)])[0].detection.sample + 600
     items = [Chunk(0, STREAM[:end]), Gap(sample=end, lost=5), Chunk(end + 5, STREAM[end:])]
