@@ -273,7 +273,7 @@ def _cut(source: "Capture", search: RefineFlags, refine: bool) -> tuple[Array, d
 @contextmanager
 def _one_warning_if_short() -> Iterator[None]:
     """The detector warns of a short template in every pass, and advises a flag of `detect`."""
-    from streamdet.detector.threshold import short_log
+    from streamdet.detector.plan.threshold import short_log
 
     withheld: list[logging.LogRecord] = []
 

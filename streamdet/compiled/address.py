@@ -4,7 +4,7 @@ numba passes a tuple by value, and each array in it as seven words or more. For 
 a few dozen arrays and does little, copying them costs more than the work.
 """
 
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple, dataclass_transform
 
 from numba import types
 from numba.core import cgutils
@@ -17,6 +17,15 @@ from numba.extending import (
     models,
     register_model,
 )
+
+if TYPE_CHECKING:
+
+    @dataclass_transform()
+    class Record:
+        """A named tuple whose fields a step may set, once ``refer`` has given it an address."""
+
+else:
+    Record = NamedTuple
 
 
 class _Reference(types.Type):

@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 
 import numba
 from numba.core import event
+from numba.extending import register_jitable
 
 from streamdet.compiled import private
 from streamdet.compiled.cache import KernelCache, cache_folder
@@ -81,6 +82,11 @@ def step(function: Function, forceinline: bool = False) -> Function:
     if not forceinline:
         _steps.add(compiled)
     return compiled
+
+
+def portable(function: Function) -> Function:
+    """A plain function of numbers, which Python runs as it is and kernels compile."""
+    return register_jitable(error_model="numpy")(function)
 
 
 def inline(function: Function) -> Function:

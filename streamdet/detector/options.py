@@ -5,6 +5,8 @@ from typing import Literal
 
 from streamdet.stream import InputError
 
+Polarity = Literal["positive", "negative", "either"]
+
 MOST_HOLDOFF = 1e10
 MOST_THREADS = 1024
 
@@ -22,7 +24,7 @@ class Options:
     envelope: bool = False
     min_match: float = 0.0
     holdoff: int | None = None  # samples; the default is just under a template length
-    polarity: Literal["positive", "negative", "either"] = "either"
+    polarity: Polarity = "either"
     threads: int = 1
 
     def __post_init__(self) -> None:

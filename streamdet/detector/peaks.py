@@ -1,12 +1,12 @@
-"""One event per burst: a detection stands if no better one of its template is within the hold-off.
+"""A long hold-off: a detection stands if no better one of its template is within the hold-off.
 
 The rule looks a fixed distance each way and counts suppressed detections too, so it has no memory
 beyond that distance, unlike a hold-off that starts at each reported event.
 """
 
 import math
-from collections import deque
-from collections.abc import Mapping, Sequence
+from collections import defaultdict, deque
+from collections.abc import Sequence
 from operator import attrgetter
 
 from streamdet.stream import Detection
@@ -17,17 +17,17 @@ _ORDER = attrgetter("sample", "template")
 class Peaks:
     """Takes detections in order of time, template by template, and lets winners go once safe."""
 
-    def __init__(self, holdoffs: Mapping[str, int]) -> None:
-        self._holdoffs = holdoffs
+    def __init__(self, holdoff: int) -> None:
+        self._holdoff = holdoff
         # The recent detections that no later one beats, so the best comes first.
-        self._rivals: dict[str, deque[Detection]] = {name: deque() for name in holdoffs}
+        self._rivals: dict[str, deque[Detection]] = defaultdict(deque)
         self._standing: dict[int, Detection] = {}
         self.settled = -math.inf
 
     def add(self, detections: Sequence[Detection]) -> None:
         """Let each detection meet its rivals."""
         for new in detections:
-            rivals, earliest = self._rivals[new.template], new.sample - self._holdoffs[new.template]
+            rivals, earliest = self._rivals[new.template], new.sample - self._holdoff
             while rivals and rivals[0].sample < earliest:
                 rivals.popleft()
             while rivals and rivals[-1].score < new.score:
@@ -42,7 +42,7 @@ class Peaks:
         waiting = sorted(self._standing.values(), key=_ORDER)
         count = 0
         for winner in waiting:
-            if winner.sample + self._holdoffs[winner.template] >= frontier:
+            if winner.sample + self._holdoff >= frontier:
                 self.settled = min(winner.sample, frontier)
                 break
             count += 1

@@ -1,100 +1,150 @@
 """The detector's one kernel: takes each block of a span through every stage."""
 
+import math
 from typing import Any
 
 from streamdet.compiled.address import refer
 from streamdet.compiled.jit import inline, lean_kernel, step
-from streamdet.detector import condition
-from streamdet.detector.bank import tune
-from streamdet.detector.probes import Survey
-from streamdet.detector.search import report, search
-from streamdet.detector.state import Bank, Plan, Shared, Work
-from streamdet.detector.views import kfda_view, limiter_view
+from streamdet.detector import hits as columns
+from streamdet.detector.plan.plan import HISTORY
+from streamdet.detector.stages import locate
+from streamdet.detector.stages.condition import Conditioned, condition
+from streamdet.detector.stages.correlate import (
+    correlate,
+    next_candidate,
+    weigh_spectrum,
+)
+from streamdet.detector.stages.decide import is_hopeless, judge
+from streamdet.detector.stages.settings import Settings
+from streamdet.detector.stages.shape import Shaped, finish, shape_channel, take_envelope
+from streamdet.detector.stages.whiten import Whitened, has_interference, whiten
 from streamdet.dsp.framing import Span
-from streamdet.dsp.spatial import Rotation
-from streamdet.dsp.whitening import Whitener
 from streamdet.stream import Array
+
+NOISE, NEAR_MISS, BEST_EVIDENCE = range(3)  # the entries of a summary
 
 
 @inline
-def _swap_buffers(work: Any) -> None:
-    """Read the next block into the buffer that the last one ended in, which is still in the cache.
+def _front(
+    s: Settings, block: Conditioned, slot: int, upcoming: Array, white: Whitened, shaped: Shaped
+) -> bool:
+    """From a conditioned block to its shaped spectrum. Returns whether it holds anything."""
+    for refit in (False, True):
+        whiten(s, block, slot == 0, refit, white)
+        shaped.x = white.x
+        for c in range(len(shaped.channels) if s.whitens or not s.envelope else 0):
+            shaped.channels[c].noise = white.noise[c]
+            if white.noise[c] > 0:
+                ahead = upcoming[2 * s.size * c :]
+                shape_channel(s, white.x[c], white.noise[c], s.complex_input, c, ahead, shaped)
+        may_refit = s.whitens and not refit and white.noise[0] > 0
+        if not (may_refit and has_interference(shaped.spectrum[0], s.size, white)):
+            break
+    if s.envelope:
+        shaped.x = shaped.magnitudes
+        noise = shaped.channels[0].noise = take_envelope(
+            s, white.x, white.noise, block.scratch, shaped
+        )
+        if noise > 0:
+            shape_channel(s, shaped.x[0], noise, False, 0, upcoming, shaped)
+    finish(s, block, block.lost_dc or s.envelope, slot, shaped)
+    if white.state[0].active and not s.envelope:
+        weigh_spectrum(shaped.spectrum[0], white.response, s.size)
+    return shaped.levels[slot] < math.inf
 
-    With one channel and one row, a block passes through these two and no others.
-    """
-    last, first = work.output, work.raw
-    work.raw = work.clean = last
-    work.spectrum = work.output = first
+
+@step
+def _judge_candidates(
+    s: Settings, index: int, owned: range, end: int, stages: Any, summary: Array, hits: Array
+) -> int:
+    """Judge the candidates that one search has at the owned positions. Returns how many passed."""
+    block, _, white, shaped, correlated, found, fitted, beam = stages
+    search, count = s.searches[index], 0
+    w, spacing = s.waveforms[search.waveform], s.size // (search.points or s.size)
+    last, colours = end - w.length, correlated.colours
+    # A position belongs to the nearest output.
+    outputs = range(
+        (owned.start + spacing // 2) // spacing,
+        (min(owned.stop, last + 1) + spacing - 1) // spacing,
+    )
+    radius = max(search.cell // spacing, 1)
+    k = next_candidate(correlated.heights, outputs.start, outputs, radius)
+    while k < outputs.stop:
+        omega = search.centre + math.tau * correlated.shifts[k] / s.size
+        locate.begin(s, search, shaped, white, min(k * spacing, last), omega, found)
+        height = locate.tune(search, w, shaped, found)
+        if not is_hopeless(s, w, shaped, colours, found, fitted, beam):
+            locate.climb(search, w, shaped, height, last, found)
+            hit, filtered = hits[count], white.state[0].active and not s.envelope
+            evidence = judge(
+                s, search, block, shaped, filtered, colours, end, found, fitted, beam, hit
+            )
+            hit[columns.SEARCH], hit[columns.EVIDENCE] = index, evidence
+            summary[BEST_EVIDENCE] = max(summary[BEST_EVIDENCE], evidence)
+            count += evidence >= s.threshold and hit[columns.MATCH] >= s.min_match
+        k = next_candidate(correlated.heights, k + radius + 1, outputs, radius)
+    return count
+
+
+@step
+def _place(hit: Array, origin: int, vectors: Array, room: Array) -> None:
+    """Count a hit's sample from the stream's start, and its gains by antenna."""
+    hit[columns.SAMPLE] += origin
+    for c in range(len(room)):
+        room[c] = complex(hit[columns.GAINS + 2 * c], hit[columns.GAINS + 2 * c + 1])
+    for antenna in range(len(room)):
+        gain = 0j
+        for c in range(len(room)):
+            gain += vectors[antenna, c] * room[c]
+        hit[columns.GAINS + 2 * antenna], hit[columns.GAINS + 2 * antenna + 1] = (
+            gain.real,
+            gain.imag,
+        )
 
 
 @step
 def _scan(
-    span: Span,
-    first_reported: int,
-    plan: Plan,
-    bank: Bank,
-    work: Work,
-    shared: Shared,
-    survey: Survey,
-    whitener: Whitener,
-    rotation: Rotation,
-    hits: Array,
-    trace: Array,
+    span: Span, first_reported: int, s: Settings, stages: Any, summary: Array, hits: Array
 ) -> tuple[int, int]:
     """The work of ``scan``, in a frame that is not crowded with copies of its arguments."""
-    if bank.rows[0].energy == 0:  # this thread's first call
-        for index in range(len(bank.rows)):
-            tune(plan, bank, work, index, shared.twiddles)
-    count, size = 0, plan.size
-    stride_bits = plan.channels * (1 + plan.complex_input) * (span.bits or 32)
-    for block in range(span.first_block, span.end_block):
-        if count + work.cells.size // 3 > len(hits):
-            return block, count
+    block, rotation, white, shaped, correlated, found, _, _ = stages
+    stride_bits, count = s.channels * (1 + s.complex_input) * (span.bits or 32), 0
+    for number in range(span.first_block, span.end_block):
+        if 2 * count > len(hits):
+            return number, count
         # At the stream's ends a block moves inwards, to be full of real samples.
-        origin = max(min(block * plan.hop - plan.lead, span.end - size), span.start)
-        available = min(span.end - origin, size)
-        owned = range(max(block * plan.hop - origin, 0), (block + 1) * plan.hop - origin)
-        counted = min(owned.stop, available) if block >= first_reported else 0
-        if plan.channels == len(bank.rows) == 1:
-            _swap_buffers(work)
-        most = condition.read_block(plan, work, span, origin, owned.start, counted)
-        condition.clean(plan, work, rotation, most, len(shared.table) > 0)
-        if plan.epoch:
-            condition.whiten(plan, bank, work, shared, whitener, block, owned.start)
-        if block < first_reported or work.memory[0].noise == 0:
+        origin = max(min(number * s.hop - s.lead, span.end - s.size), span.start)
+        end, slot = min(span.end - origin, s.size), number % HISTORY
+        owned = range(max(number * s.hop - origin, 0), min((number + 1) * s.hop - origin, end))
+        reports = number >= first_reported
+        condition(s, span, origin, range(owned.start, owned.stop * reports), slot, rotation, block)
+        upcoming = span.floats[(origin + end - span.start) * stride_bits >> 5 :]
+        if not _front(s, block, slot, upcoming, white, shaped):
+            correlated.history[:, slot], shaped.means[:, slot], summary[NOISE] = (
+                math.inf,
+                math.inf,
+                0.0,
+            )
             continue
-
-        upcoming = span.floats[(origin + available - span.start) * stride_bits >> 5 :]
-        strong, found = kfda_view(plan, work, shared, bank.rows, upcoming), False
-        for view in range(1 + strong):
-            if view:
-                limiter_view(plan, work, bank.rows, shared.twiddles)
-            found |= search(plan, bank, work, shared, survey, owned, available, view > 0)
-            for n in range(owned.start, 0 if view else min(owned.stop, len(trace) - origin)):
-                trace[origin + n] = complex(work.output[0, 0, n], work.output[0, 1, n])
-        if found:
-            count = report(plan, bank, work, rotation.vectors, origin, hits, count)
+        summary[NOISE] = block.noise.sum() / s.channels * block.unit**2
+        for index in range(len(s.searches)):
+            if correlate(s, index, slot, white, shaped, correlated) and reports:
+                passed = _judge_candidates(s, index, owned, end, stages, summary, hits[count:])
+                for row in range(count, count + passed):
+                    _place(hits[row], origin, rotation.vectors, found.sums)
+                count += passed
+            summary[NEAR_MISS] = max(summary[NEAR_MISS], correlated.near_miss * reports)
     return span.end_block, count
 
 
 @lean_kernel
 def scan(
-    span: Span,
-    first_reported: int,
-    plan: Plan,
-    bank: Bank,
-    work: Work,
-    shared: Shared,
-    survey: Survey,
-    whitener: Whitener,
-    rotation: Rotation,
-    hits: Array,
-    trace: Array,
+    span: Span, first_reported: int, s: Settings, stages: Any, summary: Array, hits: Array
 ) -> tuple[int, int]:
-    """Scan blocks until the span ends or ``hits`` may overflow: returns (next block, hits).
+    """Scan blocks until the span ends or ``hits`` is half full: returns (next block, hits).
 
-    Blocks before ``first_reported`` only bring the whitener up to date. ``trace``, unless it is
-    empty, gets the first row's K-FDA statistic at each index of the stream.
+    Blocks before ``first_reported`` only bring the background up to date.
     """
-    state = refer(plan), refer(bank), refer(work), refer(shared), refer(survey)
-    return _scan(refer(span), first_reported, *state, refer(whitener), refer(rotation), hits, trace)
+    front = refer(stages[0]), refer(stages[1]), refer(stages[2]), refer(stages[3])
+    back = refer(stages[4]), refer(stages[5]), refer(stages[6]), refer(stages[7])
+    return _scan(refer(span), first_reported, refer(s), front + back, summary, hits)

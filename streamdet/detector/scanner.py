@@ -8,58 +8,58 @@ from typing import Any
 import numpy as np
 
 from streamdet.compiled.jit import specialise
-from streamdet.compiled.vector import zeros
-from streamdet.detector.probes import with_room
-from streamdet.detector.scan import scan
-from streamdet.detector.setup import MOST_BANK_BYTES, Setup
-from streamdet.detector.state import GAINS, make_work
+from streamdet.detector.hits import GAINS
+from streamdet.detector.plan.plan import HISTORY, Plan
+from streamdet.detector.scan import BEST_EVIDENCE, NEAR_MISS, NOISE, scan
+from streamdet.detector.stages.condition import make_conditioned
+from streamdet.detector.stages.correlate import make_correlated
+from streamdet.detector.stages.fit import make_fitted
+from streamdet.detector.stages.locate import make_located
+from streamdet.detector.stages.measure import make_beam
+from streamdet.detector.stages.settings import Settings, make_settings
+from streamdet.detector.stages.shape import make_shaped
+from streamdet.detector.stages.whiten import make_whitened
+from streamdet.detector.tails import log_tail
 from streamdet.dsp.framing import Span
 from streamdet.dsp.spatial import make_rotation
-from streamdet.dsp.whitening import make_whitener
 from streamdet.stream import Array
 
-_WORTH_A_THREAD = 1 << 17  # samples × rows × channels
+# Each history depends on the one before: the median, the noise, g's mean and the colour.
+WARM_UP = 4 * HISTORY
 
 
-class _Worker:
+class Worker:
     """One thread's copy of all that the kernel changes."""
 
-    def __init__(self, setup: Setup) -> None:
-        plan, bank = setup.plan, setup.bank
-        count = len(bank.rows)
-        self.bank = bank._replace(
-            rows=bank.rows.copy(),
-            taps=zeros(count, 4, 2, plan.check_size),
-            responses=zeros(count, 2, plan.size),
-            centred=zeros(count, 2, plan.check_size),
-            slopes=zeros(count, 2, plan.check_size),
-            weights=zeros(count, plan.check_size),
-        )
-        work = make_work(plan, bank.rows)
-        self.memory = work.memory
-        self.memory["best_score"] = -math.inf
-        live = len(work.noise)
-        self._hits = np.zeros((work.cells.size // 3 + 256, GAINS + 2 * live))
-        stages = (
-            with_room(setup.survey),
-            make_whitener(setup.band),
-            make_rotation(live, plan.size),
-        )
-        self._arguments = (plan, self.bank, work, setup.shared, *stages, self._hits)
+    def __init__(self, plan: Plan, s: Settings) -> None:
+        self.block, self.white = make_conditioned(s), make_whitened(plan, s)
+        self.shaped = make_shaped(s)
+        self.correlated, live = make_correlated(s, self.shaped), len(self.shaped.channels)
+        front = self.block, make_rotation(live, s.size * (live > 1)), self.white, self.shaped
+        back = make_located(s, self.shaped), make_fitted(s, live), make_beam(s, live)
+        self.summary = np.zeros(3)
+        most_in_a_block = int((s.size // s.searches["cell"] + 2).sum())
+        self._hits = np.zeros((2 * max(most_in_a_block, 128), GAINS + 2 * live))
+        self._arguments = (s, (*front, self.correlated, *back), self.summary, self._hits)
         self._scan: Any = None
         self.forget()
 
     def forget(self) -> None:
-        self.memory["blocks"] = 0
+        """Start a new stream."""
+        block, shaped, colours = self.block, self.shaped, self.correlated.history
+        for history in (block.medians, block.levels, shaped.means, shaped.levels, colours):
+            history[:] = math.inf
+        self.white.state["active"] = False
+        self.white.state["version"] += 1
 
-    def run(self, span: Span, first_reported: int, trace: Array) -> list[Array]:
+    def run(self, span: Span, first_reported: int) -> list[Array]:
+        """The span's hits, block by block, in as many arrays as it takes."""
         hits = []
         if self._scan is None:
             # The types never change, and working them out costs more than scanning a block.
-            arguments = (span, first_reported, *self._arguments, trace)
-            self._scan = specialise(scan, arguments)
+            self._scan = specialise(scan, (span, first_reported, *self._arguments))
         while True:
-            block, count = self._scan(span, first_reported, *self._arguments, trace)
+            block, count = self._scan(span, first_reported, *self._arguments)
             if count:
                 hits.append(self._hits[:count].copy())
             if block == span.end_block:
@@ -68,25 +68,32 @@ class _Worker:
 
 
 class Scanner:
-    """Shares out long spans. Each thread first replays one epoch, so the hits never differ."""
+    """Shares out long spans. Each thread first replays the history, so the hits never differ."""
 
-    def __init__(self, setup: Setup, threads: int) -> None:
-        # Each thread has a whitened bank of its own.
-        threads = min(threads, max(2, MOST_BANK_BYTES // setup.bank_bytes))
-        self.setup, self._threads = setup, threads
-        self.trace = np.zeros(0, np.complex64)
-        self._workers = [_Worker(setup)]
+    def __init__(self, plan: Plan, threads: int) -> None:
+        self.plan, self._settings, self._threads = plan, make_settings(plan), threads
+        self._workers = [Worker(plan, self._settings)]
         self._pool = ThreadPoolExecutor(max(threads - 1, 1))
-        self._block_cost = setup.plan.hop * len(setup.bank.rows) * setup.plan.channels
 
     @property
-    def rows(self) -> Array:
-        """The bank's rows as they now stand."""
-        return self._workers[0].bank.rows
+    def nonfinite(self) -> int:
+        """How many samples were NaN or infinite."""
+        return sum(int(worker.block.nonfinite[0]) for worker in self._workers)
 
-    def field(self, name: str) -> list[float]:
-        """One field of each thread's memory, the latest first."""
-        return [worker.memory[name].item() for worker in self._workers]
+    @property
+    def noise(self) -> float:
+        """The noise power in the latest block."""
+        return float(self._workers[0].summary[NOISE])
+
+    def take_best_evidence(self) -> float:
+        """The highest since the last call, of a candidate or of a peak that the screen stopped."""
+        best, shape = 0.0, 1.0 if self.plan.is_complex else 0.5
+        for worker in self._workers:
+            summary, live = worker.summary, len(worker.shaped.channels)
+            near_miss = -log_tail(shape * summary[NEAR_MISS], shape * live)
+            best = max(best, near_miss, summary[BEST_EVIDENCE])
+            summary[NEAR_MISS] = summary[BEST_EVIDENCE] = 0.0
+        return float(best)
 
     def forget(self) -> None:
         """Start a new stream."""
@@ -96,15 +103,15 @@ class Scanner:
         """The span's hits, block by block, in as many arrays as it takes."""
         edges = self._edges(span) if self._threads > 1 else []
         if len(edges) <= 2:
-            return self._workers[0].run(span, span.first_block, self.trace)
-        workers, epoch = self._workers, self.setup.plan.epoch
-        workers += [_Worker(self.setup) for _ in range(len(workers), len(edges) - 1)]
+            return self._workers[0].run(span, span.first_block)
+        workers = self._workers
+        workers += [Worker(self.plan, self._settings) for _ in range(len(workers), len(edges) - 1)]
         later = []
         for worker, (first, end) in zip(workers[1:], pairwise(edges[1:]), strict=False):
             worker.forget()
-            piece = span._replace(first_block=first - epoch, end_block=end)
-            later.append(self._pool.submit(worker.run, piece, first, self.trace))
-        hits = workers[0].run(span._replace(end_block=edges[1]), span.first_block, self.trace)
+            piece = span._replace(first_block=first - WARM_UP, end_block=end)
+            later.append(self._pool.submit(worker.run, piece, first))
+        hits = workers[0].run(span._replace(end_block=edges[1]), span.first_block)
         for future in later:
             hits += future.result()
         # The stream goes on from the thread that saw its end.
@@ -112,9 +119,9 @@ class Scanner:
         return hits
 
     def _edges(self, span: Span) -> list[int]:
-        """Where the threads' shares begin and end: on epochs, with a whole one before."""
-        first, end, epoch = span.first_block, span.end_block, self.setup.plan.epoch
-        shares = min(self._threads, (end - first) * self._block_cost // _WORTH_A_THREAD)
-        grid = max(epoch, 1)
-        cuts = {round((first + (end - first) * i / shares) / grid) * grid for i in range(1, shares)}
-        return [first, *sorted(cut for cut in cuts if first + grid <= cut < end), end]
+        """Where the threads' shares begin and end: where the whitener expires, after a warm-up."""
+        first, end = span.first_block + WARM_UP, span.end_block
+        shares = min(self._threads, (end - first) // HISTORY)
+        places = (first + (end - first) * i / shares for i in range(1, shares))
+        cuts = {round(place / HISTORY) * HISTORY for place in places}
+        return [span.first_block, *sorted(cut for cut in cuts if first <= cut < end), end]

@@ -33,9 +33,7 @@ class Channel(Fir):
         self._taps = low_pass(width / 2, _STOP * width) if _STOP * width < 0.5 else np.ones(1)
         lead = len(self._taps) // 2
         shifted = self._taps * np.exp(2j * np.pi * self._cycles * np.arange(-lead, lead + 1))
-        # In a wide channel an impulse cannot be told from a pulse of the signal.
-        spacing = decimation // 2 if decimation >= 4 else 0
-        super().__init__(shifted, lead, decimation, blank_spacing=spacing)
+        super().__init__(shifted, lead, decimation)
 
     def narrow(self, waveform: Array) -> Array:
         """What becomes of a short waveform in the band, given at baseband and the source's rate."""

@@ -1,4 +1,4 @@
-"""A streaming FIR filter by overlap-save, which can blank impulses first and decimate after."""
+"""A streaming FIR filter by overlap-save, which can decimate."""
 
 import math
 from collections.abc import Iterable
@@ -8,7 +8,6 @@ import numpy as np
 from streamdet.compiled.jit import kernel
 from streamdet.compiled.vector import zeros
 from streamdet.dsp import fft
-from streamdet.dsp.blanker import blank
 from streamdet.dsp.framing import Framer, Span, layout_of
 from streamdet.dsp.gather import gather, scrub
 from streamdet.dsp.planes import clear
@@ -20,11 +19,9 @@ def _filter(
     span: Span,
     grid: tuple[int, int, int, int],
     is_complex: bool,
-    spacing: int,
     response: Array,
     table: Array,
     x: Array,
-    scratch: Array,
     first: int,
     out: Array,
 ) -> int:
@@ -41,8 +38,6 @@ def _filter(
             energy = gather(span.floats, at, channels * width, is_complex, x, begin, end)
             clear(x, end, size)
             nonfinite += scrub(x, size, energy, lead, lead + hop)
-            if spacing:
-                blank(x, size, spacing, scratch)
             fft.forward(x, size, table)
             fft.correlate(x, response, x, size, table)
             last = min(-(-(block + 1) * hop // decimation), first + len(out))
@@ -58,16 +53,13 @@ class Fir:
     Samples beyond the stream's ends count as zero, and so do non-finite ones.
     """
 
-    def __init__(
-        self, taps: Array, lead: int = 0, decimation: int = 1, *, blank_spacing: int = 0
-    ) -> None:
+    def __init__(self, taps: Array, lead: int = 0, decimation: int = 1) -> None:
         self.decimation = decimation
         self.nonfinite = 0
         self._size = fft.fft_size(max(2048, 4 * len(taps)))
         self._grid = (self._size, self._size - len(taps) + 1, lead, decimation)
-        self._spacing = blank_spacing
         self._response = fft.response(taps, self._size)
-        self._room = zeros(2, self._size), zeros(2, self._size)
+        self._room = zeros(2, self._size)
         self._framer: Framer | None = None
         self._layout = (True, 1)
         self.reset()
@@ -120,9 +112,9 @@ class Fir:
         for span in spans:
             end = math.ceil(min(span.end_block * self._grid[1], span.end) / self.decimation)
             pieces.append(np.empty((max(end - self._next, 0), channels), np.complex64))
-            filters = (self._spacing, self._response, fft.twiddles(self._size))
+            filters = (self._response, fft.twiddles(self._size))
             self.nonfinite += _filter(
-                span, self._grid, is_complex, *filters, *self._room, self._next, pieces[-1]
+                span, self._grid, is_complex, *filters, self._room, self._next, pieces[-1]
             )
             self._next += len(pieces[-1])
         out = pieces[-1] if len(pieces) <= 2 else np.concatenate(pieces)

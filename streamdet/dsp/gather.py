@@ -19,7 +19,7 @@ from streamdet.compiled.vector import (
 from streamdet.dsp.fft import swap_lanes, swap_quarters
 from streamdet.dsp.framing import Span
 from streamdet.dsp.integers import as_float
-from streamdet.dsp.planes import moments
+from streamdet.dsp.planes import energy_of
 from streamdet.stream import Array
 
 LARGEST = 1e15  # squares of anything larger overflow float32 when they are summed
@@ -53,7 +53,7 @@ def gather(
     for n in range(end - begin):
         re[n] = source[uint64(n * stride)]
         im[n] = source[uint64(n * stride + 1)] if is_complex else 0.0
-    return total(energy) + moments(x, begin, end)[0]
+    return total(energy) + energy_of(x, begin, end)
 
 
 @inline

@@ -18,24 +18,20 @@ from streamdet.compiled.vector import (
     maximum,
     minimum,
     power,
+    root,
     splat,
     store,
     total,
 )
-from streamdet.dsp.planes import rescale, squared
 from streamdet.stream import Array
 
 _VECTORS = 27
 SCRATCH = _VECTORS * LANES
-SHORTEST_BLOCK = 2048
 
 # The median of the smallest of four powers is their 16% quantile. For unit Gaussian noise it is:
-_COMPLEX_QUANTILE = math.log(2) / 4
-_REAL_QUANTILE = 0.04030
+COMPLEX_QUANTILE = math.log(2) / 4
+REAL_QUANTILE = 0.04030
 
-_CLEAR_DC = 0.12  # of the noise power: several times the variance of the median
-_SUSPECT_DC = 0.03
-_STRETCH = 128
 _NONE = 1e38
 
 
@@ -84,48 +80,42 @@ def noise_power(x: Array, size: int, centre: complex, is_complex: bool, scratch:
         quantile = -largest(0.0 - least)
     if quantile > _NONE / 2:
         return 0.0
-    return quantile / (_COMPLEX_QUANTILE if is_complex else _REAL_QUANTILE)
+    return quantile / (COMPLEX_QUANTILE if is_complex else REAL_QUANTILE)
 
 
 @step
-def _quietest_stretch(x: Array, size: int) -> tuple[complex, float]:
-    """The mean and variance of the stretch that varies least."""
-    best_mean, best_variance = 0j, math.inf
-    for begin in range(0, size, _STRETCH):
-        # Measured from one of its own samples, the variance does not drown in a large mean.
-        anchor, summed, powers = complex(x[0, begin], x[1, begin]), splat(0j), splat(0.0)
-        for n in range(begin, begin + _STRETCH, LANES):
-            value = load(x, n) - anchor
-            summed, powers = summed + value, powers + power(value)
-        mean = total(summed) * (1 / _STRETCH)
-        variance = total(powers) / _STRETCH - squared(mean)
-        if variance < best_variance:
-            best_mean, best_variance = anchor + mean, variance
-    return best_mean, best_variance
-
-
-@step
-def remove_dc(x: Array, size: int, is_complex: bool, scratch: Array) -> float:
-    """Subtract the block's median if it stands out of the noise. Returns the noise power."""
+def median(x: Array, size: int) -> complex:
+    """Of the real parts and of the imaginary ones."""
     spacing = size // SCRATCH * LANES
-    re, im = _remedian(x[0], spacing), _remedian(x[1], spacing)
-    if is_complex and im == 0:
-        # Real samples often travel in a complex stream, and keep their own quantile.
-        is_complex = False
-        for n in range(0, size, LANES):
-            value = load(x[1], n)
-            is_complex |= count_less(0.0, value * value) > 0
-    centre = complex(re, im)
-    noise = noise_power(x, size, centre, is_complex, scratch)
-    if squared(centre) > _SUSPECT_DC * noise:
-        # A strong burst that fills most of a block pulls the median away from the quiet part.
-        mean, variance = _quietest_stretch(x, size)
-        if 4 * variance < noise or squared(mean - centre) > 4 * max(variance, noise):
-            rival = 0j if squared(mean) < _CLEAR_DC * variance else mean
-            other = noise_power(x, size, rival, is_complex, scratch)
-            # One level of a keyed signal is as quiet as the true DC, but further from zero.
-            if 0 < other < noise * (3.0 if 4 * squared(rival) < squared(centre) else 0.5):
-                centre, noise = rival, other
-    if squared(centre) > _CLEAR_DC * noise:
-        rescale(x, x, size, 1.0, -centre)
-    return noise
+    return complex(_remedian(x[0], spacing), _remedian(x[1], spacing))
+
+
+@step
+def mean_distance(x: Array, size: int, centre: complex) -> float:
+    """The mean of |x − centre|, over vectors spread across the block."""
+    summed, spacing = splat(0.0), size // SCRATCH * LANES
+    for i in range(_VECTORS):
+        summed += root(power(load(x, i * spacing) - centre))
+    return total(summed) / SCRATCH
+
+
+@step
+def quantile(values: Array, share: float) -> float:
+    """Of the finite ones among 16 values, the one with this share of the others below it."""
+    vector = load(values, 0)
+    rank, found = int(share * (count_less(vector, math.inf) - 1)), -math.inf
+    for lane in range(LANES):
+        if count_less(vector, values[lane]) <= rank:
+            found = max(found, values[lane])
+    return found
+
+
+@step
+def usual(values: Array, ripple: float) -> float:
+    """The mean of 16 powers, without those over their lower quartile by more than a ratio.
+
+    It is 1 if none is finite.
+    """
+    vector, ceiling = load(values, 0), quantile(values, 0.25) * ripple
+    count = count_less(vector, ceiling)
+    return total(if_less(vector, ceiling, vector, 0.0)) / count if count else 1.0

@@ -9,7 +9,6 @@ from streamdet.compiled.vector import (
     lane_numbers,
     load,
     power,
-    real,
     splat,
     store,
     total,
@@ -30,24 +29,11 @@ def squared(value: complex) -> float:
 
 
 @step
-def moments(x: Array, begin: int, end: int) -> tuple[float, float, float]:
-    """The sums of |x|², (Re x)³ and |x|⁴ over a range, which may be empty."""
-    second = third = fourth = splat(0.0)
+def energy_of(x: Array, begin: int, end: int) -> float:
+    """The sum of |x|² over a range, which may be empty."""
+    summed = splat(0.0)
     for n in range(begin, end, LANES):
-        value = load(x, n)
-        q = if_less(lane_numbers(), end - n, power(value), 0.0)
-        second += q
-        third += q * real(value)
-        fourth += q * q
-    return total(second), total(third), total(fourth)
-
-
-@step
-def sum_of(x: Array, size: int) -> complex:
-    """The sum of the first ``size`` values, and of any more that share a vector with them."""
-    summed = splat(0j)
-    for n in range(0, size, LANES):
-        summed += load(x, n)
+        summed += power(first(end - n, load(x, n)))
     return total(summed)
 
 

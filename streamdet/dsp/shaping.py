@@ -1,4 +1,4 @@
-"""Memoryless nonlinearities, applied to a block in units of its noise level."""
+"""The nonlinearity g, applied to a block in units of its noise level."""
 
 import math
 from collections.abc import Callable
@@ -14,13 +14,10 @@ from streamdet.compiled.vector import (
     guess_inverse_root,
     imag,
     join,
-    last_lane,
     load,
-    minimum,
     power,
     prefetch,
     real,
-    running_sum,
     splat,
     store,
     total,
@@ -51,53 +48,66 @@ def fit_curve(radial: Callable[[Array], Array]) -> Array:
 
 
 @inline
-def tail_height(curve: Array) -> float:
-    """The magnitude that ``shape`` gives a sample far over the noise."""
-    return curve[_DEGREE] * math.sqrt(_KNEE)
+def _terms(q: Any, curve: Any) -> Any:
+    """The polynomial's variable and the tail, for a power q over the knee's."""
+    return join(1.0 / (q * q + 1.0), guess_inverse_root(q + 1.0) * curve[6])
+
+
+@inline
+def _ratio(terms: Any, curve: Any) -> Any:
+    """g(r)/r."""
+    t, t2 = real(terms), real(terms) * real(terms)
+    high = (t * curve[0] + curve[1]) * t2 + (t * curve[2] + curve[3])
+    return (high * t + curve[4]) * t2 + (t * curve[5] + imag(terms))
+
+
+@inline
+def scaled(curve: Array, gain: float) -> tuple[float, ...]:
+    """A curve's coefficients times a gain, where the compiler can keep them in registers."""
+    c0, c1, c2, c3 = curve[0] * gain, curve[1] * gain, curve[2] * gain, curve[3] * gain
+    return c0, c1, c2, c3, curve[4] * gain, curve[5] * gain, curve[6] * gain
+
+
+@inline
+def through_g(value: Any, noise: float, coefficients: Any) -> Any:
+    """One vector through g, as it acts on noise of this power."""
+    return value * _ratio(_terms(power(value) * (1 / (noise * _KNEE)), coefficients), coefficients)
 
 
 @step
 def shape(
     x: Array,
-    part: range,
+    size: int,
     noise: float,
     curve: Array,
     outlier: float,
     out: Array,
     counts: Array,
+    stretches: Array,
     upcoming: Array,
-) -> tuple[float, float, float]:
-    """Apply g to whole stretches. Returns the output's power: on average, at least and at most.
+) -> None:
+    """Apply g to a block. ``stretches`` gets the output's energy in each ``STRETCH`` samples.
 
     ``counts[i]`` gets the outliers before vector i. This step leaves the memory bus idle, so for
     each sample it also fetches one of ``upcoming``, the floats that will be read next.
     """
-    gain, to_knee, limit = 1 / math.sqrt(noise), 1 / (noise * _KNEE), outlier / _KNEE
-    c0, c1, c2, c3 = curve[0] * gain, curve[1] * gain, curve[2] * gain, curve[3] * gain
-    c4, c5, c6 = curve[4] * gain, curve[5] * gain, curve[6] * gain
-    count, energy, least, most = counts[part.start >> 4], 0.0, math.inf, 0.0
-    for piece in range(part.start, part.stop, _PIECE):
-        end = min(piece + _PIECE, part.stop)
+    to_knee, limit, count = 1 / (noise * _KNEE), outlier / _KNEE, 0
+    coefficients = scaled(curve, 1 / math.sqrt(noise))
+    for piece in range(0, size, _PIECE):
         # A processor overlaps the turns of two short loops better than those of one long one.
-        for n in range(piece, end, LANES):
+        for n in range(piece, piece + _PIECE, LANES):
             q = power(load(x, n)) * to_knee
             count += count_less(limit, q)
             counts[uint64((n >> 4) + 1)] = count
-            store(out, n, join(1.0 / (q * q + 1.0), guess_inverse_root(q + 1.0) * c6))
-        for begin in range(piece, end, STRETCH):
+            store(out, n, _terms(q, coefficients))
+        for begin in range(piece, piece + _PIECE, STRETCH):
             powers = splat(0.0)
             for k in range(0, STRETCH, LANES):
-                n = begin + k
-                prefetch(upcoming, n)
-                t, tail = real(load(out, n)), imag(load(out, n))
-                t2 = t * t
-                high = (t * c0 + c1) * t2 + (t * c2 + c3)
-                value = load(x, n) * ((high * t + c4) * t2 + (t * c5 + tail))
-                store(out, n, value)
+                prefetch(upcoming, begin + k)
+                value = load(x, begin + k) * _ratio(load(out, begin + k), coefficients)
+                store(out, begin + k, value)
                 powers += power(value)
-            stretch = total(powers)
-            energy, least, most = energy + stretch, min(least, stretch), max(most, stretch)
-    return energy / len(part), least / STRETCH, most / STRETCH
+            stretches[uint64(begin // STRETCH)] = total(powers)
 
 
 @step
@@ -108,40 +118,3 @@ def look_up(x: Array, size: int, table: Array, low: float, spacing: float, out: 
         index = int(place)
         out[0, n] = table[index] + (place - index) * (table[index + 1] - table[index])
         out[1, n] = 0.0
-
-
-@step
-def count_outliers(x: Array, size: int, level: float, counts: Array) -> None:
-    """``counts[i]`` gets how many powers before vector i are above a level."""
-    count = 0
-    for v in range(size // LANES):
-        count += count_less(level, power(load(x, v * LANES)))
-        counts[v + 1] = count
-
-
-@inline
-def folded(value: Any, ceiling: float, gain: float) -> Any:
-    """A vector times a gain, with each power q above a ceiling c first folded back to c²/q."""
-    return value * (minimum(ceiling / power(value), 1.0) * gain)
-
-
-@step
-def limit(x: Array, size: int, gain: float, ceilings: Array, out: Array) -> float:
-    """Put each vector in ``out``, ``folded`` at its own ceiling. Returns the mean power there."""
-    energy = splat(0.0)
-    for v in range(size // LANES):
-        value = folded(load(x, v * LANES), ceilings[v], gain)
-        store(out, v * LANES, value)
-        energy += power(value)
-    return total(energy) / size
-
-
-@step
-def cumulative_energy(x: Array, part: range, energy: Array) -> None:
-    """``energy[n]`` gets the sum of |x|² in a range before sample n, for n up to its stop."""
-    before, ahead = splat(0.0), running_sum(power(load(x, part.start)))
-    energy[part.start] = 0.0
-    for n in range(part.start, part.stop, LANES):
-        sums, ahead = ahead, running_sum(power(load(x, n + LANES)))
-        store(energy, n + 1, before + sums)
-        before += last_lane(sums)

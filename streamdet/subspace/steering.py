@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from streamdet.detector.detector import Detector, as_models
-from streamdet.detector.waveforms import adapt
 from streamdet.stream import Array, Detection
 from streamdet.subspace.moments import robust_covariance
 from streamdet.subspace.queue import Queue
@@ -54,7 +53,7 @@ class Steerer:
         ]
         self._detector = Detector(models, rate_hz=rate_hz, pfa=PFA, max_offset_hz=max_offset_hz)
         self._detector.prepare(*layout)
-        self._templates = {m.name: adapt(m, self._detector.options, None).template for m in models}
+        self._templates = {w.name: w.template for w in self._detector.plan.waveforms}
         self._rank, self._rate_hz, (self._is_complex, channels) = rank, rate_hz, layout
         self._window = max(16 * channels, *map(len, self._templates.values()))
         self.period = period

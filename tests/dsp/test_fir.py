@@ -62,12 +62,3 @@ def test_a_later_start_keeps_the_grid():
     assert len(late) == len(whole) - (start + 6) // 7
     settled = (len(x) - start - fir.memory) // 7
     np.testing.assert_array_equal(late[-settled:], whole[-settled:])
-
-
-def test_blanking_removes_impulses_and_spares_a_strong_burst():
-    x = noise(8000)
-    x[3000:4000] += 100
-    struck = x.copy()
-    struck[[500, 1500, 6000]] = 300
-    x[[500, 1500, 6000]] = 0
-    np.testing.assert_allclose(filtered(Fir(np.ones(1), blank_spacing=8), struck), x, atol=1e-3)

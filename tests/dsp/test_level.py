@@ -5,7 +5,8 @@ import pytest
 from numba import njit
 
 from streamdet.compiled.vector import to_planes, zeros
-from streamdet.dsp.level import SCRATCH, remove_dc
+from streamdet.detector.stages.condition import remove_dc
+from streamdet.dsp.level import SCRATCH, median
 
 SIZE = 4096
 BLOCKS = 200  # one estimate scatters by up to 25%, so their mean is good to 6% at three sigma
@@ -13,7 +14,7 @@ BLOCKS = 200  # one estimate scatters by up to 25%, so their mean is good to 6% 
 
 @njit
 def _remove_dc(x, size, is_complex, scratch):
-    return remove_dc(x, size, is_complex, scratch)
+    return remove_dc(x, size, median(x, size), median(x, size), is_complex, scratch)[0]
 
 
 def estimate(x):

@@ -7,7 +7,6 @@ import numpy as np
 
 from matrix.captures import RECORDINGS, SAMPLES, recording, synthetic
 from matrix.ours import detection_log
-from streamdet.detector.waveforms import hypotheses
 
 CORR_EST_LONGEST = 16_384  # it crashes on longer templates
 
@@ -110,15 +109,21 @@ def options(bench):
         yield {"Case": name} | against_gnu_radio(bench, capture, flags, **peer)
 
 
+def _count(template, reach):
+    """The frequencies that a plain grid needs to lose at most 0.35 dB over ± ``reach``."""
+    powers, time = np.abs(template) ** 2, np.arange(len(template))
+    duration = math.sqrt(np.cov(time, aweights=powers, ddof=0))
+    return max(1, math.ceil(reach * duration / math.sqrt(0.035 * math.log(10))))
+
+
 def _reach(template, count):
-    """The widest search, in radians per sample, that takes this many hypotheses."""
-    reaches = np.geomspace(1e-6, 3, 2000)
-    return max(reach for reach in reaches if len(hypotheses(template, 0, reach)) <= count)
+    """The widest search, in radians per sample, that takes this many."""
+    return max(reach for reach in np.geomspace(1e-6, 3, 2000) if _count(template, reach) <= count)
 
 
 def _against_liquid(bench, capture, reach):
     """The columns for a search of ``reach`` radians per sample either way."""
-    count = len(hypotheses(np.load(capture.templates[0]), 0, reach))
+    count = _count(np.load(capture.templates[0]), reach)
     flags = [f"--max-offset={reach / math.tau * capture.rate_hz}"]
     most = max(4 * SAMPLES // count, SAMPLES // 8)
     one, ours, theirs = bench.race(

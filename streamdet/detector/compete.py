@@ -1,0 +1,112 @@
+"""Stage 6: of the hits that one transmission causes, only the burst itself is reported.
+
+A hit is compared with rivals a fixed distance each way, suppressed ones included, so nothing is
+remembered beyond that distance.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from streamdet.compiled.jit import kernel, portable
+from streamdet.detector import rule, tuning
+from streamdet.detector.hits import AFTER, BEFORE, EVIDENCE, MATCH, POWER, RESIDUAL, SAMPLE, SEARCH
+from streamdet.detector.plan.plan import HISTORY, Plan
+from streamdet.stream import Array
+
+RIVALRY = np.dtype(
+    [
+        ("template", np.int64),  # hits compete only with those of the same
+        ("length", np.int64),
+        ("radius", np.int64),  # within this distance the better one wins
+        ("overlap", np.int64),  # and within this one, a far better one
+        ("behind", np.int64),  # the reach of a transmission
+        ("ahead", np.int64),
+        ("dof", np.float64),
+        ("doubt", np.float64),  # the ratio by which two residuals may differ by chance
+    ],
+    align=True,
+)
+
+
+def rivalries(plan: Plan, holdoff: int | None) -> Array:
+    """How the hits of each search compete. A short hold-off keeps the echoes beyond it."""
+    records = np.zeros(len(plan.searches), RIVALRY)
+    for index, search in enumerate(plan.searches):
+        w = plan.waveforms[search.waveform]
+        length = len(w.template)
+        overlap = length - 1 if holdoff is None else min(length - 1, holdoff)
+        reach = HISTORY * plan.grid.hop, tuning.LOOK_AHEAD * length
+        near = length, min(w.radius, overlap), overlap
+        doubt = rule.doubt(w.dof / 2) if w.dof >= tuning.ENOUGH_DOF else 1e100
+        records[index] = (search.waveform, *near, *reach, w.dof, max(doubt, tuning.STEADY_LEVEL[1]))
+    return records
+
+
+@portable
+def loses(hit: Array, rival: Array, is_later: bool, r: Any) -> bool:
+    """Whether a hit is a sidelobe of a rival, or a look-alike in the rival's transmission."""
+    distance, share = abs(rival[SAMPLE] - hit[SAMPLE]), tuning.LOOK_ALIKE
+    mine, theirs = hit[POWER] * hit[MATCH] ** 2, rival[POWER] * rival[MATCH] ** 2
+    if distance <= r["radius"]:
+        return bool(hit[MATCH] < rival[MATCH] or (hit[MATCH] == rival[MATCH] and is_later))
+    if distance < r["length"]:
+        return bool(distance <= r["overlap"] and mine < share * theirs)
+    # The same transmitter is as loud here, the template explains much less of it, and the
+    # transmission goes on in the rival's direction.
+    return bool(
+        mine < share * theirs
+        and hit[MATCH] ** 2 < share * rival[MATCH] ** 2
+        and hit[POWER] * share**2 < rival[POWER]
+        and hit[RESIDUAL] > r["doubt"] * rival[RESIDUAL]
+        and hit[EVIDENCE] < tuning.OUTCLASSED * rival[EVIDENCE]
+        and hit[RESIDUAL] * r["dof"] > tuning.ACCOUNTED * theirs * r["length"]
+        and hit[BEFORE if is_later else AFTER] > r["doubt"] * rival[RESIDUAL]
+    )
+
+
+@kernel
+def _winners(hits: Array, begin: int, end: int, rules: Array) -> Array:
+    """The rows in a range of a table, which is in order of time, that lose to no other."""
+    out, count = np.empty((end - begin, hits.shape[1])), 0
+    for i in range(begin, end):
+        hit, stands = hits[i], True
+        r = rules[int(hit[SEARCH])]
+        for direction, reach in ((-1, r.behind), (1, r.ahead)):
+            j = i + direction
+            while stands and 0 <= j < len(hits) and abs(hits[j, SAMPLE] - hit[SAMPLE]) <= reach:
+                if rules[int(hits[j, SEARCH])].template == r.template:
+                    stands = not loses(hit, hits[j], direction < 0, r)
+                j += direction
+        for column in range(len(hit)):
+            out[count, column] = hit[column]
+        count += stands
+    return out[:count]
+
+
+class Competition:
+    """Collects hits, and lets the winners go once all their rivals are known."""
+
+    def __init__(self, rules: Array, columns: int) -> None:
+        self._rules, self._table = rules, np.zeros((0, columns))
+        self._behind, self.delay = int(rules["behind"].max()), int(rules["ahead"].max()) + 1
+        self._done = 0  # rows of the table that are only rivals by now
+        self._next = math.inf  # the position of the first of the others
+
+    def prepare(self) -> None:
+        """Compile ahead of the first hit."""
+        _winners(self._table, 0, 0, self._rules)
+
+    def release(self, hits: list[Array], frontier: float) -> Array | None:
+        """Take new hits; later ones lie at or after the frontier. Returns winners, in order."""
+        settled = frontier - self.delay
+        if not hits and self._next >= settled:
+            return None
+        table = np.concatenate([self._table, *hits])
+        table = table[table[:, SAMPLE].argsort(kind="stable")]
+        begin, end = table[:, SAMPLE].searchsorted((settled - self._behind, settled)).tolist()
+        winners = _winners(table, self._done, end, self._rules)
+        self._table, self._done = table[begin:], end - begin
+        self._next = table[end, SAMPLE] if end < len(table) else math.inf
+        return winners

@@ -1,0 +1,238 @@
+"""Everything that is fixed for a stream. The reference and the kernel both start from it."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from streamdet.detector import tuning
+from streamdet.detector.options import Options
+from streamdet.detector.plan import threshold
+from streamdet.detector.plan.search import Search, make_search
+from streamdet.detector.plan.waveform import Waveform, make_waveform, named_apart
+from streamdet.detector.tails import evidence_for
+from streamdet.dsp.channel import NARROWEST, check_offset
+from streamdet.dsp.fft import fft_size
+from streamdet.dsp.resample import low_pass
+from streamdet.kfda.model import Model
+from streamdet.stream import Array, InputError
+
+HISTORY = 16  # blocks in the background; also the whitener's lifetime and a transmission's reach
+WHITENER_TAPS = 64
+COARSE_BANDS, FINE_BANDS = 64, 256  # of the spectra that start the whitener, and that fit it
+_MOST_OUTLINES = 32
+_SHORTEST_BLOCK = 2048
+_CACHED_BLOCK = 1 << 14  # up to here, less overlap is worth a longer transform
+_POLARITIES = {"either": 0, "positive": 1, "negative": -1}
+
+
+class Grid(NamedTuple):
+    """Block b owns the positions from b · hop on, and reads from ``lead`` samples before them."""
+
+    size: int
+    hop: int
+    lead: int
+
+
+@dataclass(frozen=True)
+class Plan:
+    """The settings, the templates and the thresholds."""
+
+    grid: Grid
+    model: Model  # gives g
+    waveforms: Sequence[Waveform]
+    searches: Sequence[Search]
+    offsets: Sequence[float]  # the centre of each radio channel, in radians per sample
+    channel: Array  # the channel filter's taps, at 0 Hz; one tap for none
+    channels: int
+    complex_input: bool
+    envelope: bool
+    is_complex: bool  # whether a burst has a phase, and not just a sign
+    whitens: bool
+    polarity: int  # +1, −1, or 0 for either
+    threshold: float  # the evidence that a detection needs
+    log_trials: float  # ln of the independent tests per position, over all hypotheses
+    min_match: float
+
+    @cached_property
+    def screens(self) -> Array:
+        """For each count of live channels, the summed |T|²/variance that makes a candidate."""
+        shape, live = 1.0 if self.is_complex else 0.5, np.arange(self.channels + 1)
+        needed = [evidence_for(-self.threshold, shape * max(n, 1)) / shape for n in live.tolist()]
+        way = tuning.SCREEN - tuning.SHORT_SCREEN / math.sqrt(
+            max(min(w.large for w in self.waveforms), 4)
+        )
+        return live + way * np.maximum(needed - live, 0.1)
+
+    def lift(self, waveform: Waveform) -> float:
+        """The power to which outliers are raised where they may be a strong burst."""
+        return max(
+            1.0, tuning.LIFT * self.threshold / (waveform.large * (1 if self.is_complex else 0.5))
+        )
+
+    @cached_property
+    def channel_gain(self) -> float:
+        """The share of white noise that the channel filter passes."""
+        return float(np.sum(self.channel**2))
+
+    def channel_on(self, offset: float) -> Array:
+        """The channel filter, moved to a frequency."""
+        return self.channel * np.exp(
+            1j * offset * (np.arange(len(self.channel)) - len(self.channel) // 2)
+        )
+
+    @cached_property
+    def payload_spectra(self) -> dict[int, Array]:
+        """What the whitener must leave alone, at each of its two resolutions."""
+        return {bands: self._payload_spectra(bands) for bands in (COARSE_BANDS, FINE_BANDS)}
+
+    def _payload_spectra(self, bands: int) -> Array:
+        """For each band that a search covers: the template's power spectrum there, and its outline.
+
+        The outline is the most that a payload's spectrum exceeds its own median by.
+        """
+        rows, lag = {}, np.fft.fftfreq(bands, 1 / bands).astype(int)
+        for search in self.searches:
+            waveform = self.waveforms[search.waveform]
+            values = self.channel_on(self.offsets[0]) if self.envelope else waveform.template
+            lags = np.fft.ifft(np.abs(np.fft.fft(values, fft_size(len(values) + bands))) ** 2)[lag]
+            reach = min(bands / 2, max(len(waveform.template) / 8, 4 * waveform.width))
+            lags *= np.maximum(1 - np.abs(lag) / reach, 0)
+            if bands == COARSE_BANDS:  # these bands begin at their frequency, not around it
+                lags *= np.exp(-1j * np.pi * lag / bands)
+            first, last = (round(omega * bands / math.tau) for omega in (search.low, search.high))
+            for band in range(first, last + 1, max((last - first) // _MOST_OUTLINES, 1)):
+                spectrum = np.roll(np.maximum(np.fft.fft(lags).real, 0), band)
+                if not self.complex_input:
+                    spectrum += np.roll(spectrum[::-1], bands == FINE_BANDS)
+                spectrum /= spectrum.sum()
+                typical = math.exp(spectrum @ np.log(spectrum + 1e-30))
+                widened = np.max([np.roll(spectrum, k) for k in (-1, 0, 1)], axis=0)
+                rows[search.waveform, band] = spectrum, np.maximum(widened / typical, 1) ** 2
+        return np.array(list(rows.values()))
+
+    @cached_property
+    def table(self) -> tuple[Array, float, float, float]:
+        """The paper's g less its mean under noise: a table, its start, spacing and scale."""
+        paper = self.model.paper
+        if not paper:
+            return np.zeros(0, np.float32), 0.0, 1.0, 1.0
+        width = math.sqrt(paper.kernel_variance)
+        low, high = paper.centres.min() - 8 * width, paper.centres.max() + 8 * width
+        count = min(int(400 * (high - low) / width), 1 << 18)
+        points, spacing = np.linspace(low, high, count, retstep=True)
+        values = paper.g(points) - paper.null_mean
+        scale = float(np.abs(values).max())
+        return (values / scale).astype(np.float32), float(low), float(spacing), scale
+
+
+def channel_filter(options: Options, room_hz: float = 0.0) -> Array:
+    """Symmetric low-pass taps that keep ``--bandwidth`` and so much more. One tap keeps all."""
+    rate_hz, bandwidth_hz = options.rate_hz, options.bandwidth_hz
+    if bandwidth_hz is None or not rate_hz:
+        return np.ones(1)
+    if not NARROWEST * rate_hz <= bandwidth_hz <= rate_hz:
+        raise InputError(
+            f"a bandwidth of {bandwidth_hz:g} Hz does not suit {rate_hz:g} samples a second: "
+            f"give {NARROWEST * rate_hz:g} to {rate_hz:g} Hz"
+        )
+    width = (bandwidth_hz + room_hz) / rate_hz
+    return low_pass(width / 2, 0.7 * width) if 0.7 * width < 0.5 else np.ones(1)
+
+
+def make_waveforms(models: Sequence[Model], options: Options) -> list[Waveform]:
+    """Each model's template, as the detector meets it under these options."""
+    if options.rate_hz:
+        check_offset(options.offset_hz, options.rate_hz)
+    channel = channel_filter(options, 2 * options.max_offset_hz)
+    return named_apart([make_waveform(model, options, channel) for model in models])
+
+
+def refuse_misfits(
+    models: Sequence[Model],
+    waveforms: Sequence[Waveform],
+    options: Options,
+    complex_input: bool,
+    channels: int,
+) -> None:
+    """Raise InputError if the templates or the options do not suit this kind of stream."""
+    has_phase = complex_input or options.bandwidth_hz is not None
+    if any(model.paper for model in models) and (
+        has_phase or options.envelope or channels > 1 or len(models) > 1
+    ):
+        raise InputError(
+            "the paper's preset is for one template in one channel of real samples: "
+            "design the model without it"
+        )
+    if options.polarity != "either" and ((has_phase and not options.envelope) or channels > 1):
+        raise InputError("--polarity is for one channel of real samples: leave it out")
+    if has_phase or options.envelope:
+        return
+    if options.max_offset_hz or options.offset_hz:
+        raise InputError(
+            "real samples have no carrier to shift: select the band with --offset and "
+            "--bandwidth, or leave out --offset and --max-offset"
+        )
+    for waveform in waveforms:
+        if np.iscomplexobj(waveform.template):
+            raise InputError(
+                f"the template {waveform.name!r} is complex but the stream is real: give a "
+                "real template, or the signal's band with --offset and --bandwidth"
+            )
+
+
+def make_grid(waveforms: Sequence[Waveform], channel: Array) -> Grid:
+    """Blocks several templates long, so that little of each is overlap."""
+    longest = max(len(waveform.template) for waveform in waveforms)
+    # A margin on either side lets the filters settle, and shows what borders on a window.
+    margin = max(WHITENER_TAPS, len(channel) // 2, longest // 8)
+    # Only a long look before a window shows whether the template's lines were there already.
+    lined = [len(w.template) // 2 for w in waveforms if w.distinct is not w.template]
+    lead = max([margin, *lined]) // 16 * 16
+    read = lead + longest + margin
+    size = fft_size(max(_SHORTEST_BLOCK, 3 * read, min(4.5 * read, _CACHED_BLOCK)))
+    return Grid(size, (size - read + 1) // 16 * 16, lead)
+
+
+def make_plan(
+    model: Model,
+    waveforms: Sequence[Waveform],
+    options: Options,
+    complex_input: bool,
+    channels: int,
+) -> Plan:
+    """The plan for a stream of this kind."""
+    radians = math.tau / (options.rate_hz or 1)
+    channel = channel_filter(options, 2 * options.max_offset_hz)
+    grid = make_grid(waveforms, channel)
+    coherent = radians * (not options.envelope)
+    centre, reach = options.offset_hz * coherent, options.max_offset_hz * coherent
+    polarity = 1 if options.envelope else _POLARITIES[options.polarity]
+    is_complex = (complex_input or options.bandwidth_hz is not None) and not options.envelope
+    searches = [
+        make_search(number, waveform, centre, reach, grid.size, is_complex, options.holdoff)
+        for number, waveform in enumerate(waveforms)
+    ]
+    pfa = threshold.false_alarm_probability(options)
+    trials = sum(threshold.trials(waveform, reach, pfa) for waveform in waveforms)
+    trials /= 2 if polarity else 1
+    return Plan(
+        grid=grid,
+        model=model,
+        waveforms=waveforms,
+        searches=searches,
+        offsets=[options.offset_hz * radians],
+        channel=channel,
+        channels=channels,
+        complex_input=complex_input,
+        envelope=options.envelope,
+        is_complex=is_complex,
+        whitens=channels == 1 and not model.paper and (len(channel) > 1 or not options.envelope),
+        polarity=polarity,
+        threshold=-math.log(min(pfa / trials, 0.5)),
+        log_trials=math.log(trials),
+        min_match=float(options.min_match),
+    )

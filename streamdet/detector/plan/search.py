@@ -1,0 +1,84 @@
+"""Where a template is sought: its frequencies, and the band that the screen looks at."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from streamdet.detector import tuning
+from streamdet.detector.plan.waveform import Waveform
+from streamdet.detector.rule import doubt
+from streamdet.dsp import fft
+from streamdet.stream import Array
+
+_FEWEST_OUTPUTS = 16  # in a template's length
+
+
+class Search(NamedTuple):
+    """One template at ``centre`` plus each of ``shifts``. Frequencies are in radians per sample."""
+
+    waveform: int
+    channel: int  # which of the plan's offsets it lies around
+    centre: float
+    low: float  # the span in which the decision may place a burst
+    high: float
+    shifts: range  # in bins of a block's transform
+    band: int  # the first bin that the screen uses, before any shift
+    points: int  # and how many; 0 for all of them
+    kept: float  # the least share of a peak that the screen then sees
+    slack: int  # samples by which the decision may move a candidate
+    cell: int  # a candidate tops all within this many samples
+    ripple: float  # the ratio by which two blocks' output powers may differ by chance
+
+
+def make_search(
+    number: int,
+    w: Waveform,
+    centre: float,
+    reach: float,
+    size: int,
+    is_complex: bool,
+    holdoff: int | None,
+) -> Search:
+    """The search over ``centre ± reach``, in blocks of this size."""
+    length, scallop = len(w.template), 10 ** (-tuning.SCALLOP_DB / 10)
+    step = max(int(2 * math.sqrt(-math.log(scallop)) / w.duration * size / math.tau), 1)
+    most = max(math.ceil(reach * size / math.tau / step - 0.5), 0)
+    cell = max(min(length // 2, length if holdoff is None else int(holdoff)), 1)
+    powers = np.abs(np.fft.fft(w.alpha * np.exp(1j * centre * np.arange(length)), size)) ** 2
+    band, points, kept = _narrowest(powers, _FEWEST_OUTPUTS * size / (2 * cell), scallop)
+    # Sorting the bins costs more than a transform that is only somewhat shorter saves.
+    if not most and (not is_complex or points > size // 8):
+        band, points, kept = 0, 0, 1.0
+    slack = w.width + 1.0 + (2 * reach / abs(w.coupling) if w.coupling else 0)
+    slack = max(min(slack, cell / 2), size / (points or size))
+    dof = (1.0 if is_complex else 0.5) * powers.sum() ** 2 / (powers**2).sum()
+    return Search(
+        waveform=number,
+        channel=0,
+        centre=centre,
+        low=centre - reach,
+        high=centre + reach,
+        shifts=range(-most * step, most * step + 1, step),
+        band=band,
+        points=points,
+        kept=kept * math.exp(-((min(reach, math.pi * step / size) * w.duration) ** 2)),
+        slack=math.ceil(slack),
+        cell=cell,
+        ripple=doubt(dof / 2),
+    )
+
+
+def _narrowest(powers: Array, fewest: float, least: float) -> tuple[int, int, float]:
+    """The shortest run of bins that keeps this share of a peak: its start, length and share."""
+    size, twice = len(powers), np.concatenate([powers, powers])
+    sums, points = np.concatenate([[0], np.cumsum(twice)]), fft.fft_size(fewest)
+    while points < size:
+        start = int(np.argmax(sums[points : points + size] - sums[:size]))
+        inside = twice[start : start + points]
+        # At worst, the peak lies midway between two outputs.
+        midway = abs(inside @ np.exp(1j * np.pi * np.arange(points) / points)) / inside.sum()
+        if (kept := midway**2 * inside.sum() / powers.sum()) >= least:
+            return start, points, float(kept)
+        points *= 2
+    return 0, size, 1.0

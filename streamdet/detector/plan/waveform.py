@@ -1,0 +1,236 @@
+"""A model's template as the detector meets it, and what the decision needs to know of it."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import chain, count
+
+import numpy as np
+
+from streamdet.detector import tuning
+from streamdet.detector.options import Options
+from streamdet.dsp.fft import fft_size
+from streamdet.dsp.resample import resample
+from streamdet.kfda.model import MAX_LENGTH, MIN_LENGTH, Model
+from streamdet.stream import Array, InputError
+
+_MOST_LINES = 8
+_FEWEST_PIECES = 8
+
+
+@dataclass(frozen=True)
+class Waveform:
+    """One template at the stream's rate, centred on 0 Hz."""
+
+    name: str
+    alpha: Array  # K-FDA's weights, of unit mean power
+    template: Array  # of unit mean power
+    distinct: Array  # the template less its lines: what a payload does not share
+    scale: float  # the root-mean-square that was divided out
+    large: float  # how many samples carry its energy
+    width: int  # of the correlation's main lobe, to half its height
+    piece: int  # samples over which a residual is summed to measure its variance
+    evenness: float  # the part of that variance for which all samples weigh alike
+    dof: float  # the degrees of freedom of that measurement
+    coupling: float  # radians per sample of carrier offset that mimic one sample of delay
+    has_mean: bool  # whether it can be told from a constant, so that a mean may be fitted
+
+    @cached_property
+    def radius(self) -> int:
+        """Sidelobes lie within this distance of a peak; a burst that follows at once does not."""
+        length = len(self.template)
+        return length - min(math.ceil(length / 10), 2 * self.width + 8)
+
+    @cached_property
+    def peak(self) -> float:
+        """The largest power of a sample."""
+        return float(np.abs(self.template).max() ** 2)
+
+    @cached_property
+    def crest(self) -> float:
+        """The peak over the geometric mean of the powers, each weighted by itself."""
+        powers = np.abs(self.template) ** 2
+        return self.peak / math.exp(np.average(np.log(powers + 1e-30), weights=powers))
+
+    @cached_property
+    def share(self) -> float:
+        """Of its energy that lies outside its lines."""
+        return float(np.mean(np.abs(self.distinct) ** 2))
+
+    @cached_property
+    def is_keyed(self) -> bool:
+        """Whether its kind of signal may carry one real number a symbol, as BPSK and FSK do."""
+        return abs(np.mean(self.template**2)) > 0.5 or self.large > 0.8 * len(self.template)
+
+    @cached_property
+    def duration(self) -> float:
+        """The root-mean-square spread of its energy in time, in samples."""
+        return max(math.sqrt(np.average(self.times**2, weights=abs(self.template) ** 2)), 0.5)
+
+    @cached_property
+    def times(self) -> Array:
+        """Each sample's index, counted from the centre of the energy."""
+        index = np.arange(len(self.template))
+        return index - np.average(index, weights=np.abs(self.template) ** 2)
+
+    @cached_property
+    def derivatives(self) -> Array:
+        """The template's first two derivatives by delay."""
+        # Mirrored, the template has no jump at its ends to ring.
+        spectrum = np.fft.fft(np.concatenate([self.template, self.template[::-1]]))
+        by_delay = -2j * np.pi * np.fft.fftfreq(len(spectrum))
+        both = np.fft.ifft(spectrum * by_delay ** np.array([[1], [2]]))[:, : len(self.template)]
+        return both if np.iscomplexobj(self.template) else both.real
+
+
+def at_stream_rate(model: Model, rate_hz: float | None) -> list[Array]:
+    """A model's weights and template, resampled if it was made for another rate."""
+    ratio = rate_hz / model.rate_hz if rate_hz and model.rate_hz else 1
+    length = round(len(model.template) * ratio)
+    if not MIN_LENGTH <= length <= MAX_LENGTH:
+        raise InputError(
+            f"at {rate_hz:g} samples a second the template {model.name!r}, made for "
+            f"{model.rate_hz:g}, has {length:,} samples, not {MIN_LENGTH} to {MAX_LENGTH:,}: "
+            "check both rates"
+        )
+    pair = [model.alpha, model.template]
+    return pair if length == len(model.template) else [resample(each, ratio) for each in pair]
+
+
+def make_waveform(model: Model, options: Options, channel: Array) -> Waveform:
+    """Do to a model's template what is done to the stream. ``channel`` is the channel filter."""
+    pair = at_stream_rate(model, options.rate_hz)
+    whole, pair = _rms(pair[1]), [_filtered(values, channel) for values in pair]
+    if _rms(pair[1]) < 0.5 * whole:
+        raise InputError(
+            f"most of the template {model.name!r} lies outside --bandwidth: widen it, and give "
+            "the template centred on 0 Hz"
+        )
+    powers = np.abs(pair[1] / _rms(pair[1])) ** 2
+    if options.envelope:
+        magnitude = np.abs(pair[1])
+        pair = [magnitude - magnitude.mean()] * 2
+        if _rms(pair[1]) < 0.05 * magnitude.mean():
+            raise InputError(
+                f"the template {model.name!r} has a constant envelope: leave out --envelope, or "
+                "write an on-off template as 0 and 1"
+            )
+    elif _has_baseline(pair[1] / _rms(pair[1])) and not model.paper:
+        pair = [values - values.mean() for values in pair]
+        powers = np.abs(pair[1] / _rms(pair[1])) ** 2
+    alpha, template = (values / _rms(values) for values in pair)
+    is_filled = 4 * _effective_count(np.abs(template) ** 2) > len(template)
+    distinct = _without_lines(template) if is_filled else template
+    (piece, evenness, dof), width = _pieces(distinct), _main_lobe(alpha)
+    return Waveform(
+        name=model.name,
+        alpha=alpha,
+        template=template,
+        distinct=distinct,
+        scale=_rms(pair[1]),
+        large=_effective_count(powers),
+        width=width,
+        piece=piece,
+        evenness=evenness,
+        dof=dof,
+        coupling=_coupling(template, width),
+        has_mean=abs(template.mean()) ** 2 < 0.9,
+    )
+
+
+def named_apart(waveforms: Sequence[Waveform]) -> list[Waveform]:
+    """The same waveforms, with -2, -3 and so on after a name that is already taken."""
+    named: dict[str, Waveform] = {}
+    for waveform in waveforms:
+        names = chain([waveform.name], (f"{waveform.name}-{number}" for number in count(2)))
+        name = next(name for name in names if name not in named)
+        named[name] = replace(waveform, name=name)
+    return list(named.values())
+
+
+def _filtered(values: Array, taps: Array) -> Array:
+    """A waveform through a symmetric filter, cut to its own length."""
+    if len(taps) == 1:
+        return values
+    size = fft_size(len(values) + len(taps))
+    out = np.fft.ifft(np.fft.fft(values, size) * np.fft.fft(taps, size))
+    out = out[len(taps) // 2 :][: len(values)]
+    return out if np.iscomplexobj(values) else out.real
+
+
+def _has_baseline(template: Array) -> bool:
+    """Whether its mean is a level that it rides on, which the stream loses with its DC.
+
+    An on-off signal has a large mean too, but rests at zero. A bare tone has nothing else.
+    """
+    resting = np.mean(np.abs(template) < 0.25)
+    return 0.5 < abs(template.mean()) ** 2 < 0.99 and bool(resting < 0.1)
+
+
+def _without_lines(template: Array) -> Array:
+    """Take out the steady sinusoids: an on-off carrier, FSK's tones, a 0101 preamble."""
+    rest, index = template.astype(complex), np.arange(len(template))
+    size, best = fft_size(8 * len(template)) if len(template) < 1 << 16 else 0, template
+    for _ in range(_MOST_LINES):
+        spectrum = np.fft.fft(rest, size or fft_size(2 * len(template)))
+        top = int(np.argmax(np.abs(spectrum)))
+        line = spectrum[top] / len(index) * np.exp(2j * np.pi * top / len(spectrum) * index)
+        rest = rest - line
+        left, share = np.mean(np.abs(rest) ** 2), abs(line[0]) ** 2
+        if left < 0.1 or share < 0.03:
+            break
+        dof = len(index) / _correlation_length(rest)
+        if share * dof > (tuning.LINE + math.log(dof)) * (left + share):
+            best = rest
+    return best if np.iscomplexobj(template) or best is template else best.real
+
+
+def _correlation_length(values: Array) -> float:
+    """Samples per degree of freedom: the sum of the squared autocorrelation over its main part."""
+    lags = np.abs(np.fft.ifft(np.abs(np.fft.fft(values, fft_size(2 * len(values)))) ** 2)) ** 2
+    sums = 2 * np.cumsum(lags[: len(values)] / lags[0]) - 1
+    # Later lags hold only the sidelobes of this one realisation.
+    beyond = np.arange(len(values)) >= 3 * sums
+    reach = int(np.argmax(beyond)) if beyond.any() else len(values) - 1
+    return max(float(sums[reach] / (1 + 2 * reach / len(values) * beyond.any())), 1.0)
+
+
+def _pieces(distinct: Array) -> tuple[int, float, float]:
+    """The length of the sliding pieces of a residual, their evenness and degrees of freedom."""
+    powers, span = np.abs(distinct) ** 2, _correlation_length(distinct)
+    piece = min(tuning.PIECE * span, 1.5 * _effective_count(powers) / _FEWEST_PIECES)
+    piece = max(int(piece + 0.25), 1)
+    # Where samples are independent, those under the template's gaps tell of the clutter too.
+    evenness = 0.5 * (piece == 1 and span < 2)
+    powers = powers * (1 - evenness) + powers.mean() * evenness
+    # Sliding sums weigh the lags by a triangle.
+    spectrum = np.abs(np.fft.fft(powers, fft_size(len(powers) + piece))) ** 2
+    pairs, triangle = np.fft.ifft(spectrum).real[:piece], 1 - np.arange(piece) / piece
+    return piece, evenness, float(powers.sum() ** 2 / (2 * pairs @ triangle**2 - pairs[0]))
+
+
+def _coupling(template: Array, width: int) -> float:
+    """For a chirp, the carrier offset that undoes a delay of one sample. Otherwise 0."""
+    lag, size = 2 * width, fft_size(8 * len(template))
+    # The ambiguity function at a delay that would otherwise ruin the match.
+    matches = np.abs(np.fft.fft(template[lag:] * template[:-lag].conj(), size)) / len(template)
+    top = int(np.argmax(matches))
+    is_ridge = np.iscomplexobj(template) and matches[top] > 0.8 > 0.5 > matches[0]
+    return float(2 * np.pi * np.fft.fftfreq(size)[top] / lag) if is_ridge else 0.0
+
+
+def _main_lobe(alpha: Array) -> int:
+    """The lag at which the autocorrelation of the varying part first falls under a half."""
+    spectrum = np.fft.fft(alpha - alpha.mean(), fft_size(2 * len(alpha)))
+    lags = np.abs(np.fft.ifft(np.abs(spectrum) ** 2))
+    return max(1, int(np.argmax(lags < lags[0] / 2)))
+
+
+def _effective_count(powers: Array) -> float:
+    return float(powers.sum() ** 2 / (powers**2).sum())
+
+
+def _rms(values: Array) -> float:
+    peak = np.abs(values).max()
+    return float(peak * np.sqrt(np.mean(np.abs(values / peak) ** 2))) if peak else 0.0

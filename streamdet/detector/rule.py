@@ -1,0 +1,84 @@
+"""The decision rule: from what was measured of one candidate to its evidence.
+
+The reference calls this as it is, and the kernel compiles it.
+"""
+
+import math
+from typing import NamedTuple
+
+from streamdet.compiled.jit import portable
+from streamdet.detector import tuning
+from streamdet.detector.tails import log_tail
+
+_EFFICIENCY = 6 / math.pi**2  # of a geometric mean of powers, against the arithmetic one
+# A Gaussian's mean power over the geometric mean of its powers, with SIDE_FLOOR added to each.
+SIDE_BIAS = (2.1, 1.5)
+
+
+class Measurements(NamedTuple):
+    """Of one candidate. Variances are those of a correlation with a template of unit energy."""
+
+    weak: float  # K-FDA's |T|² over the background's variance, summed over channels
+    strong: float  # how much of the window's surprise the fitted burst explains
+    lines: float  # the part of |T|² that the template's lines give
+    distinct: float  # |T|² for the rest of the template
+    residual: float  # its variance, were the window all like what the fit leaves
+    flatness: float  # of that residual: 0 if it is circular, 1 if it lies along the burst's phase
+    background: float
+    before: float  # the variance in the samples just before the window
+    before_dof: float
+    after: float
+    after_dof: float
+
+
+@portable
+def strong_share(outliers: float) -> float:
+    """The share of outliers that marks a strong burst, given their share in the noise."""
+    return min(tuning.STRONG_SHARE + 1.5 * outliers, 1 - tuning.STRONG_SHARE)
+
+
+@portable
+def impulse_knee(outliers: float, is_complex: bool) -> float:
+    """The power beyond which a sample is likelier an impulse, in noise with so many outliers."""
+    return max(-math.log(outliers + 1e-3) * (1 if is_complex else 2), tuning.OUTLIER)
+
+
+@portable
+def screen_bar(level: float, colour: float, sure: float) -> float:
+    """The |T|² that makes a candidate, in units of its variance in white noise."""
+    # Colour may be payload, which the decision sees past.
+    trusted = min(colour, 1 + tuning.TRUSTED_COLOUR * (colour - 1))
+    return min(level * trusted, max(level, sure))
+
+
+@portable
+def doubt(dof: float) -> float:
+    """The ratio by which a power measured with these degrees of freedom may be off by chance."""
+    return math.exp(tuning.CONFIDENCE / math.sqrt(dof + 0.5))
+
+
+@portable
+def combine(m: Measurements, dof: float, share: float, is_complex: bool, channels: int) -> float:
+    """The evidence for a burst. ``share`` of the template's energy lies outside its lines."""
+    shape = 1.0 if is_complex else 0.5
+    total = shape * channels
+    against_noise = -log_tail(shape * max(m.weak, m.strong), total)
+
+    # Against clutter: a t-test, by the variance that is left in the window itself.
+    left = max(dof - 1 - share, 1.0)
+    residual = m.residual * dof / left + 1e-7 * m.distinct + 1e-30
+    flat = max(m.flatness - 1 / math.sqrt(dof), 0.0) if is_complex else 0.0
+    ratio = -log_tail(shape * m.distinct / (residual * (1 + 2 * flat)), total)
+    against_clutter = shape * left * math.log1p(ratio / (shape * left))
+
+    # Clutter seldom begins exactly with the window, and more seldom ends with it too.
+    most, spill = against_clutter, (m.distinct / (share * dof * m.background)) ** (1 / 3)
+    if m.before < m.background * max(doubt(shape * m.before_dof * _EFFICIENCY), spill):
+        # A payload has the lines too. They count as far as the rest of the template bears them
+        # out, and only while the residual is no more than the background.
+        lines = min(m.lines, (m.distinct + tuning.SIGNIFICANT * residual) * (1 - share) / share)
+        lines *= shape / residual * min(m.background / residual, 1.0) ** 3
+        most = (ratio + lines) * doubt(shape * left)
+        if m.after > m.background * max(doubt(shape * m.after_dof * _EFFICIENCY), spill):
+            most = min(most, against_clutter + tuning.EDGE + lines)
+    return max(min(against_noise, most), against_clutter - tuning.REDUNDANT)

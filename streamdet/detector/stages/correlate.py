@@ -1,0 +1,287 @@
+"""Stage 4: correlates the shaped block with each hypothesis, and picks out the candidates.
+
+One search is a template at a run of frequencies, which are whole bins apart. If the template fills
+only part of the band, each frequency needs only those bins and a transform of that size, whose
+outputs lie further apart than the samples. A candidate's *height* is its |T|² over the screen's.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy import uint64
+
+from streamdet.compiled.address import Record
+from streamdet.compiled.jit import inline, step
+from streamdet.compiled.vector import (
+    LANES,
+    conj,
+    count_less,
+    if_less,
+    largest,
+    load,
+    maximum,
+    power,
+    real,
+    splat,
+    store,
+    total,
+    zeros,
+)
+from streamdet.detector import tuning
+from streamdet.detector.plan.plan import HISTORY, WHITENER_TAPS
+from streamdet.detector.rule import screen_bar
+from streamdet.detector.stages.settings import Settings
+from streamdet.detector.stages.shape import Shaped
+from streamdet.detector.stages.whiten import Whitened
+from streamdet.dsp import fft
+from streamdet.dsp.level import usual
+from streamdet.dsp.shaping import STRETCH
+from streamdet.stream import Array
+
+
+class Correlated(Record):
+    """One search's outputs, and every search's background."""
+
+    heights: Array  # the best of any hypothesis, at each output in the order of time
+    shifts: Array  # and that hypothesis's
+    colours: Array  # [channel]: the output's variance over that in white noise
+    history: Array  # [search]: the colour of the latest blocks, infinite where there is none yet
+    near_miss: float  # the highest |T|² over its variance
+    energies: Array  # [search, hypothesis]: of the whitened weights
+    versions: Array  # [search]: the whitener's, when those were worked out
+    places: Array  # [bin]: where a block's transform puts it
+    times: Array  # [points + k]: the time of output k of a transform of so many points
+    bins: Array  # [channel] planes: a search's, in their natural order
+    output: Array
+    sums: Array  # three arrays of outputs in the transform's order: this hypothesis, best, shift
+    boosts: Array  # [stretch]: by how much its windows are quieter than the block
+
+
+def make_correlated(s: Settings, shaped: Shaped) -> Correlated:
+    """Room for one thread."""
+    searches, live = s.searches, len(shaped.channels)
+    most = int(np.where(searches["points"], searches["points"], s.size).max())
+    reach = int((searches["points"] + searches["count"] * searches["shift_step"]).max())
+    times = np.zeros(2 * searches["points"].max(), np.int32)
+    for points in set(searches["points"].tolist()) - {0}:
+        times[points : 2 * points] = fft.bin_numbers(points)
+    places = np.argsort(fft.bin_numbers(s.size)) if len(times) else times
+    # A spectrum that is used once can take its own output, which spares the cache.
+    in_place = len(searches) == 1 and live == 1 and not len(times)
+    return Correlated(
+        heights=zeros(most),
+        shifts=zeros(most),
+        colours=np.ones(live),
+        history=zeros(len(searches), HISTORY),
+        near_miss=0.0,
+        energies=np.ones((len(searches), searches["count"].max())),
+        versions=np.zeros(len(searches), np.int64),
+        places=places.astype(np.int32),
+        times=times,
+        bins=zeros(live, 2, reach if len(times) else 0),
+        output=shaped.spectrum[0] if in_place else zeros(2, most),
+        sums=zeros(3, most),
+        boosts=zeros(s.size // STRETCH),
+    )
+
+
+@step
+def _whitened_energies(s: Settings, search: Any, lags: Array, energies: Array) -> None:
+    """Each hypothesis's, from the autocorrelations of the weights and of the filter."""
+    own = s.lags[search.waveform]
+    for h in range(search.count):
+        omega = search.centre + math.tau * (search.first_shift + h * search.shift_step) / s.size
+        turn, summed = complex(math.cos(omega), math.sin(omega)), 0j
+        for lag in range(WHITENER_TAPS - 1, 0, -1):
+            summed = (summed + own[lag] * lags[lag].conjugate()) * turn
+        energies[h] = max(lags[0].real + 2 * summed.real, 1e-12)
+
+
+@step
+def weigh_spectrum(spectrum: Array, response: Array, size: int) -> None:
+    """Give the spectrum the filter that the templates need, so that they can stay as they are."""
+    for k in range(0, size, LANES):
+        store(spectrum, k, load(spectrum, k) * (load(response, k) * size))
+
+
+@step
+def _peak_and_mean(output: Array, points: int) -> tuple[float, float]:
+    """Of the output's power. The mean leaves out bursts."""
+    peak = summed = splat(0.0)
+    for n in range(0, points, 2 * LANES):
+        p, q = power(load(output, n)), power(load(output, n + LANES))
+        peak, summed = maximum(peak, maximum(p, q)), summed + (p + q)
+    highest, mean = largest(peak), total(summed) / points
+    if highest > tuning.BURST_POWER * mean:
+        summed, count, ceiling = splat(0.0), 0, tuning.BURST_POWER * mean
+        for n in range(0, points, LANES):
+            p = power(load(output, n))
+            summed, count = summed + if_less(p, ceiling, p, 0.0), count + count_less(p, ceiling)
+        mean = total(summed) / count
+    return highest, mean
+
+
+@step
+def _add(output: Array, points: int, weight: float, sign: int, earlier: bool, sums: Array) -> float:
+    """Add one channel's weighted powers to the ``earlier`` ones. Returns the highest sum."""
+    peak = splat(0.0)
+    for n in range(0, points, LANES):
+        value = power(load(output, n)) * weight
+        if sign:
+            value = if_less(0.0, real(load(output, n)) * sign, value, 0.0)
+        value = value + load(sums, n) if earlier else value
+        store(sums, n, value)
+        peak = maximum(peak, value)
+    return largest(peak)
+
+
+@step
+def _keep_best(sums: Array, points: int, shift: int, earlier: bool) -> None:
+    now, best, shifts = sums[0], sums[1], sums[2]
+    for n in range(0, points, LANES):
+        before = load(best, n) if earlier else splat(-1.0)
+        store(shifts, n, if_less(before, load(now, n), splat(1.0 * shift), load(shifts, n)))
+        store(best, n, maximum(before, load(now, n)))
+
+
+@step
+def _find_quiet(shaped: Shaped, size: int, length: int, boosts: Array) -> float:
+    """Fill ``boosts`` for the windows that start at each stretch. Returns the largest."""
+    count, width, full = size // STRETCH, max(length // STRETCH, 1), 0.0
+    boosts[:count] = 0.0
+    for c in range(len(shaped.channels)):
+        if shaped.channels[c].noise > 0:
+            full += shaped.channels[c].power * (STRETCH * width * tuning.QUIET_WINDOW)
+            for k in range(0, count, LANES):
+                store(boosts, k, load(boosts, k) + load(shaped.stretches[c], k))
+    summed, least = 0.0, full
+    for k in range(width - 1):
+        summed += boosts[k]
+    for k in range(count - width + 1):
+        summed += boosts[uint64(k + width - 1)]
+        boosts[uint64(k)], summed, least = summed, summed - boosts[uint64(k)], min(least, summed)
+    for k in range(count - width + 1 if least < full else 0):
+        boosts[k] = full / min(max(boosts[k], 1e-4 * full), full)
+    return full / max(least, 1e-4 * full)
+
+
+@step
+def _sort_bins(spectrum: Array, search: Any, places: Array, bins: Array) -> None:
+    first, mask = search.band + search.first_shift, len(places) - 1
+    for k in range(search.points + (search.count - 1) * search.shift_step):
+        at = uint64(places[uint64((first + k) & mask)])
+        bins[0, k], bins[1, k] = spectrum[0, at], spectrum[1, at]
+
+
+@inline
+def _transform(s: Settings, index: int, h: int, c: int, shaped: Shaped, out: Correlated) -> None:
+    """Put one hypothesis's correlation with one channel in ``out.output``."""
+    search, response, output = s.searches[index], s.responses[index], out.output
+    if not search.points:
+        fft.correlate(shaped.spectrum[c], response, output, s.size, s.twiddles)
+        return
+    bins, at = out.bins[c], h * search.shift_step
+    if h == 0:
+        _sort_bins(shaped.spectrum[c], search, out.places, bins)
+    for k in range(0, search.points, LANES):
+        # A forward transform of the conjugate takes bins in their natural order.
+        store(output, k, load(response, k) * conj(load(bins, at + k)))
+    fft.forward(output, search.points, s.twiddles)
+
+
+@step
+def correlate(
+    s: Settings, index: int, slot: int, white: Whitened, shaped: Shaped, out: Correlated
+) -> bool:
+    """Run one search. Returns whether ``out.heights`` was filled, and may hold a candidate."""
+    search, history, energies = s.searches[index], out.history[index], out.energies[index]
+    points, length = search.points or s.size, s.waveforms[search.waveform].length
+    state = white.state[0]
+    if not s.envelope and out.versions[index] != state.version:
+        out.versions[index], energies[:] = state.version, 1.0
+        if state.active:
+            _whitened_energies(s, search, white.lags, energies)
+    live = 0
+    for c in range(len(shaped.channels)):
+        live, out.colours[c] = live + (shaped.channels[c].noise > 0), 0.0
+    history[slot] = math.inf
+    colour, screen = usual(history, search.ripple), s.screens[live] * search.kept
+    sure = tuning.SURE_MATCH * length * search.kept
+    boost, found, highest = _find_quiet(shaped, s.size, length, out.boosts), False, 0.0
+    for h in range(search.count):
+        height, earlier = 0.0, False
+        for c in range(len(shaped.channels)):
+            channel = shaped.channels[c]
+            if channel.noise > 0:
+                _transform(s, index, h, c, shaped, out)
+                peak, mean = _peak_and_mean(out.output, points)
+                own = mean / (energies[h] * channel.level) + 1e-9
+                out.colours[c] += own / search.count
+                bar = screen_bar(screen, min(colour, own), sure)
+                weight = 1 / (bar * channel.power * energies[h])
+                height = peak * weight
+                if live > 1 or height * boost > 1:
+                    height = _add(out.output, points, weight, s.polarity, earlier, out.sums[0])
+                earlier = True
+        highest = max(highest, height)
+        if height * boost > 1:
+            _keep_best(out.sums, points, search.first_shift + h * search.shift_step, found)
+            found = True
+    out.near_miss = min(highest, 1.0) * screen_bar(screen, colour, sure) / colour
+    for c in range(len(shaped.channels)):
+        if shaped.channels[c].noise > 0:
+            history[slot] = min(history[slot], out.colours[c])
+    if found:
+        _put_in_order(s, search, length, boost > 1, out)
+        if s.channels == 1 or s.envelope:
+            out.colours[0] = usual(history, search.ripple)
+    return found
+
+
+@step
+def _put_in_order(s: Settings, search: Any, length: int, boosted: bool, out: Correlated) -> None:
+    points, best, shifts = search.points or s.size, out.sums[1], out.sums[2]
+    if search.points:
+        for k in range(points):
+            at = uint64(out.times[uint64(points + k)])
+            out.heights[at], out.shifts[at] = best[k], shifts[k]
+    else:
+        for k in range(0, points, LANES):
+            store(out.heights, k, load(best, k))
+            store(out.shifts, k, load(shifts, k))
+    width, spacing = max(length // STRETCH, 1), s.size // points
+    lead, last = (length - width * STRETCH + STRETCH) // 2, s.size // STRETCH - width
+    for k in range(points if boosted else 0):
+        boost = out.boosts[uint64(min((k * spacing + lead) // STRETCH, last))]
+        # Its own power lets a quiet window pass, but does not rank it above a louder one.
+        out.heights[k] += out.heights[k] * boost > 1
+
+
+@step
+def _highest(values: Array, n: int, begin: int, end: int) -> int:
+    """Whichever is highest: n, or an index in a range."""
+    for at in range(begin, end, LANES):
+        if count_less(values[n], load(values, at)):
+            for other in range(at, min(at + LANES, end)):
+                n = other if values[uint64(other)] > values[uint64(n)] else n
+    return n
+
+
+@step
+def next_candidate(heights: Array, n: int, owned: range, radius: int) -> int:
+    """The next output from n that passes the screen and tops all within a radius, or the end."""
+    while n < owned.stop:
+        if not count_less(1.0, load(heights, n)):
+            n += LANES
+        elif not heights[n] > 1:
+            n += 1
+        else:
+            seen = n + 1
+            while seen < min(n + radius + 1, owned.stop):
+                stop = min(n + radius + 1, owned.stop)
+                n, seen = _highest(heights, n, seen, stop), stop
+            if _highest(heights, n, max(n - radius, owned.start), n) == n:
+                return n
+            n = seen
+    return owned.stop

@@ -1,0 +1,278 @@
+"""Stage 5: judges one candidate by the decision rule, and writes a hit if it passes."""
+
+import math
+from typing import Any
+
+from streamdet.compiled.jit import inline, step
+from streamdet.compiled.vector import LANES, store
+from streamdet.detector import hits, rule, tuning
+from streamdet.detector.stages import locate, measure
+from streamdet.detector.stages.condition import Conditioned
+from streamdet.detector.stages.fit import Fitted, draw, fit, fit_unweighted
+from streamdet.detector.stages.locate import Located
+from streamdet.detector.stages.measure import Beam
+from streamdet.detector.stages.settings import TEMPLATE, Settings
+from streamdet.detector.stages.shape import Shaped
+from streamdet.dsp.planes import clear, energy_of, squared
+from streamdet.dsp.whitening import convolve
+from streamdet.stream import Array
+
+
+@step
+def _start_fit(w: Any, shaped: Shaped, found: Located, fitted: Fitted) -> None:
+    """Take each channel's gain from the samples through g."""
+    locate.set_carrier(w, found.omega, found)
+    template, carrier = found.taps[TEMPLATE], found.carrier
+    inverse = 1 / energy_of(template, 0, w.length)
+    for c in range(len(fitted.shares)):
+        share, noise = fitted.shares[c], shaped.channels[c].noise
+        share.unit, share.gain, share.mean, share.variance = 0.0, 0j, 0j, 1.0
+        if noise > 0:
+            share.unit = 1 / math.sqrt(noise)
+            share.gain = locate.project(found.y[c], found.n, template, carrier, w)[0] * inverse
+
+
+@step
+def is_hopeless(
+    s: Settings, w: Any, shaped: Shaped, colours: Array, found: Located, fitted: Fitted, beam: Beam
+) -> bool:
+    """Whether a rough look, with no fit and with every doubt in its favour, falls far short.
+
+    This spares the fit for most peaks within a payload. It is a screen, and no part of the rule.
+    """
+    if len(fitted.shares) > 1 or w.dof < tuning.ENOUGH_DOF or w.coupling:
+        return False
+    draw(w, 0.0, found.omega, found, fitted)
+    beam.steering[0], beam.ceilings[0] = 1.0, math.inf
+    fit_unweighted(w, found.y[0], found.n, fitted)
+    measure.form_beam(found.y, found.n, w.length, fitted.shares, False, beam)
+    _, whole, distinct, residual, flatness = measure.measure_window(
+        w, found.taps, found.carrier, fitted, beam
+    )
+    background = colours[0] * min(shaped.quiet, tuning.STEADY_LEVEL[int(s.is_complex)])
+    rough = rule.Measurements(
+        1e9,
+        0.0,
+        max(whole - distinct, 0.0),
+        distinct,
+        residual,
+        flatness,
+        background,
+        0.0,
+        1.0,
+        0.0,
+        1.0,
+    )
+    return rule.combine(rough, w.dof, w.share, s.is_complex, 1) < tuning.SCREEN * s.threshold
+
+
+@step
+def _plain_match(x: Array, template: Array, w: Any, found: Located) -> float:
+    """The squared normalised correlation of the candidate's window."""
+    product = locate.project(x, found.n, template, found.carrier, w)[0]
+    energies = energy_of(x, found.n, found.n + w.length) * energy_of(template, 0, w.length)
+    return squared(product) / (energies + 1e-300)
+
+
+@step
+def _unfilter(
+    s: Settings, number: int, block: Conditioned, shaped: Shaped, found: Located, fitted: Fitted
+) -> bool:
+    """Start the fit from before the whitener if the window is clean there, and cleaner."""
+    w, template = s.waveforms[number], s.taps[number, TEMPLATE]
+    filtered = _plain_match(shaped.x[0], found.taps[TEMPLATE], w, found)
+    if _plain_match(block.x[0], template, w, found) <= max(filtered, tuning.CLEAN_MATCH):
+        return False
+    share, found.taps = fitted.shares[0], s.taps[number]
+    share.unit = 1 / math.sqrt(block.noise[0])
+    product = locate.project(block.x[0], found.n, template, found.carrier, w)[0]
+    share.gain = product * (share.unit / w.length)
+    return True
+
+
+@step
+def _select_channel(s: Settings, search: Any, x: Array, n: int, shares: Array, beam: Beam) -> None:
+    """Put the window, without its impulses, through the channel filter into ``beam.filtered``."""
+    begin, end = (
+        max(n - s.margin, 0),
+        min(n + s.waveforms[search.waveform].length + s.margin, s.size),
+    )
+    for c in range(len(shares)):
+        share, out = shares[c], beam.filtered[c]
+        if share.unit:
+            clear(out, 0, s.window_size)
+            for k in range(begin, end, LANES):
+                value = measure.blanked(x[c], k, share, beam.ceilings[c]) + share.mean
+                store(out, k - n + s.margin, value * (1 / share.unit))
+            clear(out, end - n + s.margin, s.window_size)
+            convolve(out, s.channel_responses[search.channel], s.window_size, s.twiddles)
+
+
+@step
+def _side(
+    s: Settings,
+    number: int,
+    x: Array,
+    side: range,
+    is_before: bool,
+    floor: float,
+    found: Located,
+    shares: Array,
+    beam: Beam,
+) -> float:
+    """The variance in one side of the window: the geometric mean over its template lengths."""
+    length, logs = s.waveforms[number].length, 0.0
+    count = min(len(side), length)
+    if count < s.waveforms[number].piece:
+        return 0.0
+    parts = len(side) // count
+    for part in range(parts):
+        at = side.stop - (part + 1) * count if is_before else side.start + part * count
+        measure.form_beam(x, at, count, shares, True, beam)
+        laid = (length - count) * is_before
+        logs += math.log(measure.measure_side(s, number, found.carrier, count, laid, floor, beam))
+    return math.exp(logs / parts)
+
+
+@step
+def judge(
+    s: Settings,
+    search: Any,
+    block: Conditioned,
+    shaped: Shaped,
+    filtered: bool,
+    colours: Array,
+    end: int,
+    found: Located,
+    fitted: Fitted,
+    beam: Beam,
+    hit: Array,
+) -> float:
+    """Fit and measure a located candidate, and return its evidence. ``end`` is the block's."""
+    w, n, shares, x = s.waveforms[search.waveform], found.n, fitted.shares, shaped.x
+    live, weak, strong, background = 0, 0.0, 0.0, 0.0
+    _start_fit(w, shaped, found, fitted)
+    for c in range(len(shares)):
+        if shaped.channels[c].noise > 0:
+            statistic = locate.kfda_statistic(s, w, shaped, c, found)
+            live, weak = (
+                live + 1,
+                weak + statistic / (colours[c] * shaped.channels[c].power + 1e-30),
+            )
+    quiet = shaped.quiet
+    is_unfiltered = filtered and _unfilter(s, search.waveform, block, shaped, found, fitted)
+    if is_unfiltered:
+        x = block.x
+        quiet *= shaped.channels[0].noise * shares[0].unit ** 2
+    quiet = min(quiet, tuning.STEADY_LEVEL[int(s.is_complex)])
+    fit(s, search, x, n, 1.0, found, fitted)
+    # A real stream holds the burst's mirror image too, which doubles its peak.
+    peak = locate.peak_power(found.taps[TEMPLATE], w.length) * (
+        4 if s.is_complex > s.complex_input else 1
+    )
+    for c in range(len(shares)):
+        share = shares[c]
+        if share.unit:
+            knee = rule.impulse_knee(shaped.channels[c].outliers, s.is_complex)
+            strong += measure.explained_surprise(
+                x[c], n, w.length, share, fitted.model, max(colours[c], share.variance), knee
+            )
+            reach = math.sqrt(
+                tuning.OUTLIER * (max(share.variance, 1.0) if found.limits[c] else 1.0)
+            )
+            reach += tuning.HEADROOM * math.sqrt(peak * squared(share.gain))
+            beam.ceilings[c] = max(reach, found.limits[c] * share.unit) ** 2
+    measure.steer(shares, beam)
+    for c in range(len(shares)):
+        background += squared(beam.steering[c]) * colours[c] * quiet
+    length = max(w.length, tuning.SHORTEST_SIDE)
+    before, after = (
+        range(max(n - length, 0), n),
+        range(n + w.length, min(n + w.length + length, end)),
+    )
+    earlier = _side(s, search.waveform, x, before, True, background, found, shares, beam)
+    later = _side(s, search.waveform, x, after, False, background, found, shares, beam)
+    band = 1.0
+    if s.margin and not s.envelope:
+        _select_channel(s, search, x, n, shares, beam)
+        x, n, band, found.omega = beam.filtered, s.margin, s.channel_gain, fitted.omega
+        fit(s, search, x, n, band, found, fitted)
+        beam.ceilings[:] = math.inf
+    measure.form_beam(x, n, w.length, shares, False, beam)
+    power, whole, distinct, residual, flatness = measure.measure_window(
+        w, found.taps, found.carrier, fitted, beam
+    )
+    # Pieces cannot resolve the whitener's notches, and would take them for a lower variance.
+    least = (
+        colours[0] if filtered and not is_unfiltered else tuning.LEAST_RESIDUAL * min(quiet, 1.0)
+    )
+    residual = max(residual, least)
+    lines = max(whole - distinct, 0.0)
+    if weak * w.share * residual > distinct and not is_unfiltered:
+        # What g removed may be all that the window has of clutter.
+        measure.form_shaped_beam(found.y, found.n, w.length, shares, beam)
+        _, _, through_g, left, flat = measure.measure_window(
+            w, found.taps, found.carrier, fitted, beam
+        )
+        left = max(left, least * shaped.channels[0].power, tuning.LEAST_RESIDUAL)
+        if through_g * residual > distinct * left:
+            distinct, flatness = through_g * residual / left, flat
+    measured = rule.Measurements(
+        weak,
+        strong,
+        lines,
+        distinct,
+        residual,
+        flatness,
+        background,
+        earlier,
+        len(before) / w.piece,
+        later,
+        len(after) / w.piece,
+    )
+    _describe(s, w, block.unit, quiet * band, found, fitted, beam, hit)
+    unit = hit[hits.POWER]
+    hit[hits.POWER], hit[hits.RESIDUAL] = power * unit, residual * unit
+    hit[hits.BEFORE], hit[hits.AFTER] = earlier * unit, later * unit
+    hit[hits.MATCH] = min(math.sqrt(whole / (power * w.length + 1e-30)), 1.0)
+    if s.polarity * shares[0].gain.real < 0:
+        return 0.0
+    return rule.combine(measured, w.dof, w.share, s.is_complex, live)
+
+
+@inline
+def _describe(
+    s: Settings,
+    w: Any,
+    unit: float,
+    quiet: float,
+    found: Located,
+    fitted: Fitted,
+    beam: Beam,
+    hit: Array,
+) -> None:
+    """Fill in the estimates, with gains by eigenvector. POWER gets the beam's unit of power."""
+    shares, whole = fitted.shares, math.floor(fitted.delay + 0.5)
+    hit[hits.SAMPLE], hit[hits.FRACTION] = found.n + whole, fitted.delay - whole
+    hit[hits.OMEGA], hit[hits.SNR], hit[hits.POWER] = fitted.estimate, 0.0, 0.0
+    energy, clearest = energy_of(fitted.model, 0, w.length), 0.0
+    for c in range(len(shares)):
+        share = shares[c]
+        if share.unit:
+            # A burst that fills the block raises the block's level; a mismatch raises the residual.
+            share.variance = share.variance if share.variance < 2 * quiet else quiet
+            seen = squared(share.gain) * energy / share.variance
+            hit[hits.SNR] += seen / w.length
+            hit[hits.POWER] += squared(beam.steering[c]) * (unit / share.unit) ** 2
+            clearest = max(clearest, (seen - 4) * share.variance / share.unit**2)
+    angle = fitted.omega * (whole - w.centre)
+    for c in range(len(shares)):
+        share, gain = shares[c], 0j
+        if share.unit:
+            # In a jammer's direction the fit is noise, far larger than the burst itself.
+            doubt = (len(shares) - 1) * share.variance / share.unit**2
+            trust = clearest / (clearest + doubt) if clearest else 1.0
+            gain = (
+                share.gain * complex(math.cos(angle), math.sin(angle)) * (trust * unit / share.unit)
+            )
+        hit[hits.GAINS + 2 * c], hit[hits.GAINS + 2 * c + 1] = gain.real, gain.imag

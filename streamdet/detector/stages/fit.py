@@ -1,0 +1,188 @@
+"""Stage 5, second part: fits a burst's delay, frequency and gain by Gauss–Newton steps.
+
+Samples that lie far from the fit get no weight, so that impulses do not move it. In Gaussian noise
+this is maximum likelihood.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from streamdet.compiled.address import Record
+from streamdet.compiled.jit import step
+from streamdet.compiled.vector import (
+    LANES,
+    conj,
+    if_less,
+    lane_numbers,
+    load,
+    power,
+    rough_log2,
+    splat,
+    store,
+    total,
+    zeros,
+)
+from streamdet.detector import tuning
+from streamdet.detector.stages.locate import Located, set_carrier
+from streamdet.detector.stages.settings import CURVATURE, SLOPE, TEMPLATE, Settings
+from streamdet.dsp.planes import squared
+from streamdet.stream import Array
+
+_NEGLIGIBLE = 0.05  # a step of this many squared standard errors ends the fit
+
+SHARE = np.dtype(
+    [
+        ("unit", np.float64),  # takes the channel's samples to units of its noise; 0 if it is dead
+        ("gain", np.complex128),
+        ("mean", np.complex128),
+        ("variance", np.float64),  # of the residual, between its impulses
+    ],
+    align=True,
+)
+
+
+class Fitted(Record):
+    """In each channel, the burst is gain · model + mean."""
+
+    delay: float
+    omega: float
+    estimate: float  # of the frequency, even where it is too uncertain to enter the model
+    shares: Array  # [channel], of SHARE
+    model: Array  # planes: the delayed template on its carrier
+    slope: Array  # and its derivative by delay
+    weights: Array  # [channel]
+
+
+def make_fitted(s: Settings, live: int) -> Fitted:
+    """Room for one thread."""
+    longest = int(s.waveforms["length"].max())
+    planes = zeros(2, longest), zeros(2, longest)
+    return Fitted(0.0, 0.0, 0.0, np.zeros(live, SHARE), *planes, zeros(live, longest))
+
+
+@step
+def draw(w: Any, delay: float, omega: float, found: Located, out: Fitted) -> None:
+    """Fill in the model and its slope."""
+    set_carrier(w, omega, found)
+    carrier, model, slope = found.carrier, out.model, out.slope
+    template, first, second = found.taps[TEMPLATE], found.taps[SLOPE], found.taps[CURVATURE]
+    for k in range(0, w.length, LANES):
+        turn, bend = load(carrier, k), load(second, k) * delay
+        store(model, k, (load(template, k) + (load(first, k) + bend * 0.5) * delay) * turn)
+        store(slope, k, (load(first, k) + bend) * turn)
+    out.delay, out.omega = delay, omega
+
+
+@step
+def _reweigh(
+    s: Settings, w: Any, share: Any, x: Array, n: int, turn: int, model: Array, weights: Array
+) -> None:
+    """Weigh each sample by its distance from the fit, and measure the variance of those that count.
+
+    The scale is a geometric mean, which impulses hardly move.
+    """
+    unit, gain, mean = share.unit, share.gain, share.mean
+    floor, logs, mass = 1e-7 * squared(gain) + 1e-12, splat(0.0), splat(0.0)
+    for k in range(0, w.length, LANES):
+        error = power(load(x, n + k) * unit - load(model, k) * gain - mean) + floor
+        weight = load(weights, k) if turn else if_less(lane_numbers(), w.length - k, 1.0, 0.0)
+        weight *= power(load(model, k)) + 1.0
+        logs, mass = logs + rough_log2(error) * weight, mass + weight
+    typical = 2 ** (total(logs) / (total(mass) + 1e-30))
+    # While the fit is rough, errors as large as the burst are its own fault.
+    lenient = squared(gain) * w.peak * tuning.FIT_PROGRESS**-turn
+    inverse = 1 / max(typical * tuning.FIT_CUTOFF[int(s.is_complex)], lenient)
+    errors = mass = splat(0.0)
+    for k in range(0, w.length, LANES):
+        error = power(load(x, n + k) * unit - load(model, k) * gain - mean)
+        excess = error * inverse
+        excess *= excess
+        weight = if_less(lane_numbers(), w.length - k, 1.0 / (excess * excess + 1.0), 0.0)
+        store(weights, k, weight)
+        errors, mass = errors + error * weight, mass + weight
+    share.variance = total(errors) / (total(mass) + 1e-30) + floor
+
+
+@step
+def _fit_gain(
+    w: Any, share: Any, x: Array, n: int, noise: float, weights: Array, out: Fitted
+) -> tuple[float, ...]:
+    """Fit gain and mean. Returns the curvature (3 terms) and descent (2) in delay and frequency.
+
+    In the sums' names m is the model, d its slope, t the time and x the samples.
+    """
+    model, slope, unit, before = out.model, out.slope, share.unit, share.mean
+    count = mm = mtm = mttm = dd = splat(0.0)
+    md = mtd = mx = mtx = dx = xs = ms = splat(0j)
+    for k in range(0, w.length, LANES):
+        weight, m, d = load(weights, k), load(model, k), load(slope, k)
+        value, time = (load(x, n + k) * unit - before) * weight, lane_numbers() + (k - w.centre)
+        mass, cross, product = power(m) * weight, conj(m) * d * weight, conj(m) * value
+        mm, mtm, mttm = mm + mass, mtm + mass * time, mttm + mass * time * time
+        dd, dx = dd + power(d) * weight, dx + conj(d) * value
+        md, mtd = md + cross, mtd + cross * time
+        mx, mtx = mx + product, mtx + product * time
+        xs, ms, count = xs + value, ms + m * weight, count + weight
+    inverse, overlap = 1 / (total(mm) + 1e-30), total(ms)
+    gain, centre, along = total(mx) * inverse, total(mtm) * inverse, total(md)
+    spare = max(total(count) - squared(overlap) * inverse, 1e-9)
+    mean = before + (total(xs) - overlap * gain) * (1 / spare)
+    share.mean = mean * (w.has_mean and squared(mean) * spare > tuning.SIGNIFICANT * noise)
+    share.gain = gain - (share.mean - before) * overlap.conjugate() * inverse
+    strength, gain_star = squared(gain) / noise, gain.conjugate() * (1 / noise)
+    return (
+        strength * (total(dd) - squared(along) * inverse),
+        strength * (total(mtd) - centre * along).imag,
+        strength * (total(mttm) - centre * total(mtm)),
+        (gain_star * (total(dx) - gain * along.conjugate())).real,
+        (gain_star * (total(mtx) - centre * total(mx))).imag,
+    )
+
+
+@step
+def fit_unweighted(w: Any, y: Array, n: int, out: Fitted) -> None:
+    """Fit one channel's gain and mean alone, to samples of unit noise without impulses."""
+    share, weights = out.shares[0], out.weights[0]
+    for k in range(0, w.length, LANES):
+        store(weights, k, if_less(lane_numbers(), w.length - k, 1.0, 0.0))
+    share.unit, share.mean = 1.0, 0j
+    _fit_gain(w, share, y, n, 1.0, weights, out)
+
+
+@step
+def fit(
+    s: Settings, search: Any, x: Array, n: int, band: float, found: Located, out: Fitted
+) -> None:
+    """Improve the gains in ``out.shares``. The noise in ``x`` fills this share of the band."""
+    w, start, turn = s.waveforms[search.waveform], found.omega, 0
+    slack, reach = max(0.75, w.width / 2), math.tau / w.length
+    draw(w, 0.0, start, found, out)
+    out.estimate = start
+    while True:
+        # Weak priors settle what the template cannot, such as a chirp's delay against frequency.
+        tt, tw, ww = 2 / w.width**2, 0.0, w.length**2 / 8
+        by_delay, by_omega, steady = -out.delay * tt, (start - out.omega) * ww, turn > 0
+        for c in range(len(out.shares)):
+            share = out.shares[c]
+            if share.unit:
+                before, lenient = share.variance, squared(share.gain) * tuning.FIT_PROGRESS**-turn
+                _reweigh(s, w, share, x[c], n, turn, out.model, out.weights[c])
+                steady &= share.variance > max(0.95 * before, lenient)
+                terms = _fit_gain(w, share, x[c], n, share.variance / band, out.weights[c], out)
+                tt, tw, ww = tt + terms[0], tw + terms[1], ww + terms[2]
+                by_delay, by_omega = by_delay + terms[3], by_omega + terms[4]
+        turn += 1
+        if turn == tuning.FIT_STEPS:
+            return
+        spread = ww - tw * tw / tt
+        estimate = out.omega + s.is_complex * (by_omega - tw * by_delay / tt) / spread
+        out.estimate = min(max(estimate, start - reach), start + reach)
+        # With no search asked for, an offset that chance explains only adds noise.
+        is_clear = 2 * spread * (out.estimate - start) ** 2 > tuning.SIGNIFICANT
+        omega = out.estimate if is_clear or search.high > search.low else start
+        delay = min(max(out.delay + (by_delay - tw * (omega - out.omega)) / tt, -slack), slack)
+        if steady and tt * (delay - out.delay) ** 2 + ww * (omega - out.omega) ** 2 < _NEGLIGIBLE:
+            return
+        draw(w, delay, omega, found, out)

@@ -1,0 +1,153 @@
+"""The plan in the form that kernels read. No stage changes any of it."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from streamdet.compiled.vector import to_planes, zeros
+from streamdet.detector.plan.plan import WHITENER_TAPS, Plan
+from streamdet.dsp import fft
+from streamdet.dsp.shaping import fit_curve
+from streamdet.stream import Array
+
+ALPHA, DISTINCT, TEMPLATE, SLOPE, CURVATURE, PHASES = range(6)
+
+WAVEFORM = np.dtype(
+    [(name, np.int64) for name in ("length", "width", "piece")]
+    + [(name, np.float64) for name in ("peak", "crest", "centre", "duration", "coupling")]
+    + [(name, np.float64) for name in ("large", "dof", "evenness", "share", "lift")]
+    + [("has_mean", np.bool_), ("is_keyed", np.bool_)],
+    align=True,
+)
+SEARCH = np.dtype(
+    [(name, np.int64) for name in ("waveform", "channel", "first_shift", "shift_step", "count")]
+    + [(name, np.int64) for name in ("band", "points", "slack", "cell")]
+    + [(name, np.float64) for name in ("centre", "low", "high", "kept", "ripple")],
+    align=True,
+)
+
+
+class Settings(NamedTuple):
+    """``Plan``, ``Waveform`` and ``Search`` explain the fields that they share with this."""
+
+    size: int
+    hop: int
+    lead: int
+    channels: int
+    complex_input: bool
+    envelope: bool
+    is_complex: bool
+    whitens: bool
+    polarity: int
+    threshold: float
+    min_match: float
+    screens: Array
+    waveforms: Array  # of WAVEFORM
+    searches: Array  # of SEARCH
+    taps: Array  # [waveform, ALPHA ... PHASES] planes; the last has the template's phases alone
+    lags: Array  # [waveform]: alpha's autocorrelation, as far as the whitener reaches
+    responses: Array  # [search] planes: alpha's spectrum, as ``correlate.py`` wants it
+    twiddles: Array
+    curves: Array  # g for real samples and for IQ
+    table: Array  # the paper's g; empty for every other design
+    table_low: float
+    table_spacing: float
+    window_size: int  # of the FFT that filters one window
+    margin: int  # half the channel filter's length; 0 for none
+    channel_gain: float  # the share of white noise that it passes
+    channel_responses: Array  # [channel] planes: for a window, or for an envelope's block
+
+
+def make_settings(plan: Plan) -> Settings:
+    """Lay a plan out for the kernel."""
+    size, margin = plan.grid.size, len(plan.channel) // 2
+    longest = max(len(w.template) for w in plan.waveforms)
+    window_size = fft.fft_size(longest + max(WHITENER_TAPS, 2 * margin))
+    filtered_size = size if plan.envelope else window_size
+    table, table_low, table_spacing, _ = plan.table
+    return Settings(
+        *plan.grid,
+        channels=plan.channels,
+        complex_input=plan.complex_input,
+        envelope=plan.envelope,
+        is_complex=plan.is_complex,
+        whitens=plan.whitens,
+        polarity=plan.polarity,
+        threshold=plan.threshold,
+        min_match=plan.min_match,
+        screens=plan.screens,
+        waveforms=_waveforms(plan),
+        searches=_searches(plan),
+        taps=np.asarray(_taps(plan, longest)),
+        lags=np.array([_lags(w.alpha) for w in plan.waveforms]),
+        responses=_responses(plan),
+        twiddles=fft.twiddles(max(size, window_size)),
+        curves=np.array([fit_curve(plan.model.radial(is_iq)) for is_iq in (False, True)]),
+        table=table,
+        table_low=table_low,
+        table_spacing=table_spacing,
+        window_size=window_size,
+        margin=margin,
+        channel_gain=plan.channel_gain,
+        channel_responses=_channel_responses(plan, filtered_size if margin else 0),
+    )
+
+
+def _waveforms(plan: Plan) -> Array:
+    records = np.zeros(len(plan.waveforms), WAVEFORM)
+    for record, w in zip(records, plan.waveforms, strict=True):
+        derived = {"length": len(w.template), "lift": plan.lift(w), "centre": -w.times[0]}
+        for name in WAVEFORM.names or ():
+            record[name] = derived[name] if name in derived else getattr(w, name)
+    return records
+
+
+def _searches(plan: Plan) -> Array:
+    records = np.zeros(len(plan.searches), SEARCH)
+    for record, search in zip(records, plan.searches, strict=True):
+        shifts = search.shifts
+        derived = {"first_shift": shifts.start, "shift_step": shifts.step, "count": len(shifts)}
+        for name in SEARCH.names or ():
+            record[name] = derived[name] if name in derived else getattr(search, name)
+    return records
+
+
+def _taps(plan: Plan, longest: int) -> Array:
+    taps = zeros(len(plan.waveforms), PHASES + 1, 2, longest)
+    for planes, w in zip(taps, plan.waveforms, strict=True):
+        phases = np.exp(1j * np.angle(w.template))
+        for plane, values in zip(
+            planes, (w.alpha, w.distinct, w.template, *w.derivatives, phases), strict=True
+        ):
+            plane[:, : len(values)] = values.real, values.imag
+    return taps
+
+
+def _lags(alpha: Array) -> Array:
+    spectrum = np.fft.fft(alpha, fft.fft_size(len(alpha) + WHITENER_TAPS))
+    return np.fft.ifft(np.abs(spectrum) ** 2)[:WHITENER_TAPS] / len(alpha)
+
+
+def _responses(plan: Plan) -> Array:
+    """Of unit energy. A search in a band has that band's bins in their natural order."""
+    size = plan.grid.size
+    responses = zeros(len(plan.searches), 2, max(s.points or size for s in plan.searches))
+    for planes, search in zip(responses, plan.searches, strict=True):
+        alpha = plan.waveforms[search.waveform].alpha
+        taps = alpha * np.exp(1j * search.centre * np.arange(len(alpha))) / math.sqrt(len(alpha))
+        if search.points:
+            band = np.fft.fft(taps, size).take(search.band + np.arange(search.points), mode="wrap")
+            values = to_planes(band / (np.linalg.norm(band) * math.sqrt(size)))
+        else:
+            values = fft.response(taps, size)
+        planes[:, : search.points or size] = values[:, : search.points or size]
+    return responses
+
+
+def _channel_responses(plan: Plan, size: int) -> Array:
+    responses = zeros(len(plan.offsets), 2, size)
+    for planes, offset in zip(responses if size else (), plan.offsets, strict=False):
+        padded = np.pad(plan.channel_on(offset), (0, size - len(plan.channel)))
+        planes[:] = fft.response(np.roll(padded, -(len(plan.channel) // 2)), size)
+    return responses

@@ -1,0 +1,173 @@
+"""Stage 2: filters out interference, which would otherwise hide bursts and impulses alike from g.
+
+The filter only cuts, so it never boosts a band that the receiver has emptied. It leaves alone what
+is shaped like a template, which is most likely the wanted signal's payload.
+"""
+
+import math
+
+import numpy as np
+
+from streamdet.compiled.address import Record
+from streamdet.compiled.jit import inline, step
+from streamdet.compiled.vector import (
+    LANES,
+    if_less,
+    join,
+    largest,
+    load,
+    maximum,
+    minimum,
+    power,
+    root,
+    rough_log2,
+    splat,
+    store,
+    total,
+    zeros,
+)
+from streamdet.detector import tuning
+from streamdet.detector.plan.plan import COARSE_BANDS, FINE_BANDS, WHITENER_TAPS, Plan
+from streamdet.detector.stages.condition import Conditioned
+from streamdet.detector.stages.settings import Settings
+from streamdet.dsp import fft
+from streamdet.dsp.level import noise_power
+from streamdet.dsp.planes import energy_of, rescale
+from streamdet.dsp.whitening import levinson, respond
+from streamdet.stream import Array
+
+FILTER = np.dtype([("active", np.bool_), ("version", np.int64)], align=True)
+
+
+class Whitened(Record):
+    """The block and its noise, which are those of the stage before unless a filter is active."""
+
+    x: Array
+    noise: Array
+    state: Array  # one FILTER; its version counts the changes
+    taps: Array
+    lags: Array  # their autocorrelation
+    response: Array
+    coarse: Array  # ``Plan.payload_spectra``, in the FFT's order
+    fine: Array
+    taper: Array
+    room: Array  # for the filtered block
+    spectra: Array  # three sets of planes
+
+
+def make_whitened(plan: Plan, s: Settings) -> Whitened:
+    """Room for one thread."""
+    size, taps = s.size * s.whitens, np.zeros(WHITENER_TAPS, complex)
+    coarse, fine = (
+        np.ascontiguousarray(plan.payload_spectra[n][..., fft.bin_numbers(n)], np.float32)
+        for n in (COARSE_BANDS, FINE_BANDS)
+    )
+    taper, room = np.hanning(FINE_BANDS + 2)[1:-1].astype(np.float32), zeros(1, 2, size)
+    filter_ = np.zeros(1, FILTER), taps, taps.copy(), zeros(2, size)
+    spectra = zeros(3, 2, FINE_BANDS)
+    return Whitened(room, np.zeros(s.channels), *filter_, coarse, fine, taper, room, spectra)
+
+
+@step
+def _excess(spectrum: Array, payloads: Array, out: Array) -> None:
+    """A spectrum over what white noise, or a payload like a template, would explain."""
+    bands, peaks = payloads.shape[2], splat(1e-30)
+    for k in range(0, bands, LANES):
+        peaks = maximum(peaks, load(spectrum, k))
+    out[:bands] = 1e-8 * largest(peaks)
+    for row in range(len(payloads)):
+        # Bisect for the median of the spectrum, as the template weighs it.
+        low, high = 1e-8 * largest(peaks), largest(peaks)
+        for _ in range(8):
+            middle, share = math.sqrt(low * high), splat(0.0)
+            for k in range(0, bands, LANES):
+                share += if_less(load(spectrum, k), middle, load(payloads[row, 0], k), 0.0)
+            low, high = (middle, high) if total(share) < 0.5 else (low, middle)
+        for k in range(0, bands, LANES):
+            store(out, k, maximum(load(out, k), load(payloads[row, 1], k) * high))
+    for k in range(0, bands, LANES):
+        store(out, k, maximum(load(spectrum, k) / load(out, k), 1.0))
+
+
+@step
+def has_interference(spectrum: Array, size: int, w: Whitened) -> bool:
+    """Whether interference holds a good share of the power in a block's spectrum."""
+    bands, excess = w.spectra[0, 0], w.spectra[0, 1]
+    # In the FFT's order, every 64th bin lies in the same band.
+    a = b = c = d = splat(0.0)
+    for k in range(0, size, COARSE_BANDS):
+        a, b = a + power(load(spectrum, k)), b + power(load(spectrum, k + LANES))
+        c, d = c + power(load(spectrum, k + 2 * LANES)), d + power(load(spectrum, k + 3 * LANES))
+    summed = total(a + b + c + d)
+    if not largest(maximum(maximum(a, b), maximum(c, d))) > tuning.FLAT * summed / COARSE_BANDS:
+        return False
+    for k, band in enumerate((a, b, c, d)):
+        store(bands, k * LANES, band)
+    _excess(bands, w.coarse, excess)
+    cut = cut_inside = inside = splat(0.0)
+    for k in range(0, COARSE_BANDS, LANES):
+        weight, band = splat(0.0), load(bands, k)
+        for row in range(len(w.coarse)):
+            weight += load(w.coarse[row, 0], k)
+        over = band * (1.0 - minimum(tuning.INTERFERENCE / load(excess, k), 1.0))
+        cut, cut_inside, inside = cut + over, cut_inside + over * weight, inside + band * weight
+    return max(total(cut) / summed, total(cut_inside) / total(inside)) > tuning.WORTH_WHITENING
+
+
+@step
+def _fit(s: Settings, x: Array, w: Whitened) -> None:
+    """Fit the filter to the excess in a block's spectrum, measured between its impulses."""
+    spectrum, segment, ones = w.spectra[0, 0], w.spectra[1], w.spectra[2]
+    spectrum[:] = 0.0
+    gain = 1 / math.sqrt(energy_of(x, 0, s.size))
+    for at in range(0, s.size - FINE_BANDS + 1, max(FINE_BANDS // 2, s.size // 32)):
+        logs = splat(0.0)
+        for k in range(0, FINE_BANDS, LANES):
+            logs += rough_log2(power(load(x, at + k) * gain) + 1e-37)
+        ceiling = 4 * tuning.OUTLIER * 2 ** (total(logs) / FINE_BANDS)
+        for k in range(0, FINE_BANDS, LANES):
+            value = load(x, at + k) * gain
+            store(segment, k, if_less(power(value), ceiling, value * load(w.taper, k), 0j))
+        fft.forward(segment, len(w.taper), s.twiddles)
+        for k in range(0, FINE_BANDS, LANES):
+            store(spectrum, k, load(spectrum, k) + power(load(segment, k)))
+    _excess(spectrum, w.fine, segment[0])
+    for k in range(0, FINE_BANDS, LANES):
+        # A tone that is only cut to the floor still adds to the tail of the correlation.
+        store(segment, k, join(load(segment[0], k) * root(root(load(segment[0], k))), 0.0))
+        store(ones, k, 1 + 0j)
+    fft.correlate(segment, ones, segment, len(w.taper), s.twiddles)
+    if not s.complex_input:
+        segment[1, :] = 0.0
+    levinson(segment, w.taps)
+    respond(w.taps, 1 + 0j, s.size, s.twiddles, w.response)
+    for lag in range(WHITENER_TAPS):
+        product = 0j
+        for k in range(WHITENER_TAPS - lag):
+            product += w.taps[k + lag] * w.taps[k].conjugate()
+        w.lags[lag] = product
+
+
+@inline
+def whiten(s: Settings, block: Conditioned, expired: bool, refit: bool, out: Whitened) -> None:
+    """Keep the filter while the block needs it and it has not ``expired``, or fit a new one."""
+    state, x, room = out.state[0], block.x[0], out.room[0]
+    out.x = block.x
+    for c in range(s.channels):
+        out.noise[c] = block.noise[c]
+    active = (refit or (state.active and not expired)) and block.noise[0] > 0
+    if active:
+        rescale(x, room, s.size, 1.0, 0j)
+        fft.forward(room, s.size, s.twiddles)
+        if refit:
+            _fit(s, x, out)
+        active = refit or has_interference(room, s.size, out)
+    state.version += refit or active != state.active
+    state.active = active
+    if active:
+        fft.correlate(room, out.response, room, s.size, s.twiddles)
+        if not s.complex_input:
+            room[1, :] = 0.0
+        noise = noise_power(room, s.size, 0j, s.complex_input, block.scratch)
+        # The transform's rounding is no noise floor to trust.
+        out.x, out.noise[0] = out.room, max(noise, 1e-7 * energy_of(x, 0, s.size) / s.size)

@@ -1,0 +1,153 @@
+"""Every tuned number of the detector, with its unit and its reason.
+
+Powers are in units of the noise's, and evidence is in nats. A pair holds the figure for real
+samples and then the one for IQ. docs/detector.md shows where each enters the rule.
+"""
+
+# Conditioning
+
+CLEAR_DC = 0.12
+"""A median is subtracted above this power. Below, it is mostly the median's own error."""
+
+MOVED_DC = 0.8
+"""DC has moved if the samples' mean distance from the block's median is under this share of their
+distance from the long-run median."""
+
+LEVEL_RIPPLE = 2.0
+"""A block whose noise power is over this many times the latest blocks' lower quartile holds a
+signal, and is left out of the long-run level."""
+
+STEADY_LEVEL = (1.6, 1.35)
+"""A block's noise power within this ratio of the long-run one differs by chance: it is about three
+standard errors of the quantile."""
+
+OUTLIER = 6.5
+"""A sample above this power is an outlier: one Gaussian IQ sample in 700, one real one in 90."""
+
+# Whitening
+
+FLAT = 1.8
+"""A spectrum with no band over this many times its mean holds nothing worth whitening."""
+
+INTERFERENCE = 2.5
+"""A band holds interference where it exceeds, by this ratio, what noise and payload explain."""
+
+WORTH_WHITENING = 0.2
+"""The share of the power that interference must hold for the whitener to start: 1 dB."""
+
+# Shaping
+
+STRONG_SHARE = 0.25
+"""A window may hold a strong burst if this share of the template's large samples are outliers,
+beyond those that the quietest part of the block explains."""
+
+LIFT = 3.5
+"""Outliers in such a window are raised until a perfect burst has this many times the threshold's
+power, which leaves room for a distorted one."""
+
+CONTRAST = (0.1, 0.5)
+"""A raised outlier that is weaker than its neighbours keeps that, down to this share of the power.
+An envelope has no phase, and would be left with no shape at all."""
+
+LEAST_POWER = 0.15
+"""The least that g's output power counts as. Less is digital silence, or noise under one step,
+whose rounding is anything but Gaussian."""
+
+# The screen
+
+SCREEN = 0.7
+"""The share of the threshold that makes a candidate. The rest allows for the tests that the screen
+does not make."""
+
+SHORT_SCREEN = 0.6
+"""That share falls by this over √(large samples): one impulse takes more of a shorter burst."""
+
+SCALLOP_DB = 0.9
+"""The most that the screen loses between two frequencies, and again by narrowing the band."""
+
+BURST_POWER = 12.0
+"""An output of the correlator this many times its block's mean is no part of the background."""
+
+TRUSTED_COLOUR = 0.6
+"""The share of the colour above 1 that the screen believes. The rest may be payload."""
+
+SURE_MATCH = 0.1
+"""A squared match that makes a candidate however coloured the background: a continuous signal is
+its own background."""
+
+QUIET_WINDOW = 0.6
+"""A window with under this share of its block's power is screened against its own."""
+
+# The fit
+
+FIT_STEPS = 4
+"""Its rounds. The last only weighs the samples and updates the gain."""
+
+FIT_CUTOFF = (45.0, 12.0)
+"""An error of this many times the errors' geometric mean power has half its weight."""
+
+FIT_PROGRESS = 20.0
+"""The first round forgives errors as large as the burst, and each later one this much less."""
+
+SIGNIFICANT = 9.0
+"""Squared standard errors beyond which a mean, or a frequency that nobody asked for, is fitted."""
+
+CLEAN_MATCH = 0.5
+"""A window with this squared match before the whitener is clean enough to be taken as it is."""
+
+HEADROOM = 1.6
+"""A sample this many times the burst's peak magnitude, beyond what noise adds, is an impulse."""
+
+# The rule
+
+LINE = 6.0
+"""A sinusoid in the template is a line if it holds more energy than chance gives the strongest
+one, by that of this many degrees of freedom."""
+
+PIECE = 1.5
+"""The length of the pieces in which a residual is measured, in correlation lengths. Shorter pieces
+miss part of a payload's variance, and longer ones leave fewer degrees of freedom."""
+
+ENOUGH_DOF = 16.0
+"""With fewer degrees of freedom a residual is too uncertain to rule a candidate out early, or to
+mark it as a look-alike."""
+
+LEAST_RESIDUAL = 0.01
+"""The least that a residual's variance counts as, so that rounding errors match no template."""
+
+SHORTEST_SIDE = 32
+"""The samples looked at on each side of a shorter window."""
+
+SIDE_FLOOR = 0.05
+"""Added to each power of a side, so that its geometric mean is not ruled by a few near zero."""
+
+STEADY_LINES = (6.0, 4.0)
+"""The template's lines make a side loud when their |T|² there is this many times its variance."""
+
+CONFIDENCE = 2.5
+"""Standard deviations by which a measured power must differ from another to count as different."""
+
+STRONG_DISCOUNT = 0.7
+"""The share of the Gaussian evidence that the strong-burst test counts. Weak bursts are K-FDA's to
+find, and a second full test of them would add false alarms."""
+
+EDGE = 7.0
+"""The most evidence gained by lying at the start of a transmission, as one window in 1,000 does."""
+
+REDUNDANT = 1.5
+"""Evidence that the test against clutter gives up when it stands alone, so that it adds few false
+alarms to those of the test against noise."""
+
+# Competition
+
+LOOK_ALIKE = 0.7
+"""A look-alike has under this share of its rival's explained power and squared match."""
+
+OUTCLASSED = 0.4
+"""And under this share of its evidence. Two weak bursts differ less."""
+
+ACCOUNTED = 0.03
+"""Its residual holds at least this share of the rival's power, even at the packet's very end."""
+
+LOOK_AHEAD = 4
+"""Template lengths by which a preamble may come before its sync word. It delays each detection."""
