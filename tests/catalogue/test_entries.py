@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import py3gpp
 import pytest
+from lora_phy import LoRaTransmitter
 from scipy.signal import correlate, resample
 from support.captures import read
 from support.peers import run_peer
@@ -101,6 +102,15 @@ def test_p25_audio(sent, tmp_path):
     check(tmp_path, sent["p25 1800"], "p25", "p25", 48e3, least=0.97, snr_db=15, audio=True)
 
 
+@pytest.mark.parametrize(
+    ("spec", "spreading", "rate_hz", "snr_db"), [("lora", 7, 1e6, -8), ("lora:sf=9", 9, 250e3, 0)]
+)
+def test_lora(spec, spreading, rate_hz, snr_db, tmp_path):
+    radio = LoRaTransmitter(spreading, 125e3, rate_hz, preamble_len=8)
+    packet = radio.modulate(radio.encode(np.arange(4, dtype=np.uint8)))
+    check(tmp_path, packet, spec, spec, rate_hz, least=0.999, snr_db=snr_db, offset_hz=11e3)
+
+
 @pytest.mark.parametrize("cell", [0, 1, 2])
 def test_nr(cell, tmp_path):
     grid = np.random.default_rng(2).choice([1, 1j, -1, -1j], (240, 4))
@@ -157,8 +167,10 @@ def test_gps(prn, tmp_path):
 
 RECORDINGS = {
     # The entry: its recording, how to read it, the least correlation, and the least to find.
-    "adsb": ("adsb-preamble", {"format": "cu8", "rate_hz": 2e6}, 0.95, 50),
+    "adsb": ("adsb-preamble", {"format": "cu8", "rate_hz": 2e6}, 0.95, 125),
     "dcf77": ("dcf77-pn", {}, 0.75, 29),
+    "lora:sf=12,sync=12": ("lora-fm-audio", {}, 0.98, 4),
+    "pocsag": ("pocsag-audio", {}, 0.95, 1),
     "rs41": ("rs41-audio", {}, 0.95, 60),
     "wifi": ("wifi-lltf", {"format": "ci16_le", "rate_hz": 20e6}, 0.8, 66),
     "wmbus": ("wmbus-off-centre", {"rate_hz": 2.4e6, "frequency_hz": 868.625e6}, 0.9, 1),
@@ -168,7 +180,9 @@ RECORDINGS = {
 def recording(spec):
     folder = shared_path(f"captures/{RECORDINGS[spec][0]}")
     facts = json.loads((folder / "case.json").read_text())
-    return folder / facts["file"], facts, facts["truth"]
+    # LoRa's true positions are those of the first of eight upchirps, and the entry keeps two.
+    later = round(6 * 4096 / 125e3 * 48e3) if spec.startswith("lora") else 0
+    return folder / facts["file"], facts, np.add(facts["truth"], later)
 
 
 @pytest.mark.parametrize("spec", RECORDINGS)

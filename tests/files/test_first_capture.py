@@ -194,6 +194,7 @@ def test_the_recipe_finds_each_packet_of_a_real_sensor_once(
         (sensors.pulse_distance_rows, "on-off keying", 4000, 98),
         (sensors.manchester, "on-off keying", 8000, 64),
         (sensors.wide_fsk, "FSK", 17240, 48),
+        (sensors.gfsk, "FSK", 9600, 48),
         (sensors.four_level, "4-level FSK", 4800, 40),
         (sensors.bpsk, "BPSK", 20000, 48),
     ],
