@@ -12,7 +12,7 @@ import numpy as np
 from streamdet.compiled.jit import kernel, portable
 from streamdet.detector import rule, tuning
 from streamdet.detector.hits import AFTER, BEFORE, EVIDENCE, MATCH, POWER, RESIDUAL, SAMPLE, SEARCH
-from streamdet.detector.plan.plan import HISTORY, Plan
+from streamdet.detector.plan.plan import HISTORY, WHITENER_TAPS, Plan
 from streamdet.stream import Array
 
 RIVALRY = np.dtype(
@@ -40,7 +40,7 @@ def rivalries(plan: Plan, holdoff: int | None) -> Array:
         reach = HISTORY * plan.grid.hop, tuning.LOOK_AHEAD * length
         near = length, min(w.radius, overlap), overlap
         doubt = rule.doubt(w.dof / 2) if w.dof >= tuning.ENOUGH_DOF else 1e100
-        records[index] = (search.waveform, *near, *reach, w.dof, max(doubt, tuning.STEADY_LEVEL[1]))
+        records[index] = (search.waveform, *near, *reach, w.dof, doubt)
     return records
 
 
@@ -53,6 +53,10 @@ def loses(hit: Array, rival: Array, is_later: bool, r: Any) -> bool:
         return bool(hit[MATCH] < rival[MATCH] or (hit[MATCH] == rival[MATCH] and is_later))
     if distance < r["length"]:
         return bool(distance <= r["overlap"] and mine < share * theirs)
+    if is_later and distance < r["overlap"] + WHITENER_TAPS and mine < tuning.ECHO * theirs:
+        return True
+    has_risen = hit[RESIDUAL] > tuning.STEADY_LEVEL[1] * rival[RESIDUAL]
+    unexplained = (hit[RESIDUAL] - rival[RESIDUAL]) * r["dof"] / r["length"]
     # The same transmitter is as loud here, the template explains much less of it, and the
     # transmission goes on in the rival's direction.
     return bool(
@@ -61,7 +65,7 @@ def loses(hit: Array, rival: Array, is_later: bool, r: Any) -> bool:
         and hit[POWER] * share**2 < rival[POWER]
         and hit[RESIDUAL] > r["doubt"] * rival[RESIDUAL]
         and hit[EVIDENCE] < tuning.OUTCLASSED * rival[EVIDENCE]
-        and hit[RESIDUAL] * r["dof"] > tuning.ACCOUNTED * theirs * r["length"]
+        and unexplained > tuning.ACCOUNTED[0 if has_risen else 1] * theirs
         and hit[BEFORE if is_later else AFTER] > r["doubt"] * rival[RESIDUAL]
     )
 

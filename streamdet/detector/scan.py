@@ -10,6 +10,7 @@ from streamdet.detector.plan.plan import HISTORY
 from streamdet.detector.stages import locate
 from streamdet.detector.stages.condition import Conditioned, condition
 from streamdet.detector.stages.correlate import (
+    Correlated,
     correlate,
     next_candidate,
     weigh_spectrum,
@@ -25,12 +26,28 @@ NOISE, NEAR_MISS, BEST_EVIDENCE = range(3)  # the entries of a summary
 
 
 @inline
+def _swap_buffers(block: Conditioned, shaped: Shaped, correlated: Correlated) -> None:
+    """Read the next block into the buffer that the last one ended in, which is still in the cache.
+
+    With one channel and one hypothesis, a block passes through these two and no others.
+    """
+    block.raw, shaped.spectrum = shaped.spectrum, block.raw
+    block.x, correlated.output = block.raw, shaped.spectrum[0]
+
+
+@inline
 def _front(
-    s: Settings, block: Conditioned, slot: int, upcoming: Array, white: Whitened, shaped: Shaped
+    s: Settings,
+    block: Conditioned,
+    slot: int,
+    spare: int,
+    upcoming: Array,
+    white: Whitened,
+    shaped: Shaped,
 ) -> bool:
     """From a conditioned block to its shaped spectrum. Returns whether it holds anything."""
     for refit in (False, True):
-        whiten(s, block, slot == 0, refit, white)
+        whiten(s, block, slot == 0, refit, spare, white)
         shaped.x = white.x
         for c in range(len(shaped.channels) if s.whitens or not s.envelope else 0):
             shaped.channels[c].noise = white.noise[c]
@@ -75,6 +92,7 @@ def _judge_candidates(
         height = locate.tune(search, w, shaped, found)
         if not is_hopeless(s, w, shaped, colours, found, fitted, beam):
             locate.climb(search, w, shaped, height, last, found)
+            locate.follow_ridge(s, search, white, found)
             hit, filtered = hits[count], white.state[0].active and not s.envelope
             evidence = judge(
                 s, search, block, shaped, filtered, colours, end, found, fitted, beam, hit
@@ -84,6 +102,14 @@ def _judge_candidates(
             count += evidence >= s.threshold and hit[columns.MATCH] >= s.min_match
         k = next_candidate(correlated.heights, k + radius + 1, outputs, radius)
     return count
+
+
+@inline
+def _mean(values: Array) -> float:
+    summed = 0.0
+    for c in range(len(values)):
+        summed += values[c]
+    return summed / len(values)
 
 
 @step
@@ -109,6 +135,7 @@ def _scan(
     """The work of ``scan``, in a frame that is not crowded with copies of its arguments."""
     block, rotation, white, shaped, correlated, found, _, _ = stages
     stride_bits, count = s.channels * (1 + s.complex_input) * (span.bits or 32), 0
+    shares_buffers = s.channels == len(s.searches) == 1 and not s.searches[0].points
     for number in range(span.first_block, span.end_block):
         if 2 * count > len(hits):
             return number, count
@@ -117,16 +144,18 @@ def _scan(
         end, slot = min(span.end - origin, s.size), number % HISTORY
         owned = range(max(number * s.hop - origin, 0), min((number + 1) * s.hop - origin, end))
         reports = number >= first_reported
+        if shares_buffers:
+            _swap_buffers(block, shaped, correlated)
         condition(s, span, origin, range(owned.start, owned.stop * reports), slot, rotation, block)
         upcoming = span.floats[(origin + end - span.start) * stride_bits >> 5 :]
-        if not _front(s, block, slot, upcoming, white, shaped):
+        if not _front(s, block, slot, owned.start, upcoming, white, shaped):
             correlated.history[:, slot], shaped.means[:, slot], summary[NOISE] = (
                 math.inf,
                 math.inf,
                 0.0,
             )
             continue
-        summary[NOISE] = block.noise.sum() / s.channels * block.unit**2
+        summary[NOISE] = _mean(block.noise) * block.unit**2
         for index in range(len(s.searches)):
             if correlate(s, index, slot, white, shaped, correlated) and reports:
                 passed = _judge_candidates(s, index, owned, end, stages, summary, hits[count:])

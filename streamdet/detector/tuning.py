@@ -9,9 +9,10 @@ samples and then the one for IQ. docs/detector.md shows where each enters the ru
 CLEAR_DC = 0.12
 """A median is subtracted above this power. Below, it is mostly the median's own error."""
 
-MOVED_DC = 0.8
-"""DC has moved if the samples' mean distance from the block's median is under this share of their
-distance from the long-run median."""
+BETTER_DC = (0.8, 0.4)
+"""One centre is better than another if it lowers the samples' mean distance by the first ratio and
+the noise by the second. The median of BPSK does only the second, and that of on-off keying the
+first."""
 
 LEVEL_RIPPLE = 2.0
 """A block whose noise power is over this many times the latest blocks' lower quartile holds a
@@ -41,7 +42,7 @@ STRONG_SHARE = 0.25
 """A window may hold a strong burst if this share of the template's large samples are outliers,
 beyond those that the quietest part of the block explains."""
 
-LIFT = 3.5
+LIFT = 4.0
 """Outliers in such a window are raised until a perfect burst has this many times the threshold's
 power, which leaves room for a distorted one."""
 
@@ -146,8 +147,12 @@ LOOK_ALIKE = 0.7
 OUTCLASSED = 0.4
 """And under this share of its evidence. Two weak bursts differ less."""
 
-ACCOUNTED = 0.03
-"""Its residual holds at least this share of the rival's power, even at the packet's very end."""
+ACCOUNTED = (0.03, 0.15)
+"""Its residual holds at least the first share of the rival's power, even at the packet's very end;
+and the second if it has risen by no more than the noise may have drifted."""
+
+ECHO = 1e-3
+"""A filter's tail, just after a burst, has under this share of its power."""
 
 LOOK_AHEAD = 4
 """Template lengths by which a preamble may come before its sync word. It delays each detection."""

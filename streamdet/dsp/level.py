@@ -11,6 +11,7 @@ from streamdet.compiled.jit import inline, step
 from streamdet.compiled.vector import (
     LANES,
     count_less,
+    guess_inverse_root,
     if_less,
     largest,
     load,
@@ -18,7 +19,6 @@ from streamdet.compiled.vector import (
     maximum,
     minimum,
     power,
-    root,
     splat,
     store,
     total,
@@ -95,19 +95,19 @@ def mean_distance(x: Array, size: int, centre: complex) -> float:
     """The mean of |x − centre|, over vectors spread across the block."""
     summed, spacing = splat(0.0), size // SCRATCH * LANES
     for i in range(_VECTORS):
-        summed += root(power(load(x, i * spacing) - centre))
+        q = power(load(x, i * spacing) - centre)
+        summed += q * guess_inverse_root(q)
     return total(summed) / SCRATCH
 
 
-@step
+@inline
 def quantile(values: Array, share: float) -> float:
     """Of the finite ones among 16 values, the one with this share of the others below it."""
     vector = load(values, 0)
-    rank, found = int(share * (count_less(vector, math.inf) - 1)), -math.inf
+    rank, below = int(share * (count_less(vector, math.inf) - 1)), splat(0.0)
     for lane in range(LANES):
-        if count_less(vector, values[lane]) <= rank:
-            found = max(found, values[lane])
-    return found
+        below += if_less(splat(values[lane]), vector, splat(1.0), 0.0)
+    return largest(if_less(below, rank + 0.5, vector, -math.inf))
 
 
 @step

@@ -68,10 +68,9 @@ class Plan:
         return live + way * np.maximum(needed - live, 0.1)
 
     def lift(self, waveform: Waveform) -> float:
-        """The power to which outliers are raised where they may be a strong burst."""
-        return max(
-            1.0, tuning.LIFT * self.threshold / (waveform.large * (1 if self.is_complex else 0.5))
-        )
+        """How far over g's mean power outliers are raised where they may be a strong burst."""
+        needed = tuning.LIFT * self.threshold * (1 if self.is_complex else 2)
+        return max(1.0, needed / waveform.large) / waveform.depth
 
     @cached_property
     def channel_gain(self) -> float:
@@ -188,10 +187,11 @@ def make_grid(waveforms: Sequence[Waveform], channel: Array) -> Grid:
     """Blocks several templates long, so that little of each is overlap."""
     longest = max(len(waveform.template) for waveform in waveforms)
     # A margin on either side lets the filters settle, and shows what borders on a window.
-    margin = max(WHITENER_TAPS, len(channel) // 2, longest // 8)
+    side = max(min(len(w.template) // 8, tuning.SHORTEST_SIDE * w.piece) for w in waveforms)
+    margin = max(tuning.SHORTEST_SIDE, len(channel) // 2, side)
     # Only a long look before a window shows whether the template's lines were there already.
     lined = [len(w.template) // 2 for w in waveforms if w.distinct is not w.template]
-    lead = max([margin, *lined]) // 16 * 16
+    lead = max([margin, WHITENER_TAPS, *lined]) // 16 * 16
     read = lead + longest + margin
     size = fft_size(max(_SHORTEST_BLOCK, 3 * read, min(4.5 * read, _CACHED_BLOCK)))
     return Grid(size, (size - read + 1) // 16 * 16, lead)

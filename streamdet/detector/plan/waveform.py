@@ -28,6 +28,7 @@ class Waveform:
     template: Array  # of unit mean power
     distinct: Array  # the template less its lines: what a payload does not share
     scale: float  # the root-mean-square that was divided out
+    depth: float  # the share of a burst's power that varies as the template does
     large: float  # how many samples carry its energy
     width: int  # of the correlation's main lobe, to half its height
     piece: int  # samples over which a residual is summed to measure its variance
@@ -108,8 +109,10 @@ def make_waveform(model: Model, options: Options, channel: Array) -> Waveform:
             "the template centred on 0 Hz"
         )
     powers = np.abs(pair[1] / _rms(pair[1])) ** 2
+    depth = 1.0
     if options.envelope:
         magnitude = np.abs(pair[1])
+        depth = 1 - (magnitude.mean() / _rms(magnitude)) ** 2
         pair = [magnitude - magnitude.mean()] * 2
         if _rms(pair[1]) < 0.05 * magnitude.mean():
             raise InputError(
@@ -129,6 +132,7 @@ def make_waveform(model: Model, options: Options, channel: Array) -> Waveform:
         template=template,
         distinct=distinct,
         scale=_rms(pair[1]),
+        depth=depth,
         large=_effective_count(powers),
         width=width,
         piece=piece,

@@ -111,6 +111,8 @@ def judge(
         omega,
         block.end - length,
     )
+    if w.coupling:  # a chirp's climb may have gone far in frequency
+        taps = np.array([whitened(block, each, omega) for each in given])
     window, carrier = slice(n, n + length), np.exp(1j * omega * w.times)
     shaped = g(plan, x[:, window], 1.0, is_iq) - offset
     correlations = shaped @ (taps[0] * carrier).conj()

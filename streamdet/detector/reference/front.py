@@ -48,11 +48,16 @@ def remove_dc(x: Array, medians: deque[complex]) -> tuple[Array, bool]:
     ``medians`` holds those of the latest blocks. Also returns whether any was subtracted.
     """
     own = np.median(x.real) + 1j * np.median(x.imag)
-    medians.append(own)
-    long_run = complex(*(quantile(f(medians), 0.5) for f in (np.real, np.imag)))
-    # A keyed payload pulls the median to one of its levels, but lies no closer to that overall.
-    has_moved = np.abs(x - own).mean() < tuning.MOVED_DC * np.abs(x - long_run).mean()
-    centre = own if has_moved else long_run
+
+    def is_better_than(other: complex) -> bool:
+        is_nearer = np.abs(x - own).mean() < tuning.BETTER_DC[0] * np.abs(x - other).mean()
+        return is_nearer and noise_power(x - own) <= tuning.BETTER_DC[1] * noise_power(x - other)
+
+    # A keyed payload pulls the median to one of its levels, which tells nothing of DC.
+    medians.append(own if 2 * abs(own) <= np.abs(x).mean() or is_better_than(0) else np.nan)
+    known = [median for median in medians if not np.isnan(median)] or [0]
+    long_run = complex(quantile(np.real(known), 0.5), quantile(np.imag(known), 0.5))
+    centre = own if is_better_than(long_run) else long_run
     is_clear = abs(centre) ** 2 > tuning.CLEAR_DC * noise_power(x - centre)
     return x - centre * is_clear, bool(is_clear)
 
@@ -85,7 +90,7 @@ def fewest_outliers(x: Array) -> float:
 
 
 def strong_parts(plan: Plan, x: Array, noise: float) -> Array:
-    """The power to which each vector of 16 samples has its outliers raised, or 0 for none."""
+    """How far over g's mean power each vector of 16 samples has its outliers raised, or 0."""
     counts = np.r_[0, np.cumsum((np.abs(x) ** 2 > tuning.OUTLIER * noise).reshape(-1, 16).sum(1))]
     lifts = np.zeros(len(counts) - 1)
     for waveform in plan.waveforms:
@@ -103,14 +108,16 @@ def shape(plan: Plan, x: Array, noise: float, is_complex: bool) -> tuple[Array, 
     y, lifts = g(plan, x, noise, is_complex), strong_parts(plan, x, noise)
     has_room = np.mean(lifts == 0) >= 1 / 8
     outside = y[lifts == 0] if has_room else y.copy()
+    usual_power = max(np.mean(np.abs(outside) ** 2), tuning.LEAST_POWER)
+    lifts = lifts * usual_power
     powers, (runs, count) = np.abs(x) ** 2, label(lifts)
     for run in range(1, count + 1):
         raised = (runs == run) & (powers > tuning.OUTLIER * noise)
         shares = powers[raised] / np.abs(x[raised]).mean() ** 2
         y[raised] = x[raised] * np.sqrt(
-            lifts[raised] * np.clip(shares, tuning.CONTRAST[is_complex], 1) / powers[raised]
+            lifts[raised] * np.clip(shares, tuning.CONTRAST[is_complex], 2) / powers[raised]
         )
-    return y, max(np.mean(np.abs(outside) ** 2), tuning.LEAST_POWER), outside.mean() * has_room
+    return y, usual_power, outside.mean() * has_room
 
 
 def excess(payloads: Array, spectrum: Array) -> Array:

@@ -83,6 +83,7 @@ def blocks(plan: Plan, samples: Array) -> Iterator[tuple[int, range, Block]]:
             whitener = front.choose_whitener(plan, x[0], plain_noise, whitener)
         if len(whitener) > 1:
             x = front.convolve(x, whitener)
+            x[:, : len(whitener) * (number * hop - origin >= len(whitener))] = 0  # the transient
             noises[0] = max(front.noise_power(x[0]), 1e-7 * np.mean(np.abs(plain) ** 2))
         if plan.envelope:
             x = front.remove_dc(front.envelope(plan, x), deque())[0][None]
@@ -145,7 +146,10 @@ def screen(plan: Plan, search: Search, block: Block, history: deque[float]) -> t
         omegas[height > heights], heights = omega, np.maximum(heights, height)
     history.append(colour.min())
     if plan.channels == 1 or plan.envelope:
-        colour[0] = front.usual(history, search.ripple)
+        # Each new filter may colour the noise anew, by as much as its peak gain.
+        gains = np.abs(np.fft.fft(block.whitener, size)) ** 2
+        own = min(colour[0], gains.max() / gains.mean()) * (len(block.whitener) > 1)
+        colour[0] = max(front.usual(history, search.ripple), own)
     # A window that is quieter than its block is screened against its own power.
     width = max(len(alpha) // STRETCH, 1)
     stretches = (np.abs(block.y) ** 2).reshape(len(block.y), -1, STRETCH).mean(axis=2).sum(axis=0)

@@ -95,6 +95,31 @@ def _scale_up(raw: Array, size: int) -> float:
 
 
 @step
+def _is_better(
+    x: Array, size: int, own: complex, other: complex, is_complex: bool, scratch: Array
+) -> bool:
+    """Whether the samples rest at their ``own`` median rather than at another centre."""
+    if mean_distance(x, size, own) >= tuning.BETTER_DC[0] * mean_distance(x, size, other):
+        return False
+    there = noise_power(x, size, other, is_complex, scratch)
+    return noise_power(x, size, own, is_complex, scratch) <= tuning.BETTER_DC[1] * there
+
+
+@inline
+def _long_run(
+    x: Array, size: int, own: complex, medians: Array, slot: int, out: Conditioned
+) -> complex:
+    """Remember a block's median, and return the median of the latest ones."""
+    medians[0, slot], medians[1, slot] = own.real * out.unit, own.imag * out.unit
+    # A keyed payload pulls the median to one of its levels, which tells nothing of DC.
+    is_large = 4 * squared(own) > mean_distance(x, size, 0j) ** 2
+    if is_large and not _is_better(x, size, own, 0j, True, out.scratch):
+        medians[0, slot] = medians[1, slot] = math.inf
+    usual_median = complex(quantile(medians[0], 0.5), quantile(medians[1], 0.5))
+    return usual_median * (1 / out.unit) if usual_median.real < math.inf else 0j
+
+
+@step
 def remove_dc(
     x: Array, size: int, own: complex, long_run: complex, is_complex: bool, scratch: Array
 ) -> tuple[float, bool]:
@@ -108,10 +133,8 @@ def remove_dc(
         for n in range(0, size, LANES):
             is_complex |= count_less(0.0, load(x[1], n) * load(x[1], n)) > 0
     centre, noise = long_run, noise_power(x, size, long_run, is_complex, scratch)
-    # A keyed payload pulls the median to one of its levels, but lies no closer to that overall.
-    if squared(own - long_run) > tuning.CLEAR_DC / 2 * noise and (
-        mean_distance(x, size, own) < tuning.MOVED_DC * mean_distance(x, size, long_run)
-    ):
+    differs = squared(own - long_run) > tuning.CLEAR_DC / 2 * noise
+    if differs and _is_better(x, size, own, long_run, is_complex, scratch):
         centre, noise = own, noise_power(x, size, own, is_complex, scratch)
     is_clear = squared(centre) > tuning.CLEAR_DC * noise
     if is_clear:
@@ -158,10 +181,7 @@ def condition(
         x, medians = out.x[c], out.medians[c]
         long_run = own = median(x, s.size)
         if not rotates:  # eigenvectors change from block to block, and have no history
-            medians[0, slot], medians[1, slot] = own.real * out.unit, own.imag * out.unit
-            long_run = complex(quantile(medians[0], 0.5), quantile(medians[1], 0.5)) * (
-                1 / out.unit
-            )
+            long_run = _long_run(x, s.size, own, medians, slot, out)
         out.noise[c], lost_dc = remove_dc(x, s.size, own, long_run, s.complex_input, out.scratch)
         out.lost_dc |= lost_dc
         if not rotates:

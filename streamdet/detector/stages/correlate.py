@@ -18,6 +18,7 @@ from streamdet.compiled.vector import (
     conj,
     count_less,
     if_less,
+    lane_numbers,
     largest,
     load,
     maximum,
@@ -235,7 +236,9 @@ def correlate(
     if found:
         _put_in_order(s, search, length, boost > 1, out)
         if s.channels == 1 or s.envelope:
-            out.colours[0] = usual(history, search.ripple)
+            # Each new filter may colour the noise anew, by as much as its peak gain.
+            own = min(out.colours[0], state.peak) if state.active and not s.envelope else 0.0
+            out.colours[0] = max(usual(history, search.ripple), own)
     return found
 
 
@@ -252,19 +255,29 @@ def _put_in_order(s: Settings, search: Any, length: int, boosted: bool, out: Cor
             store(out.shifts, k, load(shifts, k))
     width, spacing = max(length // STRETCH, 1), s.size // points
     lead, last = (length - width * STRETCH + STRETCH) // 2, s.size // STRETCH - width
-    for k in range(points if boosted else 0):
-        boost = out.boosts[uint64(min((k * spacing + lead) // STRETCH, last))]
-        # Its own power lets a quiet window pass, but does not rank it above a louder one.
-        out.heights[k] += out.heights[k] * boost > 1
+    for stretch in range(last + 1 if boosted else 0):
+        boost = out.boosts[stretch]
+        begin = -((lead - stretch * STRETCH) // spacing) if stretch else 0
+        end = -((lead - (stretch + 1) * STRETCH) // spacing) if stretch < last else points
+        heights, least = out.heights[max(begin, 0) : min(end, points)], np.float32(1 / boost)
+        for k in range(len(heights)):
+            # Its own power lets a quiet window pass, but does not rank it above a louder one.
+            heights[k] += np.float32(heights[k] > least)
 
 
 @step
 def _highest(values: Array, n: int, begin: int, end: int) -> int:
     """Whichever is highest: n, or an index in a range."""
+    peaks = splat(0.0)
     for at in range(begin, end, LANES):
-        if count_less(values[n], load(values, at)):
-            for other in range(at, min(at + LANES, end)):
-                n = other if values[uint64(other)] > values[uint64(n)] else n
+        peaks = maximum(peaks, if_less(lane_numbers(), end - at, load(values, at), 0.0))
+    top = largest(peaks)
+    if top > values[n]:
+        n = begin
+        while count_less(load(values, n), top) == LANES:
+            n += LANES
+        while values[uint64(n)] < top:
+            n += 1
     return n
 
 

@@ -205,6 +205,13 @@ def climb(search: Any, w: Any, shaped: Shaped, best: float, last: int, out: Loca
         stride = stride // 2 if out.n == n else stride
 
 
+@inline
+def follow_ridge(s: Settings, search: Any, white: Whitened, out: Located) -> None:
+    """Whiten a chirp's taps anew, since its climb may have gone far in frequency."""
+    if s.waveforms[search.waveform].coupling and white.state[0].active and not s.envelope:
+        _whiten_taps(s, search.waveform, out.omega, white, out)
+
+
 @step
 def kfda_statistic(s: Settings, w: Any, shaped: Shaped, c: int, out: Located) -> float:
     """|Σ α* g(x)|² in one channel, for weights of unit energy. g(x) is left in ``out.y``."""

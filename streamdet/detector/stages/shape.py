@@ -14,6 +14,7 @@ from streamdet.compiled.address import Record
 from streamdet.compiled.jit import inline, step
 from streamdet.compiled.vector import (
     LANES,
+    guess_inverse_root,
     if_less,
     join,
     load,
@@ -62,7 +63,7 @@ class Shaped(Record):
     means: Array  # planes: those of the latest blocks, infinite where there is none yet
     levels: Array  # and their noise's root-mean-square
     counts: Array  # cumulative outliers, by vector
-    lifts: Array  # by vector: the power that its outliers are raised to, or 0
+    lifts: Array  # by vector: how far its outliers are raised, or 0
     magnitudes: Array  # room for an envelope
 
 
@@ -109,33 +110,41 @@ def _mark_strong(waveforms: Array, counts: Array, lifts: Array) -> bool:
 
 
 @step
-def _raise(
-    x: Array, outlier: float, contrast: float, y: Array, out: Shaped
-) -> tuple[int, float, complex]:
-    """Raise the outliers in each run of marked vectors.
+def _marked(y: Array, lifts: Array, vectors: int) -> tuple[int, float]:
+    """How many samples the marked vectors have, and their energy."""
+    count, energy = 0, splat(0.0)
+    for v in range(vectors):
+        if lifts[uint64(v)]:
+            count, energy = count + LANES, energy + power(load(y, v * LANES))
+    return count, total(energy)
 
-    Returns how many samples the runs have, their energy before, and their sum after.
-    """
-    lifts, vectors = out.lifts, len(out.counts) - 1
-    count, energy, summed, begin = 0, splat(0.0), splat(0j), 0
+
+@step
+def _raise(
+    x: Array, outlier: float, usual: float, contrast: float, y: Array, out: Shaped
+) -> complex:
+    """Raise the outliers in each run of marked vectors, from g's usual power. Returns their sum."""
+    lifts, vectors, summed, begin = out.lifts, len(out.counts) - 1, splat(0j), 0
     while begin < vectors:
         end, magnitudes = begin, splat(0.0)
         while end < vectors and lifts[uint64(end)]:
             q = power(load(x, end * LANES))
-            magnitudes += if_less(outlier, q, root(q), 0.0)
+            magnitudes += if_less(outlier, q, q * guess_inverse_root(q), 0.0)
             end += 1
         if end > begin:
             typical = (total(magnitudes) / (out.counts[end] - out.counts[begin])) ** 2
             for v in range(begin, end):
-                value, shaped = load(x, v * LANES), load(y, v * LANES)
+                value, height = load(x, v * LANES), math.sqrt(lifts[uint64(v)] * usual)
                 q = power(value)
-                level = minimum(maximum(q, typical), q * (1 / contrast))
-                energy += power(shaped)
-                shaped = if_less(outlier, q, value * root(lifts[uint64(v)] / level), shaped)
-                store(y, v * LANES, shaped)
-                summed += shaped
-        count, begin = count + (end - begin) * LANES, end + 1
-    return count, total(energy), total(summed)
+                gain = (
+                    guess_inverse_root(minimum(maximum(q * 0.5, typical), q * (1 / contrast)))
+                    * height
+                )
+                value = if_less(outlier, q, value * gain, load(y, v * LANES))
+                store(y, v * LANES, value)
+                summed += value
+        begin = end + 1
+    return total(summed)
 
 
 @inline
@@ -160,19 +169,18 @@ def shape_channel(
         look_up(x, size, s.table, s.table_low, s.table_spacing, y)
         rescale(y, y, size, math.sqrt(energy / (energy_of(y, 0, size) + 1e-30)), 0j)
     elif _mark_strong(s.waveforms, out.counts, out.lifts):
-        raised, hidden, summed = _raise(
-            x, tuning.OUTLIER * noise, tuning.CONTRAST[int(is_iq)], y, out
-        )
+        raised, hidden = _marked(y, out.lifts, size // LANES)
+    has_room = 8 * raised <= 7 * size
+    outside = (energy - hidden) / (size - raised) if has_room else energy / size
+    channel.power = max(outside, tuning.LEAST_POWER)
+    if raised:
+        contrast = tuning.CONTRAST[int(is_iq)]
+        summed = _raise(x, tuning.OUTLIER * noise, channel.power, contrast, y, out)
     for k in range(size // STRETCH if raised or len(s.table) else 0):
         stretches[k] = energy_of(y, k * STRETCH, (k + 1) * STRETCH)
     channel.level = _sum(stretches, size // STRETCH) / size + 1e-9
     fft.forward(y, size, s.twiddles, upcoming[size:])
-    if 8 * raised <= 7 * size:
-        channel.power = (energy - hidden) / (size - raised)
-        channel.mean = (complex(y[0, 0], y[1, 0]) - summed) * (1 / (size - raised))
-    else:
-        channel.power, channel.mean = energy / size, 0j
-    channel.power = max(channel.power, tuning.LEAST_POWER)
+    channel.mean = (complex(y[0, 0], y[1, 0]) - summed) * (has_room / max(size - raised, 1))
 
 
 @inline

@@ -32,11 +32,11 @@ from streamdet.detector.stages.condition import Conditioned
 from streamdet.detector.stages.settings import Settings
 from streamdet.dsp import fft
 from streamdet.dsp.level import noise_power
-from streamdet.dsp.planes import energy_of, rescale
+from streamdet.dsp.planes import clear, energy_of
 from streamdet.dsp.whitening import levinson, respond
 from streamdet.stream import Array
 
-FILTER = np.dtype([("active", np.bool_), ("version", np.int64)], align=True)
+FILTER = np.dtype([("active", np.bool_), ("version", np.int64), ("peak", np.float64)], align=True)
 
 
 class Whitened(Record):
@@ -44,7 +44,7 @@ class Whitened(Record):
 
     x: Array
     noise: Array
-    state: Array  # one FILTER; its version counts the changes
+    state: Array  # one FILTER; its version counts changes; its peak gain is over its mean
     taps: Array
     lags: Array  # their autocorrelation
     response: Array
@@ -77,12 +77,13 @@ def _excess(spectrum: Array, payloads: Array, out: Array) -> None:
     out[:bands] = 1e-8 * largest(peaks)
     for row in range(len(payloads)):
         # Bisect for the median of the spectrum, as the template weighs it.
-        low, high = 1e-8 * largest(peaks), largest(peaks)
+        high, ratio = largest(peaks), 1e-8
         for _ in range(8):
-            middle, share = math.sqrt(low * high), splat(0.0)
+            ratio = math.sqrt(ratio)
+            middle, share = high * ratio, splat(0.0)
             for k in range(0, bands, LANES):
                 share += if_less(load(spectrum, k), middle, load(payloads[row, 0], k), 0.0)
-            low, high = (middle, high) if total(share) < 0.5 else (low, middle)
+            high += (middle - high) * (total(share) >= 0.5)
         for k in range(0, bands, LANES):
             store(out, k, maximum(load(out, k), load(payloads[row, 1], k) * high))
     for k in range(0, bands, LANES):
@@ -146,18 +147,30 @@ def _fit(s: Settings, x: Array, w: Whitened) -> None:
         for k in range(WHITENER_TAPS - lag):
             product += w.taps[k + lag] * w.taps[k].conjugate()
         w.lags[lag] = product
+    peaks = splat(0.0)
+    for k in range(0, s.size, LANES):
+        peaks = maximum(peaks, power(load(w.response, k) * s.size))
+    w.state[0].peak = largest(peaks) / w.lags[0].real
 
 
 @inline
-def whiten(s: Settings, block: Conditioned, expired: bool, refit: bool, out: Whitened) -> None:
-    """Keep the filter while the block needs it and it has not ``expired``, or fit a new one."""
+def whiten(
+    s: Settings, block: Conditioned, expired: bool, refit: bool, spare: int, out: Whitened
+) -> None:
+    """Keep the filter while the block needs it and it has not ``expired``, or fit a new one.
+
+    The first ``spare`` samples start no window.
+    """
     state, x, room = out.state[0], block.x[0], out.room[0]
     out.x = block.x
     for c in range(s.channels):
         out.noise[c] = block.noise[c]
     active = (refit or (state.active and not expired)) and block.noise[0] > 0
+    energy = splat(0.0)
     if active:
-        rescale(x, room, s.size, 1.0, 0j)
+        for n in range(0, s.size, LANES):
+            store(room, n, load(x, n))
+            energy += power(load(x, n))
         fft.forward(room, s.size, s.twiddles)
         if refit:
             _fit(s, x, out)
@@ -168,6 +181,8 @@ def whiten(s: Settings, block: Conditioned, expired: bool, refit: bool, out: Whi
         fft.correlate(room, out.response, room, s.size, s.twiddles)
         if not s.complex_input:
             room[1, :] = 0.0
+        # The filter's transient would pass for a strong burst.
+        clear(room, 0, WHITENER_TAPS * (spare >= WHITENER_TAPS))
         noise = noise_power(room, s.size, 0j, s.complex_input, block.scratch)
         # The transform's rounding is no noise floor to trust.
-        out.x, out.noise[0] = out.room, max(noise, 1e-7 * energy_of(x, 0, s.size) / s.size)
+        out.x, out.noise[0] = out.room, max(noise, 1e-7 * total(energy) / s.size)
