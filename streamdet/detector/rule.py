@@ -44,6 +44,12 @@ def impulse_knee(outliers: float, is_complex: bool) -> float:
 
 
 @portable
+def impulse_allowance(outliers: float) -> float:
+    """By how much impulses raise a geometric mean of the noise's power, at 20 dB over it each."""
+    return 1 + math.log(100) * outliers
+
+
+@portable
 def screen_bar(level: float, colour: float, sure: float) -> float:
     """The |T|² that makes a candidate, in units of its variance in white noise."""
     # Colour may be payload, which the decision sees past.

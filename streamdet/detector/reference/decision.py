@@ -11,7 +11,14 @@ from streamdet.detector.plan.search import Search
 from streamdet.detector.plan.waveform import Waveform
 from streamdet.detector.reference.fit import Fit, climb, fit
 from streamdet.detector.reference.front import convolve, fewest_outliers, g
-from streamdet.detector.rule import SIDE_BIAS, Measurements, combine, impulse_knee, strong_share
+from streamdet.detector.rule import (
+    SIDE_BIAS,
+    Measurements,
+    combine,
+    impulse_allowance,
+    impulse_knee,
+    strong_share,
+)
 from streamdet.stream import Array
 
 
@@ -135,7 +142,12 @@ def judge(
     means = found.means[:, None]
     centred, scale = (
         x[:, window] - means,
-        (tuning.STRONG_DISCOUNT / np.maximum(np.maximum(colour, found.variances), 1)[:, None])
+        (
+            tuning.STRONG_DISCOUNT
+            / np.maximum(
+                np.maximum(colour, np.minimum(found.variances, 1 / tuning.STRONG_DISCOUNT)), 1
+            )[:, None]
+        )
         ** 0.5,
     )
     knees = np.array([[impulse_knee(share, plan.is_complex)] for share in outliers])
@@ -152,7 +164,10 @@ def judge(
     z = np.where(np.abs(x - means) < ceilings[:, None], x, means)
     steering = found.gains / np.maximum(found.variances, 1) + 1e-30
     steering /= np.linalg.norm(steering)
-    background, beam = quiet * np.abs(steering) ** 2 @ colour, steering.conj() @ z
+    background, beam = (
+        quiet * np.abs(steering) ** 2 @ (colour * [impulse_allowance(share) for share in outliers]),
+        steering.conj() @ z,
+    )
     carrier, sides, band = np.exp(1j * found.omega * w.times), [], 1.0
     reach = max(length, tuning.SHORTEST_SIDE)
     for side, is_before in (

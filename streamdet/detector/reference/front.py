@@ -171,11 +171,12 @@ def convolve(x: Array, taps: Array, centre: int = 0) -> Array:
 
 
 def envelope(plan: Plan, block: Array) -> Array:
-    """The magnitude over all channels, in the selected band."""
+    """The magnitude over all channels, in the selected band, less its median."""
     if len(plan.channel) > 1:
         for x in block:
             noise = noise_power(x) or 1.0
             weak = noise**0.5 * g(plan, x, noise, plan.complex_input)
             x[:] = np.where(strong_parts(plan, x, noise) > 0, x, weak)
         block = convolve(block, plan.channel_on(plan.offsets[0]), len(plan.channel) // 2)
-    return np.sqrt((np.abs(block) ** 2).sum(axis=0)) + 0j
+    magnitudes = np.sqrt((np.abs(block) ** 2).sum(axis=0))
+    return magnitudes - np.median(magnitudes) + 0j

@@ -86,7 +86,7 @@ def blocks(plan: Plan, samples: Array) -> Iterator[tuple[int, range, Block]]:
             x[:, : len(whitener) * (number * hop - origin >= len(whitener))] = 0  # the transient
             noises[0] = max(front.noise_power(x[0]), 1e-7 * np.mean(np.abs(plain) ** 2))
         if plan.envelope:
-            x = front.remove_dc(front.envelope(plan, x), deque())[0][None]
+            x = front.envelope(plan, x)[None]
             noises = np.array([front.noise_power(x[0])])
         if not noises.any():
             continue
@@ -130,6 +130,10 @@ def screen(plan: Plan, search: Search, block: Block, history: deque[float]) -> t
         np.mean(np.abs(block.y) ** 2, axis=1) + 1e-9,
     )
     spectrum, colour = np.fft.fft(block.y), np.zeros(len(block.x))
+    is_calm = [
+        front.strong_parts(plan, *each) == 0 for each in zip(block.x, block.noise, strict=True)
+    ]
+    calm = np.mean(np.abs(block.y) ** 2 * is_calm, axis=1) / powers_y + 1e-9
     heights, omegas = np.zeros(size), np.zeros(size)
     for shift in search.shifts:
         omega = search.centre + math.tau * shift / size
@@ -138,6 +142,8 @@ def screen(plan: Plan, search: Search, block: Block, history: deque[float]) -> t
         powers = np.abs(outputs) ** 2
         is_noise = powers <= tuning.BURST_POWER * powers.mean(axis=1, keepdims=True)
         own = np.average(powers, axis=1, weights=is_noise) / powers_y + 1e-9
+        # Raised impulses may lie outside the template's band, and feign a low colour.
+        own = np.maximum(own, np.minimum(own / calm, 1))
         colour += own / len(search.shifts)
         bar = np.array([screen_bar(level, min(usual, each), sure) for each in own])
         height = (powers * (outputs.real * plan.polarity >= 0) / (bar * block.power)[:, None]).sum(

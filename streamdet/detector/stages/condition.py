@@ -179,9 +179,10 @@ def condition(
         decorrelate(out.raw, s.size, r, out.x)
     for c in range(s.channels):
         x, medians = out.x[c], out.medians[c]
-        long_run = own = median(x, s.size)
-        if not rotates:  # eigenvectors change from block to block, and have no history
-            long_run = _long_run(x, s.size, own, medians, slot, out)
+        if rotates:  # eigenvectors change from block to block, and have no history
+            medians[:] = math.inf
+        own = median(x, s.size)
+        long_run = _long_run(x, s.size, own, medians, slot, out)
         out.noise[c], lost_dc = remove_dc(x, s.size, own, long_run, s.complex_input, out.scratch)
         out.lost_dc |= lost_dc
         if not rotates:

@@ -218,6 +218,8 @@ def correlate(
                 _transform(s, index, h, c, shaped, out)
                 peak, mean = _peak_and_mean(out.output, points)
                 own = mean / (energies[h] * channel.level) + 1e-9
+                # Raised impulses may lie outside the template's band, and feign a low colour.
+                own = max(own, min(own / channel.calm, 1.0))
                 out.colours[c] += own / search.count
                 bar = screen_bar(screen, min(colour, own), sure)
                 weight = 1 / (bar * channel.power * energies[h])

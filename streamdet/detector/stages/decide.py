@@ -175,7 +175,13 @@ def judge(
         if share.unit:
             knee = rule.impulse_knee(shaped.channels[c].outliers, s.is_complex)
             strong += measure.explained_surprise(
-                x[c], n, w.length, share, fitted.model, max(colours[c], share.variance), knee
+                x[c],
+                n,
+                w.length,
+                share,
+                fitted.model,
+                max(colours[c], min(share.variance, 1 / tuning.STRONG_DISCOUNT)),
+                knee,
             )
             reach = math.sqrt(
                 tuning.OUTLIER * (max(share.variance, 1.0) if found.limits[c] else 1.0)
@@ -184,7 +190,12 @@ def judge(
             beam.ceilings[c] = max(reach, found.limits[c] * share.unit) ** 2
     measure.steer(shares, beam)
     for c in range(len(shares)):
-        background += squared(beam.steering[c]) * colours[c] * quiet
+        background += (
+            squared(beam.steering[c])
+            * colours[c]
+            * quiet
+            * rule.impulse_allowance(shaped.channels[c].outliers)
+        )
     length = max(w.length, tuning.SHORTEST_SIDE)
     before, after = (
         range(max(n - length, 0), n),

@@ -46,6 +46,7 @@ CHANNEL = np.dtype(
         ("mean", np.complex128),  # and its mean there
         ("offset", np.complex128),  # the part of that which is DC, and is taken off
         ("outliers", np.float64),  # their share of the samples, where there are fewest
+        ("calm", np.float64),  # the share of the shaped block's energy where nothing is raised
         ("level", np.float64),  # the power of the whole shaped block
     ],
     align=True,
@@ -179,6 +180,7 @@ def shape_channel(
     for k in range(size // STRETCH if raised or len(s.table) else 0):
         stretches[k] = energy_of(y, k * STRETCH, (k + 1) * STRETCH)
     channel.level = _sum(stretches, size // STRETCH) / size + 1e-9
+    channel.calm = max((energy - hidden) / (channel.level * size), 1e-9)
     fft.forward(y, size, s.twiddles, upcoming[size:])
     channel.mean = (complex(y[0, 0], y[1, 0]) - summed) * (has_room / max(size - raised, 1))
 
