@@ -78,6 +78,7 @@ class Detection(Record, frozen=True, kw_only=True, tag="detection"):
     time_s: float | None = None  # since the stream's first sample
     utc: str | None = None  # ISO 8601, where the source gives the time
     gains: tuple[tuple[float, float], ...] | None = None  # per antenna: real, imaginary
+    clock_error: float | None = None  # a fraction, positive when fast; None unless searched
 
 
 class Gap(Record, frozen=True, kw_only=True, tag="gap"):

@@ -11,6 +11,7 @@ Time: TypeAlias = tuple[int, float]  # whole seconds since 1970 (UTC) and the fr
 
 _EXPONENTS = {"k": 3, "m": 6, "g": 9}
 _SECONDS = {"ms": 1e-3, "us": 1e-6, "min": 60.0, "s": 1.0, "h": 3600.0}
+_PARTS = {"%": 100, "ppm": 1e6}
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _LEAP_SECOND = re.compile(r"(?<=\d\d:\d\d:)60")
 # From 1980 to the year 9999. A device that was never told the date counts from its own start.
@@ -29,6 +30,16 @@ def parse_number(text: str | float) -> float:
     if not math.isfinite(value):
         raise InputError(f"{text!r} is not a number: write it like 2.4M, 2.4e6 or 250k")
     return value
+
+
+def parse_fraction(text: str | float) -> float:
+    """Read 3%, 20ppm or 0.03."""
+    digits = str(text).strip().lower()
+    unit = next((unit for unit in _PARTS if digits.endswith(unit)), "")
+    try:
+        return float(digits.removesuffix(unit)) / _PARTS.get(unit, 1)
+    except ValueError:
+        raise InputError(f"{text!r} is not a fraction: write it like 3%, 20ppm or 0.03") from None
 
 
 def format_number(value: float, unit: str) -> str:

@@ -24,6 +24,7 @@ OPTIONS = {
     "offset_hz": float,
     "bandwidth_hz": float,
     "max_offset_hz": float,
+    "clock_error": str,
     "envelope": bool,
     "min_match": float,
     "holdoff": str,

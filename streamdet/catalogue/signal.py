@@ -14,7 +14,7 @@ from streamdet.output import as_text
 from streamdet.stream import Array, InputError, StreamInfo
 from streamdet.templates.build import Recipe, build
 from streamdet.templates.stated import as_flags
-from streamdet.units import format_number, parse_samples
+from streamdet.units import format_number, parse_fraction, parse_samples
 
 _NOT_BUILT = (*OPTIONS, "frequency_hz")
 # A channel filter pays only where it leaves out much of the stream.
@@ -79,6 +79,8 @@ class Signal:
             options["offset_hz"] = self._offset(frequencies, info.frequency_hz, rate_hz)
         if "holdoff" in options:
             options["holdoff"] = parse_samples(options["holdoff"], rate_hz)
+        if "clock_error" in options:
+            options["clock_error"] = parse_fraction(options["clock_error"])
         if "max_offset_hz" in options:
             options["max_offset_hz"] = min(options["max_offset_hz"], rate_hz / 2)
         if bandwidth_hz := options.pop("bandwidth_hz", None):
@@ -144,6 +146,7 @@ def merged(options: list[dict[str, Any]]) -> dict[str, Any]:
     result = {name: value for each in options for name, value in each.items()}
     for name, pick, unset in (
         ("max_offset_hz", max, 0),
+        ("clock_error", max, 0),
         ("bandwidth_hz", max, np.inf),
         ("min_match", min, 0),
         ("holdoff", min, 0),

@@ -123,6 +123,8 @@ class DetectorFlags(ChannelFlags):
         Chance of a false alarm per sample position. Without a sample rate the default is 1e-10.
     max_offset_hz
         Search carrier offsets up to this many Hz either side.
+    clock_error
+        Search symbol rates this far either side, such as 3% or 20ppm.
     envelope
         Ignore the carrier phase, for on-off signals.
     min_match
@@ -138,6 +140,7 @@ class DetectorFlags(ChannelFlags):
     false_alarms: str | None = None
     pfa: Annotated[float | None, NUMBER] = None
     max_offset_hz: Annotated[float | None, NUMBER, Parameter(name="--max-offset")] = None
+    clock_error: str | None = None
     envelope: bool = False
     min_match: Annotated[float | None, NUMBER] = None
     holdoff: Annotated[int | None, COUNT] = None

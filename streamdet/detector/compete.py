@@ -33,6 +33,7 @@ RIVALRY = np.dtype(
 def rivalries(plan: Plan, holdoff: int | None) -> Array:
     """How the hits of each search compete. A short hold-off keeps the echoes beyond it."""
     records = np.zeros(len(plan.searches), RIVALRY)
+    numbers = {w.name: number for number, w in enumerate(plan.waveforms)}  # one for all its clocks
     for index, search in enumerate(plan.searches):
         w = plan.waveforms[search.waveform]
         length = len(w.template)
@@ -40,7 +41,7 @@ def rivalries(plan: Plan, holdoff: int | None) -> Array:
         reach = HISTORY * plan.grid.hop, tuning.LOOK_AHEAD * length
         near = length, min(w.radius, overlap), overlap
         doubt = rule.doubt(w.dof / 2) if w.dof >= tuning.ENOUGH_DOF else 1e100
-        records[index] = (search.waveform, *near, *reach, w.dof, doubt)
+        records[index] = (numbers[w.name], *near, *reach, w.dof, doubt)
     return records
 
 

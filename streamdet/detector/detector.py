@@ -12,6 +12,7 @@ from streamdet.detector.events import describe
 from streamdet.detector.hits import GAINS
 from streamdet.detector.options import Options, Polarity
 from streamdet.detector.peaks import Peaks
+from streamdet.detector.phase_free.branch import PhaseFreeBranch
 from streamdet.detector.plan import threshold
 from streamdet.detector.plan.plan import HISTORY, Plan, make_plan, make_waveforms, refuse_misfits
 from streamdet.detector.scanner import WARM_UP, Scanner
@@ -41,6 +42,7 @@ class Detector:
         max_offset_hz: float = 0.0,
         offset_hz: float = 0.0,
         bandwidth_hz: float | None = None,
+        clock_error: float | str = 0.0,
         envelope: bool = False,
         min_match: float = 0.0,
         holdoff: int | None = None,
@@ -62,6 +64,8 @@ class Detector:
             Search carrier offsets up to this many Hz either side.
         offset_hz, bandwidth_hz
             The signal's distance from the centre frequency, and the band to keep around it, in Hz.
+        clock_error
+            Search symbol rates this far either side: a fraction, or text such as "3%" or "20ppm".
         envelope
             Ignore the carrier phase, for on-off signals.
         min_match
@@ -87,10 +91,9 @@ class Detector:
         # Nothing that ``delay`` and ``memory`` use depends on the kind of samples.
         self.plan = self._plan_for(True, 1)
         self._rules = rivalries(self.plan, holdoff)
-        self._slack = max(
-            2 * search.slack + self.plan.grid.size // (search.points or self.plan.grid.size)
-            for search in self.plan.searches
-        )
+        self._slack = self.plan.slack
+        self._branch = PhaseFreeBranch(self._models, self.plan, self.options, self.pfa)
+        self._branches = False  # whether the samples suit it too
         self._holdoff = int(holdoff) if holdoff and holdoff > self._rules["radius"].min() else 0
         self._best_score = self._peak_score = 0.0
         self._end: float
@@ -115,13 +118,14 @@ class Detector:
     @property
     def delay(self) -> int:
         """The most by which ``settled`` trails the input after ``drain``, in samples."""
-        return self.plan.grid.size + self._slack + self._competition.delay + self._holdoff
+        coherent = self.plan.grid.size + self._slack + self._competition.delay
+        return self._branch.delay(coherent) + self._holdoff
 
     @property
     def memory(self) -> int:
         """A detector started this many samples before an index gives the same events from there."""
         # The whitener's lifetime begins on a grid, and a hit's rivals lie as far back again.
-        return (WARM_UP + 2 * HISTORY) * self.plan.grid.hop + self.delay
+        return self._branch.memory((WARM_UP + 2 * HISTORY) * self.plan.grid.hop) + self.delay
 
     @property
     def nonfinite(self) -> int:
@@ -138,7 +142,8 @@ class Detector:
         """The highest score so far, over the threshold or not."""
         if self._layout:
             latest = (self._scanner.take_best_evidence() - self.plan.log_trials) / math.log(10)
-            self._peak_score = max(self._peak_score, latest)
+            phase_free = self._branch.take_best_score() if self._branches else 0.0
+            self._peak_score = max(self._peak_score, latest, phase_free)
         return max(self._best_score, self._peak_score)
 
     def take_peak_score(self) -> float:
@@ -151,7 +156,9 @@ class Detector:
         """Fix the kind of samples and compile. The first samples do this otherwise."""
         layout_of(np.zeros((0, channels)))
         refuse_misfits(self._models, self._waveforms, self.options, is_complex, channels)
-        plan = self.plan = self._plan_for(is_complex, channels)
+        plan = self._plan_for(is_complex, channels)
+        self._branches = bool(self._branch) and is_complex and channels == 1
+        plan = self.plan = self._branch.prepare(plan) if self._branches else plan
         batch = min(_BATCH_SAMPLES / channels, _BATCH_SECONDS * (self.options.rate_hz or math.inf))
         self._framer = Framer(*plan.grid, int(batch), is_complex, channels)
         self._scanner = Scanner(plan, self.options.threads)
@@ -159,7 +166,7 @@ class Detector:
         self.reset(self._start)
         self._scanner.run(self._framer.idle())
         self._competition.prepare()
-        for waveform in self._waveforms:
+        for waveform in (each for each in self._waveforms if not each.clock_error):
             shape = 1.0 if plan.is_complex else 0.5
             threshold.warn_if_short(waveform, shape, plan.threshold, plan.log_trials)
 
@@ -177,6 +184,8 @@ class Detector:
         elif self._end != math.inf:
             self.reset(int(self._end))
         spans = self._framer.feed(samples)
+        if self._branches:
+            self._branch.feed(samples)
         return self._scan(spans) if spans else []
 
     def drain(self) -> list[Detection]:
@@ -200,6 +209,7 @@ class Detector:
         live = 1 if self.plan.envelope else self.plan.channels
         self._competition = Competition(self._rules, GAINS + 2 * live)
         self._peaks = Peaks(self._holdoff)
+        self._branch.reset(self._start)
         if self._layout:
             self._framer.reset(self._start)
             self._scanner.forget()
@@ -218,6 +228,9 @@ class Detector:
             else describe(self.plan, self.options.rate_hz, winners, self._start)
         )
         self._settled = frontier - self._competition.delay
+        if self._branches:
+            found = self._branch.merge(found, winners, self._settled)
+            self._settled = self._branch.settled
         if self._holdoff:
             self._peaks.add(found)
             found, self._settled = self._peaks.release(self._settled), self._peaks.settled
@@ -247,6 +260,7 @@ def detect(
     max_offset_hz: float = 0.0,
     offset_hz: float = 0.0,
     bandwidth_hz: float | None = None,
+    clock_error: float | str = 0.0,
     envelope: bool = False,
     min_match: float = 0.0,
     holdoff: int | None = None,

@@ -34,6 +34,7 @@ def describe(plan: Plan, rate_hz: float | None, hits: Array, first_sample: int) 
                 length=len(waveform.template),
                 time_s=(sample + fraction) / rate_hz if rate_hz else None,
                 gains=tuple(map(tuple, gains)) if gains else None,
+                clock_error=waveform.clock_error,
             )
         )
     return found

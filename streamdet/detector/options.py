@@ -4,9 +4,11 @@ from dataclasses import dataclass
 from typing import Literal
 
 from streamdet.stream import InputError
+from streamdet.units import parse_fraction
 
 Polarity = Literal["positive", "negative", "either"]
 
+MOST_CLOCK_ERROR = 0.2
 MOST_HOLDOFF = 1e10
 MOST_THREADS = 1024
 
@@ -21,13 +23,24 @@ class Options:
     max_offset_hz: float = 0.0
     offset_hz: float = 0.0
     bandwidth_hz: float | None = None
+    clock_error: float | str = 0.0  # a fraction, or text such as "3%"
     envelope: bool = False
     min_match: float = 0.0
     holdoff: int | None = None  # samples; the default is just under a template length
     polarity: Polarity = "either"
     threads: int = 1
 
+    @property
+    def most_clock_error(self) -> float:
+        """``clock_error`` as a fraction."""
+        return parse_fraction(self.clock_error)
+
     def __post_init__(self) -> None:
+        if not 0 <= self.most_clock_error <= MOST_CLOCK_ERROR:
+            raise InputError(
+                f"--clock-error is {self.clock_error}: give 0 to {MOST_CLOCK_ERROR:.0%}, "
+                "written like 3% or 20ppm"
+            )
         ranges = {
             "--rate": (self.rate_hz, 1e-6, 1e13),
             "--max-offset": (self.max_offset_hz, 0, self.rate_hz / 2 if self.rate_hz else 1e13),

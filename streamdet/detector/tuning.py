@@ -66,6 +66,9 @@ SHORT_SCREEN = 0.6
 SCALLOP_DB = 0.9
 """The most that the screen loses between two frequencies, and again by narrowing the band."""
 
+CLOCK_LOSS_DB = 0.45
+"""The most that a burst loses midway between two clock rates."""
+
 BURST_POWER = 12.0
 """An output of the correlator this many times its block's mean is no part of the background."""
 
@@ -156,3 +159,28 @@ ECHO = 1e-3
 
 LOOK_AHEAD = 4
 """Template lengths by which a preamble may come before its sync word. It delays each detection."""
+
+# Without carrier phase
+
+PHASE_FREE_SHARE = 0.1
+"""Of the false alarms. The coherent search keeps the rest, and so loses 0.02 dB."""
+
+PHASE_FREE_DOF = 12.0
+"""A template with fewer degrees of freedom after the front is matched by too many payloads."""
+
+PRODUCT_TURN = 1.05
+"""Radians that FSK's phase turns over the product's lag. A quarter turn would give the most signal,
+but leave no mean by which to tell the bits from their inverse."""
+
+FRONT_STEP = 0.7
+"""The front's outputs lie this many main lobes of the keying apart: three to five a symbol."""
+
+FRONT_BAND = 0.9
+"""The share of the template's power that the front's filter keeps, at the furthest carrier."""
+
+PEER = 8.0
+"""A neighbour with under a sample's power by more than this ratio is not its peer."""
+
+PEERS = 0.75
+"""A sample is an impulse if it has fewer peers than this share of the neighbours on one side. The
+edge of a pulse has all of those."""

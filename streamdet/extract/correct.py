@@ -103,20 +103,22 @@ class Corrector:
     def correct(self, hit: Detection, baseband: Baseband, before: int, after: int) -> Burst:
         """The burst with this many of the stream's samples on either side of its template."""
         symbols, step, cycles = self._symbols, self._step, baseband.cycles
-        first = symbols.first if symbols else 0.0
-        lead = round(before / step)
-        count = min(math.ceil((hit.length + after - first - 0.5) / step), MOST_SAMPLES)
+        clock = 1 + (hit.clock_error or 0)
+        first = symbols.first / clock if symbols else 0.0
+        lead = round(before * clock / step)
+        count = min(math.ceil((hit.length + after - first - 0.5) * clock / step), MOST_SAMPLES)
         offsets, start = np.arange(-lead, count) * step, baseband.origin + first
         if symbols:
             period = symbols.pulse.period
             matched = symbols.pulse.match(baseband.samples / baseband.gain)
-            fit = Fit(start, period, symbols.scale)
+            fit = Fit(start, period / clock, symbols.scale)
             synchronise(matched, symbols, fit, int(count * step / period))
             samples = fit.read(matched, offsets / period)
             start, step = fit.start, step * fit.period / period
             cycles += fit.turn / (2 * np.pi * fit.period)
         else:
-            samples = self.narrowed(baseband)(start + offsets) * self._peak
+            samples = self.narrowed(baseband)(start + offsets / clock) * self._peak
+            step /= clock
         return Burst(
             detection=hit,
             samples=samples.astype(np.complex64),
@@ -136,8 +138,9 @@ class Corrector:
         at, cycles = hit.sample - start, self._cycles(hit)
         origin = at + hit.fraction
         samples = _shift(samples, cycles, origin)
-        rows = np.arange(max(at, 0), min(at + len(self._template), len(samples)))
-        wanted = Filtered(self._template, np.ones_like, 0.5, 16)(rows - origin)
+        rows = np.arange(max(at, 0), min(at + hit.length, len(samples)))
+        times = (rows - origin) * (1 + (hit.clock_error or 0))
+        wanted = Filtered(self._template, np.ones_like, 0.5, 16)(times)
         if samples.ndim > 1:
             # An impulse that a jammer hid shows once the jammer is cancelled.
             samples = _repair(self._beam_cleaner, _combine(samples, rows, wanted))

@@ -53,6 +53,7 @@ def scan(
     max_offset_hz: float = 0.0,
     offset_hz: float = 0.0,
     bandwidth_hz: float | None = None,
+    clock_error: float | str = 0.0,
     envelope: bool = False,
     min_match: float = 0.0,
     holdoff: int | None = None,
@@ -91,6 +92,8 @@ def scan(
         Search carrier offsets up to this many Hz either side.
     offset_hz, bandwidth_hz
         The signal's distance from the centre frequency, and the band to keep around it, in Hz.
+    clock_error
+        Search symbol rates this far either side: a fraction, or text such as "3%" or "20ppm".
     envelope
         Ignore the carrier phase, for on-off signals.
     min_match

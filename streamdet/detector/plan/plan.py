@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -11,6 +11,7 @@ import numpy as np
 from streamdet.detector import tuning
 from streamdet.detector.options import Options
 from streamdet.detector.plan import threshold
+from streamdet.detector.plan.clock import MOST_CLOCKS, clock_errors
 from streamdet.detector.plan.search import Search, make_search
 from streamdet.detector.plan.waveform import Waveform, make_waveform, named_apart
 from streamdet.detector.tails import evidence_for
@@ -66,6 +67,12 @@ class Plan:
             max(min(w.large for w in self.waveforms), 4)
         )
         return live + way * np.maximum(needed - live, 0.1)
+
+    @cached_property
+    def slack(self) -> int:
+        """The most by which a hit lies before the positions that its block owns."""
+        size = self.grid.size
+        return max(2 * search.slack + size // (search.points or size) for search in self.searches)
 
     def lift(self, waveform: Waveform) -> float:
         """How far over g's mean power outliers are raised where they may be a strong burst."""
@@ -143,11 +150,24 @@ def channel_filter(options: Options, room_hz: float = 0.0) -> Array:
 
 
 def make_waveforms(models: Sequence[Model], options: Options) -> list[Waveform]:
-    """Each model's template, as the detector meets it under these options."""
+    """Each model's template, as the detector meets it under these options, at each clock rate."""
     if options.rate_hz:
         check_offset(options.offset_hz, options.rate_hz)
     channel = channel_filter(options, 2 * options.max_offset_hz)
-    return named_apart([make_waveform(model, options, channel) for model in models])
+    nominal = named_apart([make_waveform(model, options, channel) for model in models])
+    waveforms = []
+    for model, w in zip(models, nominal, strict=True):
+        errors = clock_errors(w.template, options.most_clock_error)
+        if len(errors) > MOST_CLOCKS:
+            raise InputError(
+                f"the template {w.name!r} would be sought at {len(errors):,} clock rates, and "
+                f"{MOST_CLOCKS} is the most: lower --clock-error, or use a shorter template"
+            )
+        waveforms += [
+            replace(make_waveform(model, options, channel, error), name=w.name) if error else w
+            for error in errors.tolist()
+        ]
+    return waveforms
 
 
 def refuse_misfits(

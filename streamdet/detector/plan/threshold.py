@@ -13,7 +13,7 @@ from streamdet.units import parse_number
 short_log = logging.getLogger("streamdet.short")  # for warnings of short templates alone
 
 _WITHOUT_A_RATE = 1e-10
-_RAREST, _COMMONEST = 1e-100, 0.1
+RAREST, COMMONEST = 1e-100, 0.1
 _SECONDS = {"s": 1, "sec": 1, "second": 1, "min": 60, "minute": 60, "h": 3600, "hour": 3600}
 _SECONDS |= {"hr": 3600, "day": 86_400, "week": 604_800, "year": 31_557_600}
 _GOOD_MATCH = 0.95
@@ -32,10 +32,10 @@ def false_alarm_probability(options: Options) -> float:
         raise InputError("--false-alarms needs the sample rate: give --rate, or use --pfa")
     else:
         pfa = _WITHOUT_A_RATE
-    if not _RAREST <= pfa <= _COMMONEST:
+    if not RAREST <= pfa <= COMMONEST:
         raise InputError(
             f"a false-alarm chance of {pfa:g} per sample is out of range: ask for "
-            f"{_RAREST:g} to {_COMMONEST:g}"
+            f"{RAREST:g} to {COMMONEST:g}"
         )
     return pfa
 
@@ -74,5 +74,5 @@ def warn_if_short(waveform: Waveform, shape: float, threshold: float, log_trials
             waveform.name,
             waveform.dof,
             math.ceil(10 * threshold / reached) / 10,
-            min(10 ** math.ceil((log_trials - reached) / math.log(10)), _COMMONEST),
+            min(10 ** math.ceil((log_trials - reached) / math.log(10)), COMMONEST),
         )

@@ -36,6 +36,7 @@ class Waveform:
     dof: float  # the degrees of freedom of that measurement
     coupling: float  # radians per sample of carrier offset that mimic one sample of delay
     has_mean: bool  # whether it can be told from a constant, so that a mean may be fitted
+    clock_error: float | None = None  # of the transmitter that it stands for, if that is searched
 
     @cached_property
     def radius(self) -> int:
@@ -85,8 +86,8 @@ class Waveform:
         return both if np.iscomplexobj(self.template) else both.real
 
 
-def at_stream_rate(model: Model, rate_hz: float | None) -> list[Array]:
-    """A model's weights and template, resampled if it was made for another rate."""
+def at_stream_rate(model: Model, rate_hz: float | None, clock_error: float = 0.0) -> list[Array]:
+    """A model's weights and template, resampled for another rate or a clock that is so fast."""
     ratio = rate_hz / model.rate_hz if rate_hz and model.rate_hz else 1
     length = round(len(model.template) * ratio)
     if not MIN_LENGTH <= length <= MAX_LENGTH:
@@ -96,12 +97,16 @@ def at_stream_rate(model: Model, rate_hz: float | None) -> list[Array]:
             "check both rates"
         )
     pair = [model.alpha, model.template]
-    return pair if length == len(model.template) else [resample(each, ratio) for each in pair]
+    if length == len(model.template) and not clock_error:
+        return pair
+    return [resample(each, ratio / (1 + clock_error)) for each in pair]
 
 
-def make_waveform(model: Model, options: Options, channel: Array) -> Waveform:
+def make_waveform(
+    model: Model, options: Options, channel: Array, clock_error: float = 0.0
+) -> Waveform:
     """Do to a model's template what is done to the stream. ``channel`` is the channel filter."""
-    pair = at_stream_rate(model, options.rate_hz)
+    pair = at_stream_rate(model, options.rate_hz, clock_error)
     whole, pair = _rms(pair[1]), [_filtered(values, channel) for values in pair]
     if _rms(pair[1]) < 0.5 * whole:
         raise InputError(
@@ -125,7 +130,7 @@ def make_waveform(model: Model, options: Options, channel: Array) -> Waveform:
     alpha, template = (values / _rms(values) for values in pair)
     is_filled = 4 * _effective_count(np.abs(template) ** 2) > len(template)
     distinct = _without_lines(template) if is_filled else template
-    (piece, evenness, dof), width = _pieces(distinct), _main_lobe(alpha)
+    (piece, evenness, dof), width = _pieces(distinct), main_lobe(alpha)
     return Waveform(
         name=model.name,
         alpha=alpha,
@@ -140,6 +145,7 @@ def make_waveform(model: Model, options: Options, channel: Array) -> Waveform:
         dof=dof,
         coupling=_coupling(template, width),
         has_mean=abs(template.mean()) ** 2 < 0.9,
+        clock_error=clock_error if options.most_clock_error else None,
     )
 
 
@@ -224,7 +230,7 @@ def _coupling(template: Array, width: int) -> float:
     return float(2 * np.pi * np.fft.fftfreq(size)[top] / lag) if is_ridge else 0.0
 
 
-def _main_lobe(alpha: Array) -> int:
+def main_lobe(alpha: Array) -> int:
     """The lag at which the autocorrelation of the varying part first falls under a half."""
     spectrum = np.fft.fft(alpha - alpha.mean(), fft_size(2 * len(alpha)))
     lags = np.abs(np.fft.ifft(np.abs(spectrum) ** 2))

@@ -1,0 +1,84 @@
+"""All the phase-free searches of one detector, and their meeting with the coherent search."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+from streamdet.detector import hits, tuning
+from streamdet.detector.compete import rivalries
+from streamdet.detector.options import Options
+from streamdet.detector.phase_free.merge import Merger, finding
+from streamdet.detector.phase_free.search import make_searches
+from streamdet.detector.plan.plan import Plan
+from streamdet.kfda.model import Model
+from streamdet.stream import Array, Detection
+
+
+class PhaseFreeBranch:
+    """False if no template is FSK or on-off. Only one channel of IQ samples can be fed to it."""
+
+    def __init__(self, models: Sequence[Model], plan: Plan, options: Options, pfa: float) -> None:
+        names = list(dict.fromkeys(w.name for w in plan.waveforms))
+        self.searches = make_searches(models, names, options, pfa)
+        self._rules = rivalries(plan, options.holdoff)
+        widths = {
+            w.name: w.width * search.front.step
+            for search in self.searches
+            for w in search.plan.waveforms
+        }
+        self._merger = Merger(plan, options.holdoff, widths)
+        self.settled = -math.inf
+
+    def __bool__(self) -> bool:
+        return bool(self.searches)
+
+    def delay(self, coherent: int) -> int:
+        """The delay of the merged detections, given that of the coherent ones."""
+        if not self:
+            return coherent
+        return max(coherent, *(search.delay for search in self.searches)) + self._merger.delay
+
+    def memory(self, coherent: int) -> int:
+        """The same for the memory, without the delay."""
+        if not self:
+            return coherent
+        return max(coherent, *(search.memory for search in self.searches)) + self._merger.memory
+
+    def prepare(self, plan: Plan) -> Plan:
+        """Compile. Returns the coherent search's plan, with its share of the false alarms."""
+        for search in self.searches:
+            search.prepare()
+        rise = -math.log(1 - tuning.PHASE_FREE_SHARE)
+        return replace(plan, threshold=plan.threshold + rise, log_trials=plan.log_trials + rise)
+
+    def take_best_score(self) -> float:
+        """The highest since the last call."""
+        return max(search.take_best_score() for search in self.searches)
+
+    def reset(self, start: int) -> None:
+        """Begin a stream at this index."""
+        self._merger.reset()
+        for search in self.searches:
+            search.reset(start)
+
+    def feed(self, samples: Array) -> None:
+        """Take the next samples."""
+        for search in self.searches:
+            search.feed(samples)
+
+    def merge(
+        self, coherent: Sequence[Detection], rows: Array | None, settled: float
+    ) -> list[Detection]:
+        """Take the coherent winners before an index, with their hits. Returns those that stand.
+
+        All before ``settled`` are then out. An infinite index ends the stream.
+        """
+        new = [
+            finding(found, row, self._rules[int(row[hits.SEARCH])], True)
+            for found, row in zip(coherent, () if rows is None else rows, strict=True)
+        ]
+        for search in self.searches:
+            new += search.release(settled == math.inf)
+        frontier = min(settled, *(search.settled for search in self.searches))
+        self.settled = frontier - self._merger.delay
+        return self._merger.release(new, frontier)
