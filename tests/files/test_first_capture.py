@@ -299,13 +299,11 @@ def test_the_other_sign_is_named_as_the_cause():
     assert "--polarity" in likely_cause(open_file("x_250k.rf32"), models, polarity="positive")
 
 
-def test_pulses_without_a_common_phase_are_sent_to_the_envelope():
+def test_pulses_without_a_common_phase_need_no_flag():
     pulses = build(Recipe(hex="930B51DE1ACFFC1D", modulation="ook", sps=8))
     phases = np.exp(2j * np.pi * np.random.default_rng(5).random(len(pulses)))
-    (samples := capture(waveform=pulses * phases)).tofile("x_250k.cf32")
-    models = [streamdet.design(pulses)]
-    assert not streamdet.detect(samples, models, rate_hz=RATE)
-    assert "add --envelope" in likely_cause(open_file("x_250k.cf32"), models)
+    samples, models = capture(waveform=pulses * phases), [streamdet.design(pulses)]
+    assert len(streamdet.detect(samples, models, rate_hz=RATE)) == len(STARTS)
     assert len(streamdet.detect(samples, models, rate_hz=RATE, envelope=True)) == len(STARTS)
 
 
