@@ -24,7 +24,8 @@ class Measurements(NamedTuple):
     distinct: float  # |T|² for the rest of the template
     residual: float  # its variance, were the window all like what the fit leaves
     flatness: float  # of that residual: 0 if it is circular, 1 if it lies along the burst's phase
-    background: float
+    background: float  # the variance in the long-run noise, between its impulses
+    outliers: float  # their share of that noise's samples
     before: float  # the variance in the samples just before the window
     before_dof: float
     after: float
@@ -41,12 +42,6 @@ def strong_share(outliers: float) -> float:
 def impulse_knee(outliers: float, is_complex: bool) -> float:
     """The power beyond which a sample is likelier an impulse, in noise with so many outliers."""
     return max(-math.log(outliers + 1e-3) * (1 if is_complex else 2), tuning.OUTLIER)
-
-
-@portable
-def impulse_allowance(outliers: float) -> float:
-    """By how much impulses raise a geometric mean of the noise's power, at 20 dB over it each."""
-    return 1 + math.log(100) * outliers
 
 
 @portable
@@ -79,12 +74,15 @@ def combine(m: Measurements, dof: float, share: float, is_complex: bool, channel
 
     # Clutter seldom begins exactly with the window, and more seldom ends with it too.
     most, spill = against_clutter, (m.distinct / (share * dof * m.background)) ** (1 / 3)
-    if m.before < m.background * max(doubt(shape * m.before_dof * _EFFICIENCY), spill):
+    quiet = m.background * (1 + math.log(tuning.IMPULSE) * m.outliers)  # as a geometric mean
+    if m.before < quiet * max(doubt(shape * m.before_dof * _EFFICIENCY), spill):
         # A payload has the lines too. They count as far as the rest of the template bears them
         # out, and only while the residual is no more than the background.
         lines = min(m.lines, (m.distinct + tuning.SIGNIFICANT * residual) * (1 - share) / share)
-        lines *= shape / residual * min(m.background / residual, 1.0) ** 3
-        most = (ratio + lines) * doubt(shape * left)
-        if m.after > m.background * max(doubt(shape * m.after_dof * _EFFICIENCY), spill):
+        lines *= shape / residual * min(quiet / residual, 1.0) ** 3
+        # The residual is forgiven what noise and its impulses may have added by chance.
+        chance = (doubt(shape * left) - 1) * m.background * (1 + tuning.IMPULSE * m.outliers)
+        most = (ratio + lines) * residual / max(residual / doubt(shape * left), residual - chance)
+        if m.after > quiet * max(doubt(shape * m.after_dof * _EFFICIENCY), spill):
             most = min(most, against_clutter + tuning.EDGE + lines)
     return max(min(against_noise, most), against_clutter - tuning.REDUNDANT)

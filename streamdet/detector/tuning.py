@@ -128,6 +128,9 @@ SIDE_FLOOR = 0.05
 STEADY_LINES = (6.0, 4.0)
 """The template's lines make a side loud when their |T|² there is this many times its variance."""
 
+IMPULSE = 100.0
+"""The power of a typical impulse, by which a side or a residual may exceed the background."""
+
 CONFIDENCE = 2.5
 """Standard deviations by which a measured power must differ from another to count as different."""
 

@@ -5,6 +5,8 @@ from streamdet.dsp import fft
 from streamdet.dsp.planes import clear
 from streamdet.stream import Array
 
+DEEPEST_CUT = 1e6  # beyond this range of a spectrum, float32 lags begin to lose its floor
+
 
 @step
 def levinson(lags: Array, taps: Array) -> None:

@@ -15,7 +15,6 @@ from streamdet.detector.rule import (
     SIDE_BIAS,
     Measurements,
     combine,
-    impulse_allowance,
     impulse_knee,
     strong_share,
 )
@@ -165,7 +164,7 @@ def judge(
     steering = found.gains / np.maximum(found.variances, 1) + 1e-30
     steering /= np.linalg.norm(steering)
     background, beam = (
-        quiet * np.abs(steering) ** 2 @ (colour * [impulse_allowance(share) for share in outliers]),
+        quiet * np.abs(steering) ** 2 @ colour,
         steering.conj() @ z,
     )
     carrier, sides, band = np.exp(1j * found.omega * w.times), [], 1.0
@@ -194,7 +193,15 @@ def judge(
         left = max(left, least * block.power[0], tuning.LEAST_RESIDUAL)
         distinct, flatness = max((distinct, flatness), (through_g * residual / left, flat))
     measured = Measurements(
-        weak.sum(), strong.sum(), lines, distinct, residual, flatness, background, *sides
+        weak.sum(),
+        strong.sum(),
+        lines,
+        distinct,
+        residual,
+        flatness,
+        background,
+        np.abs(steering) ** 2 @ outliers,
+        *sides,
     )
 
     hit, whole = np.zeros(hits.GAINS + 2 * len(block.vectors)), math.floor(found.delay + 0.5)

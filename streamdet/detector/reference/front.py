@@ -13,6 +13,7 @@ from streamdet.detector import tuning
 from streamdet.detector.plan.plan import COARSE_BANDS, FINE_BANDS, WHITENER_TAPS, Plan
 from streamdet.detector.rule import strong_share
 from streamdet.dsp.level import COMPLEX_QUANTILE, REAL_QUANTILE
+from streamdet.dsp.whitening import DEEPEST_CUT
 from streamdet.kfda.curve import Curve
 from streamdet.stream import Array
 
@@ -146,7 +147,9 @@ def fit_whitener(plan: Plan, x: Array) -> Array:
     typical = np.exp(np.log(powers).mean(axis=1, keepdims=True))
     segments = segments * (powers < 4 * tuning.OUTLIER * typical) * np.hanning(FINE_BANDS + 2)[1:-1]
     spectrum = (np.abs(np.fft.fft(segments)) ** 2).sum(axis=0)
-    lags = np.fft.ifft(excess(plan.payload_spectra[FINE_BANDS], spectrum) ** 1.25)[:WHITENER_TAPS]
+    cuts = excess(plan.payload_spectra[FINE_BANDS], spectrum)
+    # A tone that is only cut to the floor still adds to the tail of the correlation.
+    lags = np.fft.ifft(np.minimum(cuts**1.25, np.maximum(cuts, DEEPEST_CUT)))[:WHITENER_TAPS]
     lags.imag *= plan.complex_input
     return np.r_[1, -solve_toeplitz(lags[:-1], lags[1:])]
 

@@ -59,11 +59,12 @@ def is_hopeless(
         flatness,
         background,
         0.0,
+        0.0,
         1.0,
         0.0,
         1.0,
     )
-    return rule.combine(rough, w.dof, w.share, s.is_complex, 1) < tuning.SCREEN * s.threshold
+    return rule.combine(rough, w.dof, w.share, s.is_complex, 1) < tuning.SCREEN**2 * s.threshold
 
 
 @step
@@ -150,7 +151,7 @@ def judge(
 ) -> float:
     """Fit and measure a located candidate, and return its evidence. ``end`` is the block's."""
     w, n, shares, x = s.waveforms[search.waveform], found.n, fitted.shares, shaped.x
-    live, weak, strong, background = 0, 0.0, 0.0, 0.0
+    live, weak, strong, background, outliers = 0, 0.0, 0.0, 0.0, 0.0
     _start_fit(w, shaped, found, fitted)
     for c in range(len(shares)):
         if shaped.channels[c].noise > 0:
@@ -190,12 +191,9 @@ def judge(
             beam.ceilings[c] = max(reach, found.limits[c] * share.unit) ** 2
     measure.steer(shares, beam)
     for c in range(len(shares)):
-        background += (
-            squared(beam.steering[c])
-            * colours[c]
-            * quiet
-            * rule.impulse_allowance(shaped.channels[c].outliers)
-        )
+        weight = squared(beam.steering[c])
+        background += weight * colours[c] * quiet
+        outliers += weight * shaped.channels[c].outliers
     length = max(w.length, tuning.SHORTEST_SIDE)
     before, after = (
         range(max(n - length, 0), n),
@@ -236,6 +234,7 @@ def judge(
         residual,
         flatness,
         background,
+        outliers,
         earlier,
         len(before) / w.piece,
         later,

@@ -33,7 +33,7 @@ from streamdet.detector.stages.settings import Settings
 from streamdet.dsp import fft
 from streamdet.dsp.level import noise_power
 from streamdet.dsp.planes import clear, energy_of
-from streamdet.dsp.whitening import levinson, respond
+from streamdet.dsp.whitening import DEEPEST_CUT, levinson, respond
 from streamdet.stream import Array
 
 FILTER = np.dtype([("active", np.bool_), ("version", np.int64), ("peak", np.float64)], align=True)
@@ -134,8 +134,10 @@ def _fit(s: Settings, x: Array, w: Whitened) -> None:
             store(spectrum, k, load(spectrum, k) + power(load(segment, k)))
     _excess(spectrum, w.fine, segment[0])
     for k in range(0, FINE_BANDS, LANES):
+        excess = load(segment[0], k)
         # A tone that is only cut to the floor still adds to the tail of the correlation.
-        store(segment, k, join(load(segment[0], k) * root(root(load(segment[0], k))), 0.0))
+        deeper = minimum(excess * root(root(excess)), maximum(excess, DEEPEST_CUT))
+        store(segment, k, join(deeper, 0.0))
         store(ones, k, 1 + 0j)
     fft.correlate(segment, ones, segment, len(w.taper), s.twiddles)
     if not s.complex_input:
