@@ -24,7 +24,7 @@ def test_a_version_1_file_opens():
 
 
 def test_the_longest_model_survives_a_round_trip(tmp_path):
-    model = design(qpsk_template(100_000), name="préambule")
+    model = design(qpsk_template(1_000_000), name="préambule")
     model.save(tmp_path / "model")
     loaded = Model.load(tmp_path / "model")
     assert (loaded.name, loaded.rate_hz, loaded.paper) == ("préambule", None, None)
@@ -59,7 +59,7 @@ def test_a_cut_or_altered_file_is_refused_or_unchanged(tmp_path):
         ({"complex_tail": np.nan}, "malformed"),
         ({"complex_tail": -1}, "negative"),
         ({"rate_hz": -1}, "positive"),
-        ({"padding": np.zeros(2_000_000)}, "over 8 MB"),
+        ({"padding": np.zeros(6_000_000)}, "over 40 MB"),
     ],
 )
 def test_invalid_contents_are_named(tmp_path, change, message):
