@@ -12,11 +12,10 @@ import numpy as np
 import pmt
 
 from streamdet.catalogue.signal import Signal, given_options, models_for
-from streamdet.detector.detector import Detector
+from streamdet.detector.detector import Detector, as_models
 from streamdet.extract.cutter import Cutter
 from streamdet.extract.options import Delivery
 from streamdet.gnuradio.relay import Relay, RelayBlock, item_type
-from streamdet.kfda.design import design
 from streamdet.kfda.model import Model
 from streamdet.sinks.corr_tags import corr_tags
 from streamdet.stream import Array, Chunk, Detection, Event, InputError, StreamInfo, Tag
@@ -31,8 +30,9 @@ _LINGER_S = 0.5
 class DetectorBlock(RelayBlock):
     """Passes a stream through, one template length late, with ``corr_est_cc``'s tags on each burst.
 
-    ``symbols`` is the waveform at the stream's rate, a ``Model``, or the path of a model file; or
-    None, with ``signal`` a name from the catalogue that has one template.
+    ``symbols`` is the waveform at the stream's rate, a ``Model``, or the path of a model file; a
+    list of those; or None, with ``signal`` a name from the catalogue. With several templates the
+    delay is the longest one's, output 1 is the first one's, and a tag "template" names each burst.
     ``sps`` is there so that ``corr_est_cc``'s arguments fit; that block's hold-off of one symbol
     gives way to ``holdoff``. ``options`` are ``Detector``'s. Output 1 is the plain correlation, and
     the message port "detections" carries a dict for each burst, and for each overflow.
@@ -68,45 +68,47 @@ class DetectorBlock(RelayBlock):
         rate_hz = options.get("rate_hz")
         if signal:
             symbols, options = _named(signal, options, is_complex)
-        model = _model(symbols)
-        if model.rate_hz and rate_hz and model.rate_hz != rate_hz:
-            raise InputError(
-                f"the model is for {model.rate_hz:g} samples a second and the stream has "
-                f"{rate_hz:g}: design it at the stream's rate"
-            )
+        models = _models(symbols)
+        for model in models:
+            if model.rate_hz and rate_hz and model.rate_hz != rate_hz:
+                raise InputError(
+                    f"the model is for {model.rate_hz:g} samples a second and the stream has "
+                    f"{rate_hz:g}: design it at the stream's rate"
+                )
 
         def detector_at(rate_hz: float | None) -> Detector:
             keywords: dict[str, Any] = options | {"rate_hz": rate_hz}
-            detector = Detector(model, **keywords)
+            detector = Detector(models, **keywords)
             detector.prepare(is_complex, channels)
             return detector
 
         def cutter_at(rate_hz: float | None) -> Cutter:
             info = StreamInfo(is_complex=is_complex, channels=channels, rate_hz=rate_hz)
-            return Cutter(delivery, [model], info, options.get("bandwidth_hz"))
+            return Cutter(delivery, models, info, options.get("bandwidth_hz"))
 
         item = item_type(is_complex, channels)
-        relay = _Tagger(detector_at, cutter_at, item, model.template, int(mark_delay), rate_hz)
+        relay = _Tagger(detector_at, cutter_at, item, models, int(mark_delay), rate_hz)
         super().__init__(relay)
         for port in (_PORT, _BURSTS):
             self.message_port_register_hier_out(port)
             self.msg_connect(relay, port, self, port)
 
 
-def _named(signal: str, options: dict[str, Any], is_complex: bool) -> tuple[Model, dict[str, Any]]:
+def _named(
+    signal: str, options: dict[str, Any], is_complex: bool
+) -> tuple[list[Model], dict[str, Any]]:
     """Companion always passes max_offset_hz, so there 0 leaves the choice to the signal."""
     options = options | {"max_offset_hz": options.get("max_offset_hz") or None}
     info = StreamInfo(is_complex=is_complex, rate_hz=options.get("rate_hz"))
-    models, options = models_for([Signal(signal)], [], given_options(options), info)
-    if len(models) > 1:
-        raise InputError(f"a block finds one template: choose one, such as {models[0].name!r}")
-    return models[0], options
+    return models_for([Signal(signal)], [], given_options(options), info)
 
 
-def _model(symbols: Any) -> Model:
-    if isinstance(symbols, str | os.PathLike):
-        return Model.load(os.fspath(symbols))
-    return symbols if isinstance(symbols, Model) else design(symbols)
+def _models(symbols: Any) -> list[Model]:
+    def loaded(item: Any) -> Any:
+        return Model.load(os.fspath(item)) if isinstance(item, str | os.PathLike) else item
+
+    is_list = isinstance(symbols, list | tuple)
+    return as_models(list(map(loaded, symbols)) if is_list else loaded(symbols))
 
 
 class _Tagger(Relay):
@@ -115,15 +117,21 @@ class _Tagger(Relay):
         detector_at: Callable[[float | None], Detector],
         cutter_at: Callable[[float | None], Cutter],
         item: np.dtype[Any],
-        template: Array,
+        models: list[Model],
         mark_delay: int,
         rate_hz: float | None,
     ) -> None:
         correlation = item_type(True, item.shape[0] if item.shape else 1)
         detector = detector_at(rate_hz)
-        super().__init__("streamdet_detector", detector, item, [item, correlation], len(template))
+        longest = max(len(model.template) for model in models)
+        super().__init__("streamdet_detector", detector, item, [item, correlation], longest)
+        template = np.pad(models[0].template, (0, longest - len(models[0].template)))
         self._taps = template[::-1].conj().astype(np.complex64).reshape(-1, *[1] * item.ndim)
-        self._energy = float(np.vdot(template, template).real)
+        names = dict.fromkeys(waveform.name for waveform in detector.plan.waveforms)
+        self._energies = {
+            name: float(np.vdot(model.template, model.template).real)
+            for name, model in zip(names, models, strict=True)
+        }
         self._mark_delay = mark_delay
         self._detector_at, self._cutter_at = detector_at, cutter_at
         self._cutter = cutter_at(rate_hz)
@@ -176,15 +184,17 @@ class _Tagger(Relay):
             detection,
             mark_delay=self._mark_delay,
             delay=self.delay,
-            template_energy=self._energy,
+            template_energy=self._energies[detection.template],
             rate_hz=self.stage.options.rate_hz,
         )
         if detection.offset_hz is not None:
             turn = math.tau * detection.offset_hz / self.stage.options.rate_hz
             estimates.append(Tag(estimates[0].sample, "freq_est", turn))
+        if len(self._energies) > 1:
+            estimates.append(Tag(estimates[0].sample, "template", detection.template))
         source = self.alias_pmt()
         for tag in (start, *estimates):
-            key, value = pmt.intern(tag.key), pmt.from_double(tag.value)
+            key, value = pmt.intern(tag.key), pmt.to_pmt(tag.value)
             self.add_item_tag(0, tag.sample, key, value, source)
             if self._correlates and tag is not start:
                 self.add_item_tag(1, start.sample, key, value, source)

@@ -63,6 +63,18 @@ def starts_of(tags, delay=LENGTH):
     return [offset + 1 - delay for offset, key, _ in tags if key == "corr_start"]
 
 
+def several_templates_are_told_apart():
+    other = 2 * np.exp(0.5j * np.pi * RNG.integers(4, size=200))
+    samples = capture(40_000, [1000, 20_011]) + capture(40_000, [9000], other, noise=0)
+    [(out, tags)] = run(DetectorBlock([TEMPLATE, other]), samples)
+    assert np.array_equal(out[200 : len(samples)], samples[:-200])
+    assert starts_of(tags, 200) == [1000, 9000, 20_011]
+    names = [value for _, key, value in tags if key == "template"]
+    assert names == ["template0", "template1", "template0"]
+    peaks = [value**0.5 for _, key, value in tags if key == "corr_est"]
+    assert np.allclose(peaks, [LENGTH, 800, LENGTH], rtol=0.05)
+
+
 def tags_and_outputs_are_those_of_corr_est_cc():
     samples = capture(40_000, [1000, 9000, 20_011])
     for mark_delay in (0, 7, 500):

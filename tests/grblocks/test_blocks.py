@@ -10,6 +10,7 @@ from support.shared import CHECKOUT
     "scenario",
     [
         "tags_and_outputs_are_those_of_corr_est_cc",
+        "several_templates_are_told_apart",
         "time_est_has_the_sign_of_corr_est_ccs",
         "every_sample_and_tag_comes_out_to_the_last_packet",
         "streams_shorter_than_the_template_end",
