@@ -13,7 +13,7 @@ from streamdet.wire.frames import MAX_INDEX, has_magic
 from streamdet.wire.messages import Message, decode_message, reach_of
 from streamdet.wire.notes import own_note, standing
 from streamdet.wire.pmt import Malformed
-from streamdet.wire.receiver import Receiver
+from streamdet.wire.receiver import FIRST_POLL_MS, Receiver
 
 log = logging.getLogger("streamdet")
 
@@ -33,12 +33,15 @@ class RecordSource:
     Missing records become a Gap over the samples between the records on either side of them.
     """
 
-    def __init__(self, spec: str) -> None:
+    def __init__(self, spec: str, among_others: str = "") -> None:
+        """``among_others`` is this source's name if it takes turns with more of its kind."""
         self._receiver = Receiver(parse_endpoint(spec, Inlet))
+        if among_others:
+            self._receiver.poll_ms = FIRST_POLL_MS
         # Until its first record, a detector that dies is not known to be one that may return.
         self._receiver.expects_end = True
         self._keeps_note = standing().returns
-        self._note = own_note(_Heard)
+        self._note = own_note(_Heard, among_others)
         self._last = self._note.read()
         self._ended = False
 

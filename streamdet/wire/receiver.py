@@ -37,6 +37,7 @@ class Receiver:
             self._link.socket.subscribe(inlet.key)
             self._link.socket.subscribe(WILL_HANG_UP)
         self.expects_end = False  # the sender is a replay, which says when it is over
+        self.poll_ms = POLL_MS  # how long a pause may keep the reader waiting
         self.hangups = self.skipped = 0
         self._senders, self._queue = 0, inlet.queue
         self._alone_since: float | None = None
@@ -60,7 +61,7 @@ class Receiver:
                 frame = socket.recv(_NOBLOCK, copy=False)
             except zmq.Again:
                 if not socket.poll(timeout_ms):
-                    timeout_ms = POLL_MS
+                    timeout_ms = self.poll_ms
                     if missed_end:  # and the queue has stayed empty since the sender went
                         yield missed_end
                     self._check_senders()
