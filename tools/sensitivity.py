@@ -1,12 +1,13 @@
 """The SNR per sample at which the streaming Detector reaches Pd 0.9, beside reference detectors.
 
-    python tools/sensitivity.py [noises] [real] [short] [captures]
+    python tools/sensitivity.py [noises] [real] [short] [payload] [captures]
 
 The references are told the noise level and the burst's position, and their thresholds are exact.
 """
 
 import argparse
 import logging
+import sys
 from collections.abc import Callable
 from pathlib import Path
 
@@ -22,8 +23,13 @@ from streamdet.kfda.radial import in_scale_units
 from streamdet.sources.simulator import qpsk_template
 from streamdet.stream import Array
 
+sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
+from support.frames import MODULATIONS, Transmitter, on_air
+from support.signals import tally
+
 BURSTS = 2000  # one standard error of the result is about 0.05 dB
 SPACING = 2503
+PACKETS = 400  # and here about 0.15 dB
 CAPTURES = Path(__file__).resolve().parents[2] / "shared" / "captures"
 RECORDINGS = {
     "noise-lf-mains": ("residual.cf32", 12_001.145),
@@ -156,6 +162,35 @@ def short_templates() -> None:
         row(f"{length} samples", [ours, matched, ours - matched])
 
 
+def packets_need_db(modulation: str, noise: str, payload: int) -> float:
+    """The energy that a sync word needs when so many random symbols follow it."""
+    rng = np.random.default_rng(0)
+    sender = Transmitter(rng, modulation, sync=48, sps=8)
+    packets = [sender.packet(payload) for _ in range(PACKETS)]
+    background, starts = on_air(rng, [0 * packet for packet in packets], 5000, noise)
+    signals, model = np.zeros_like(background), streamdet.design(sender.template)
+    for start, packet in zip(starts, packets, strict=True):
+        signals[start : start + len(packet)] = packet
+
+    def found(snr_db: float) -> float:
+        hits = streamdet.detect(background + 10 ** (snr_db / 20) * signals, model, rate_hz=1e6)
+        return tally(hits, starts, sender.tolerance)[0] / PACKETS
+
+    return required_db(found) + 10 * np.log10(sender.length)
+
+
+def with_payloads() -> None:
+    print("\nEnergy of a sync word of 48 symbols at 8 samples each, alone and before 500 more")
+    print("1 false alarm an hour at 1 MS/s; Gaussian noise, then class A")
+    row("", ["alone", "payload", "loss"] * 2)
+    for modulation in MODULATIONS:
+        cells = []
+        for noise in ("gaussian", "class-a"):
+            alone, followed = (packets_need_db(modulation, noise, count) for count in (0, 500))
+            cells += [alone, followed, followed - alone]
+        row(modulation, cells)
+
+
 def in_recordings() -> None:
     print("\n256 samples (64 symbols) in recorded noise; SNR over the recording's median power")
     row("", ["default", "learned", "matched", "gain", "false"])
@@ -181,6 +216,7 @@ PARTS = {
     "noises": lambda: in_each_noise(is_complex=True),
     "real": lambda: in_each_noise(is_complex=False),
     "short": short_templates,
+    "payload": with_payloads,
     "captures": in_recordings,
 }
 
