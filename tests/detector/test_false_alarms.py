@@ -1,6 +1,6 @@
 """Noise alone gives detections at the asked rate.
 
-Each test expects 100 or more. Counts are Poisson, so a detector that is true to its rate leaves the
+Most tests expect 100 or more. Counts are Poisson, so a detector that is true to its rate leaves the
 range of 0.5 to 2 times that less than once in ten million runs, and one at 3 times it never passes.
 """
 
@@ -40,7 +40,7 @@ def white():
 
 @pytest.mark.parametrize("is_complex", [True, False])
 @pytest.mark.parametrize("background", BACKGROUNDS)
-def test_no_background_doubles_the_rate(background, is_complex):
+def test_every_background_gives_about_the_rate(background, is_complex):
     stream = BACKGROUNDS[background](np.random.default_rng(6), COUNT, is_complex=is_complex)
     names = ["qpsk", "oversampled", "on-off"] if is_complex else ["bpsk", "on-off"]
     ratios = {name: over_asked(stream, model(name)) for name in names}
@@ -48,6 +48,28 @@ def test_no_background_doubles_the_rate(background, is_complex):
         ratios["search"] = over_asked(stream, model("qpsk"), **SEARCH)
         ratios["envelope"] = over_asked(stream, model("on-off"), envelope=True)
     assert max(ratios.values()) <= 2, ratios
+    if background == "tone and DC":
+        # The two beat, and a sinusoid that rules the envelope has no tail to cross a threshold.
+        ratios.pop("envelope", None)
+    # An on-off template's carrier counts for less where the noise is unsteady.
+    assert all(ratio >= (0.2 if name == "on-off" else 0.5) for name, ratio in ratios.items()), (
+        ratios
+    )
+
+
+def test_the_envelope_under_a_tone_gives_the_rate(white):
+    stream = white + (30 * np.exp(0.31j * np.arange(COUNT))).astype(np.complex64)
+    assert 0.5 <= over_asked(stream, model("on-off"), envelope=True) <= 2
+
+
+@pytest.mark.parametrize("is_complex", [True])
+def test_ringing_impulses_seldom_pass_for_a_short_template(is_complex):
+    """Far out in the tail, where one rung impulse can look like a template with long runs."""
+    rng, pfa = np.random.default_rng(8), 1e-7
+    stream = BACKGROUNDS["ringing impulses"](rng, COUNT, is_complex=is_complex)
+    templates = [(qpsk if is_complex else bpsk)(rng, length) for length in [13, 16] * 25]
+    alarms = sum(len(streamdet.detect(stream, each, pfa=pfa)) for each in templates)
+    assert alarms <= 2 * pfa * COUNT * len(templates)
 
 
 @pytest.mark.parametrize("gain", [1e-6, 1, 1e6])
@@ -86,4 +108,4 @@ def test_a_thousand_cold_starts_give_no_excess(background, length):
     for piece in np.split(stream, 1000):
         detector.reset()
         alarms += len(detector.process(piece) + detector.flush())
-    assert alarms <= 140  # four standard deviations over the 100 expected
+    assert 30 <= alarms <= 140  # 100 are expected, with a standard deviation of 10

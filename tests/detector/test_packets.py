@@ -59,7 +59,7 @@ def test_the_chips_of_an_on_off_burst_are_no_packets(envelope):
     for at in starts:
         add(stream, at, chips, 20)
     found = streamdet.detect(stream, chips if envelope else 2 * chips - 1, envelope=envelope)
-    assert tally(found, starts, 4)[0] >= 98
+    assert tally(found, starts, 4)[0] == COUNT
 
 
 @pytest.mark.parametrize("kind", [signals.bpsk, signals.ofdm])
