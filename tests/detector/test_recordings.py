@@ -17,6 +17,16 @@ CASES = {
     "ert-meter-ook": ("--envelope", 11, 2),
 }
 
+# These have their options and their counts in case.json.
+DESCRIBED = [
+    "ecg-beat",
+    "freedv-pilot",
+    "lora-fm-audio",
+    "pocsag-audio",
+    "rs41-audio",
+    "wmbus-off-centre",
+]
+
 
 class Recording:
     def __init__(self, name, scratch):
@@ -57,12 +67,28 @@ def test_each_recording_gives_its_bursts(name, tmp_path):
     assert extra <= most_extra
 
 
+@pytest.mark.parametrize("name", DESCRIBED)
+def test_each_recording_meets_the_terms_in_its_description(name, tmp_path):
+    recording = Recording(name, tmp_path)
+    terms = recording.case["must"]
+    events = recording.detect(terms["options"], [recording.folder / recording.case["file"]])
+    found, extra = recording.tally(events)
+    assert found >= terms["least"]
+    assert extra <= terms["most_extra"]
+
+
 @pytest.mark.parametrize("name", ["dcf77-pn", "eloran-master"])
 def test_a_kiwisdr_file_needs_no_description(name, tmp_path):
     options, fewest, _ = CASES[name]
     recording = Recording(name, tmp_path)
     events = recording.detect(options, [recording.folder / recording.case["file"]])
     assert recording.tally(events) == (fewest, 0)
+
+
+def test_match_on_fm_audio_is_the_plain_normalised_correlation(tmp_path):
+    recording = Recording("pocsag-audio", tmp_path)
+    best = max(recording.detect(""), key=lambda event: event["score"])
+    assert best["match"] == pytest.approx(0.97, abs=0.02)
 
 
 def test_adsb_preambles_rank_above_their_payloads(tmp_path):

@@ -1,0 +1,50 @@
+"""For a chirp a carrier error looks like a delay. The timing must be right all the same."""
+
+import numpy as np
+import pytest
+from support import signals
+from support.frames import on_air
+from support.signals import tally
+
+import streamdet
+
+RATE_HZ = 1e6
+
+
+def mistuned(rng, burst, most_hz):
+    offset_hz = rng.uniform(-most_hz, most_hz)
+    return burst * np.exp(2j * np.pi * offset_hz / RATE_HZ * np.arange(len(burst)))
+
+
+@pytest.mark.parametrize("snr_db", [0, 12, 40])
+def test_the_end_of_a_preamble_of_chirps_is_found_once(snr_db):
+    """As in LoRa: repeated up-chirps, two shifted ones, down-chirps, and shifted ones as data."""
+    rng, size = np.random.default_rng(1), 1024
+    up = np.exp(1j * np.pi / 4 * (np.arange(size) - size / 2) ** 2 / size)
+    template = np.r_[np.roll(up, -32), np.roll(up, -64), np.tile(up.conj(), 3)[: 9 * size // 4]]
+
+    def frame():
+        data = [np.roll(up, 4 * shift) for shift in rng.integers(0, size // 4, 10)]
+        return mistuned(rng, np.concatenate([np.tile(up, 6), template, *data]), 7e3)
+
+    stream, starts = on_air(rng, [frame() * 10 ** (snr_db / 20) for _ in range(8)], 20_000)
+    events = streamdet.detect(
+        stream, template, rate_hz=RATE_HZ, bandwidth_hz=2.5e5, max_offset_hz=8e3
+    )
+    assert tally(events, starts + 6 * size, 2) == (len(starts), 0)
+
+
+@pytest.mark.parametrize("root", [1, 25, 138])
+def test_a_zadoff_chu_sequence_amid_data_is_timed_to_the_sample(root):
+    rng, index = np.random.default_rng(2), np.arange(139)
+    spectrum = np.zeros(256, complex)
+    spectrum[index - 69] = np.exp(-1j * np.pi * root * index * (index + 1) / 139)
+    template = signals.unit(np.fft.ifft(spectrum))
+
+    def burst():
+        before, after = signals.oversampled(rng, 600, 2), signals.oversampled(rng, 900, 2)
+        return 8 * mistuned(rng, np.r_[before, template[-18:], template, after], 9e3)
+
+    stream, starts = on_air(rng, [burst() for _ in range(30)], 5000)
+    events = streamdet.detect(stream, template, rate_hz=RATE_HZ, max_offset_hz=1e4)
+    assert tally(events, starts + 618) == (len(starts), 0)

@@ -1,0 +1,61 @@
+"""Tones that come, go and drift, and impulses in any band, hide no burst and pass for none."""
+
+import numpy as np
+import pytest
+from support import signals
+from support.frames import on_air
+from support.signals import noise, tally
+
+import streamdet
+
+RATE_HZ, COUNT = 1e6, 100
+
+
+def bursts_at_0_db():
+    rng = np.random.default_rng(1)
+    template = signals.qpsk(rng, 128)
+    stream, truth = on_air(rng, [template] * COUNT, 2500)
+    return template, stream, truth, np.arange(len(stream))
+
+
+@pytest.mark.parametrize("tone_db", [10, 30])
+@pytest.mark.parametrize(
+    ("on", "period"), [(500, 1000), (900, 3100), (3500, 7000), (1000, 20_000), (50_000, 100_000)]
+)
+def test_a_keyed_tone(on, period, tone_db):
+    template, stream, truth, time = bursts_at_0_db()
+    stream += 10 ** (tone_db / 20) * np.exp(-1.9j * time) * (time % period < on)
+    found, extra = tally(streamdet.detect(stream, template, rate_hz=RATE_HZ), truth)
+    assert found >= 95 and extra == 0
+
+
+@pytest.mark.parametrize("sweep", [3e-8, -4e-7])
+def test_a_drifting_tone(sweep):
+    template, stream, truth, time = bursts_at_0_db()
+    stream += 30 * np.exp(1j * (2.1 + sweep * time) * time)
+    found, extra = tally(streamdet.detect(stream, template, rate_hz=RATE_HZ), truth)
+    assert found >= 95 and extra == 0
+
+
+@pytest.mark.parametrize("bandwidth_hz", [None, 6e4, 1.2e5, 3e5, 7e5, 1e6])
+@pytest.mark.parametrize("background", ["class-a", "ringing impulses"])
+def test_impulses_are_met_whatever_the_bandwidth(background, bandwidth_hz):
+    """The bursts have 21 dB of energy, and the impulses take 12 dB or more from a linear filter."""
+    rng = np.random.default_rng(2)
+    template = signals.oversampled(rng, 960, 24)
+    stream, truth = on_air(rng, [0.35 * template] * 30, 4000, background)
+    events = streamdet.detect(stream, template, rate_hz=RATE_HZ, bandwidth_hz=bandwidth_hz)
+    assert tally(events, truth, 8) == (len(truth), 0)
+
+
+@pytest.mark.parametrize("channels", [4, 17])
+def test_no_template_hits_on_anothers_bursts_in_an_array(channels):
+    rng = np.random.default_rng(3)
+    templates = [signals.bpsk(rng, length) for length in (128, 128, 2000)]
+    truth = [(3000 + 9001 * k, k % 3) for k in range(24)]
+    stream = noise(rng, (truth[-1][0] + 6000, channels))
+    for at, number in truth:
+        direction = np.exp(2j * np.pi * rng.random(channels))
+        signals.add(stream, at, np.outer(templates[number], direction), 20)
+    events = streamdet.detect(stream, templates, rate_hz=RATE_HZ)
+    assert [(event.sample, int(event.template[-1])) for event in events] == truth
