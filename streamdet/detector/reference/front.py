@@ -115,9 +115,8 @@ def shape(plan: Plan, x: Array, noise: float, is_complex: bool) -> tuple[Array, 
     for run in range(1, count + 1):
         raised = (runs == run) & (powers > tuning.OUTLIER * noise)
         shares = powers[raised] / np.abs(x[raised]).mean() ** 2
-        y[raised] = x[raised] * np.sqrt(
-            lifts[raised] * np.clip(shares, tuning.CONTRAST[is_complex], 2) / powers[raised]
-        )
+        heights = np.sqrt(lifts[raised] * np.clip(shares, tuning.CONTRAST[is_complex], 2))
+        y[raised] = x[raised] / np.abs(x[raised]) * np.maximum(heights, np.abs(y[raised]))
     return y, usual_power, outside.mean() * has_room
 
 

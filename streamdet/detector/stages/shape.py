@@ -141,7 +141,8 @@ def _raise(
                     guess_inverse_root(minimum(maximum(q * 0.5, typical), q * (1 / contrast)))
                     * height
                 )
-                value = if_less(outlier, q, value * gain, load(y, v * LANES))
+                shaped, value = load(y, v * LANES), value * if_less(outlier, q, gain, 0.0)
+                value = if_less(power(shaped), power(value), value, shaped)
                 store(y, v * LANES, value)
                 summed += value
         begin = end + 1
