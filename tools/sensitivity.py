@@ -162,12 +162,12 @@ def short_templates() -> None:
         row(f"{length} samples", [ours, matched, ours - matched])
 
 
-def packets_need_db(modulation: str, noise: str, payload: int) -> float:
-    """The energy that a sync word needs when so many random symbols follow it."""
+def packets_need_db(modulation: str, noise: str, payload: int, gap: int) -> float:
+    """The energy that a sync word needs before a payload, with packets 1 to 2 ``gap`` apart."""
     rng = np.random.default_rng(0)
     sender = Transmitter(rng, modulation, sync=48, sps=8)
     packets = [sender.packet(payload) for _ in range(PACKETS)]
-    background, starts = on_air(rng, [0 * packet for packet in packets], 5000, noise)
+    background, starts = on_air(rng, [0 * packet for packet in packets], gap, noise)
     signals, model = np.zeros_like(background), streamdet.design(sender.template)
     for start, packet in zip(starts, packets, strict=True):
         signals[start : start + len(packet)] = packet
@@ -182,12 +182,14 @@ def packets_need_db(modulation: str, noise: str, payload: int) -> float:
 def with_payloads() -> None:
     print("\nEnergy of a sync word of 48 symbols at 8 samples each, alone and before 500 more")
     print("1 false alarm an hour at 1 MS/s; Gaussian noise, then class A")
-    row("", ["alone", "payload", "loss"] * 2)
+    print("Packets fill 37% of the time, and 85% on the busy channel")
+    row("", ["alone", "payload", "busy"] * 2)
     for modulation in MODULATIONS:
-        cells = []
-        for noise in ("gaussian", "class-a"):
-            alone, followed = (packets_need_db(modulation, noise, count) for count in (0, 500))
-            cells += [alone, followed, followed - alone]
+        cells = [
+            packets_need_db(modulation, noise, payload, gap)
+            for noise in ("gaussian", "class-a")
+            for payload, gap in ((0, 5000), (500, 5000), (500, 500))
+        ]
         row(modulation, cells)
 
 
