@@ -18,7 +18,7 @@ def bursts_at_0_db():
     return template, stream, truth, np.arange(len(stream))
 
 
-@pytest.mark.parametrize("tone_db", [10, 30])
+@pytest.mark.parametrize("tone_db", [10, 30, 50])
 @pytest.mark.parametrize(
     ("on", "period"), [(500, 1000), (900, 3100), (3500, 7000), (1000, 20_000), (50_000, 100_000)]
 )
@@ -26,7 +26,8 @@ def test_a_keyed_tone(on, period, tone_db):
     template, stream, truth, time = bursts_at_0_db()
     stream += 10 ** (tone_db / 20) * np.exp(-1.9j * time) * (time % period < on)
     found, extra = tally(streamdet.detect(stream, template, rate_hz=RATE_HZ), truth)
-    assert found >= 95 and extra == 0
+    # The strongest tone's keying clicks are wideband, and bury the bursts that they fall on.
+    assert found >= (80 if tone_db == 50 else 95) and extra == 0
 
 
 @pytest.mark.parametrize("sweep", [3e-8, -4e-7])

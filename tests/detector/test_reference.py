@@ -119,7 +119,7 @@ def test_the_correlator_measures_the_same_colour(staged):
 SCENES = [
     (case, background)
     for case in OPTIONS
-    for background in BACKGROUNDS[: {"envelope": 1, "array": 2}.get(case)]
+    for background in BACKGROUNDS[: 2 if case in ("envelope", "array") else 3]
 ]
 
 
