@@ -7,7 +7,7 @@ import tomllib
 from collections.abc import Iterator, Mapping
 from dataclasses import fields
 from pathlib import Path
-from typing import Any, get_args, get_type_hints
+from typing import Any, Literal, get_args, get_origin, get_type_hints
 
 import msgspec
 
@@ -139,6 +139,8 @@ def _converted(value: Any, kind: Any) -> Any:
         if (number := parse_number(value)) < 0 or not number.is_integer():
             raise InputError(f"{value!r} is not a count: give a whole number, 0 or more")
         return int(number)
+    if get_origin(kind) is Literal and value not in get_args(kind):
+        raise InputError(f"{value!r} is unknown: {_known(str(value).lower(), get_args(kind))}")
     # TOML reads 0x0F as 15, which has lost its digits.
     if kind is str and not isinstance(value, str):
         raise InputError("write it in quotes")
