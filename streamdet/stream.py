@@ -79,6 +79,7 @@ class Detection(Record, frozen=True, kw_only=True, tag="detection"):
     utc: str | None = None  # ISO 8601, where the source gives the time
     gains: tuple[tuple[float, float], ...] | None = None  # per antenna: real, imaginary
     clock_error: float | None = None  # a fraction, positive when fast; None unless searched
+    channel: int | None = None  # of the source, from 0, where several are separate receivers
 
 
 class Gap(Record, frozen=True, kw_only=True, tag="gap"):

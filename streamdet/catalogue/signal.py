@@ -85,7 +85,9 @@ class Signal:
             options["max_offset_hz"] = min(options["max_offset_hz"], rate_hz / 2)
         if bandwidth_hz := options.pop("bandwidth_hz", None):
             chosen = options | given
-            needed = not info.is_complex or (chosen.get("envelope") and chosen.get("offset_hz"))
+            needed = not info.is_complex or (
+                chosen.get("envelope") and np.any(chosen.get("offset_hz", 0))
+            )
             width_hz = bandwidth_hz + 2 * chosen.get("max_offset_hz", 0)
             if needed or width_hz < _WIDEST_CHANNEL * rate_hz:
                 options["bandwidth_hz"] = min(bandwidth_hz, rate_hz)

@@ -48,7 +48,8 @@ class TableSink(Sink):
 def _row(event: Event) -> str:
     if isinstance(event, Detection):
         cells = [_cell(getattr(event, name), form).rjust(width) for name, width, form in COLUMNS]
-        words = [" ".join(cells), event.template, event.utc]
+        receiver = None if event.channel is None else f"channel {event.channel}"
+        words = [" ".join(cells), event.template, receiver, event.utc]
     elif isinstance(event, Gap):
         lost = "an unknown number of" if event.lost is None else f"{event.lost:,}"
         words = [f"{event.sample:12d}", f"gap: {lost} samples lost"]

@@ -15,6 +15,10 @@ def _number(_type: Any, tokens: Sequence[Token]) -> float:
     return parse_number(tokens[0].value)
 
 
+def _numbers(_type: Any, tokens: Sequence[Token]) -> tuple[float, ...]:
+    return tuple(parse_number(token.value) for token in tokens)
+
+
 def _count(_type: Any, tokens: Sequence[Token]) -> int:
     value = parse_number(tokens[0].value)
     if value < 0 or value != int(value):
@@ -29,6 +33,7 @@ def _positive(_type: Any, value: float | None) -> None:
 
 # For use in Annotated: these read 2.4M, 2.4e6, 250k and -300k.
 NUMBER = Parameter(converter=_number, allow_leading_hyphen=True)
+NUMBERS = Parameter(converter=_numbers, allow_leading_hyphen=True)
 COUNT = Parameter(converter=_count, allow_leading_hyphen=True)
 POSITIVE = Parameter(validator=_positive)
 REPEATED = Parameter(show_default=False)
@@ -112,11 +117,19 @@ class ChannelFlags(Flags):
 
 @Parameter(name="*", group="Detector")
 @dataclass(frozen=True, kw_only=True)
-class DetectorFlags(ChannelFlags):
+class DetectorFlags(Flags):
     """Every detector option but the sample rate, which is the source's.
 
     Parameters
     ----------
+    offset_hz
+        The signal's distance from the centre frequency in Hz, such as -300k. Repeat it for several.
+    raster_hz
+        Search every channel at this spacing in Hz, through the offset, that fits in the stream.
+    bandwidth_hz
+        Keep only this many Hz around the offset.
+    separate
+        The source's channels are separate receivers, not an array.
     false_alarms
         False alarms to allow, such as 10/day. The default is 1/hour.
     pfa
@@ -137,6 +150,10 @@ class DetectorFlags(ChannelFlags):
         Cores to use. The default is one, but `detect` takes all of them for files.
     """
 
+    offset_hz: Annotated[tuple[float, ...] | None, NUMBERS, Parameter(name="--offset")] = None
+    raster_hz: Annotated[float | None, NUMBER, POSITIVE, Parameter(name="--raster")] = None
+    bandwidth_hz: Annotated[float | None, NUMBER, POSITIVE, Parameter(name="--bandwidth")] = None
+    separate: bool = False
     false_alarms: str | None = None
     pfa: Annotated[float | None, NUMBER] = None
     max_offset_hz: Annotated[float | None, NUMBER, Parameter(name="--max-offset")] = None

@@ -5,19 +5,32 @@ remembered beyond that distance.
 """
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from streamdet.compiled.jit import kernel, portable
 from streamdet.detector import rule, tuning
-from streamdet.detector.hits import AFTER, BEFORE, EVIDENCE, MATCH, POWER, RESIDUAL, SAMPLE, SEARCH
+from streamdet.detector.hits import (
+    AFTER,
+    BEFORE,
+    EVIDENCE,
+    MATCH,
+    OMEGA,
+    POWER,
+    RESIDUAL,
+    SAMPLE,
+    SEARCH,
+)
 from streamdet.detector.plan.plan import HISTORY, WHITENER_TAPS, Plan
 from streamdet.stream import Array
 
 RIVALRY = np.dtype(
     [
-        ("template", np.int64),  # hits compete only with those of the same
+        ("receiver", np.int64),  # hits compete only with those of the same
+        ("template", np.int64),
+        ("waveform", np.int64),
         ("length", np.int64),
         ("radius", np.int64),  # within this distance the better one wins
         ("overlap", np.int64),  # and within this one, a far better one
@@ -25,6 +38,7 @@ RIVALRY = np.dtype(
         ("ahead", np.int64),
         ("dof", np.float64),
         ("doubt", np.float64),  # the ratio by which two residuals may differ by chance
+        ("resolution", np.float64),  # frequencies within so many radians per sample are one
     ],
     align=True,
 )
@@ -41,8 +55,37 @@ def rivalries(plan: Plan, holdoff: int | None) -> Array:
         reach = HISTORY * plan.grid.hop, tuning.LOOK_AHEAD * length
         near = length, min(w.radius, overlap), overlap
         doubt = rule.doubt(w.dof / 2) if w.dof >= tuning.ENOUGH_DOF else 1e100
-        records[index] = (numbers[w.name], *near, *reach, w.dof, doubt)
+        records[index] = (
+            0,
+            numbers[w.name],
+            search.waveform,
+            *near,
+            *reach,
+            w.dof,
+            doubt,
+            math.inf,
+        )
+        if len(plan.offsets) > 1 or len(search.shifts) > 1:
+            records[index]["resolution"] = tuning.RESOLVED * math.tau / length
+    records = np.tile(records, plan.receivers)
+    records["receiver"] = np.arange(len(records)) // len(plan.searches)
     return records
+
+
+@portable
+def omega_between(one: float, other: float) -> float:
+    """The distance of two frequencies, the short way round."""
+    return abs((one - other + math.pi) % math.tau - math.pi)
+
+
+@portable
+def are_alike(hit: Array, rival: Array, mine: Any, theirs: Any) -> bool:
+    """Whether two hits share a receiver, a template and a frequency. ``loses`` judges those."""
+    return bool(
+        mine["receiver"] == theirs["receiver"]
+        and mine["template"] == theirs["template"]
+        and omega_between(hit[OMEGA], rival[OMEGA]) <= mine["resolution"]
+    )
 
 
 @portable
@@ -81,7 +124,7 @@ def _winners(hits: Array, begin: int, end: int, rules: Array) -> Array:
         for direction, reach in ((-1, r.behind), (1, r.ahead)):
             j = i + direction
             while stands and 0 <= j < len(hits) and abs(hits[j, SAMPLE] - hit[SAMPLE]) <= reach:
-                if rules[int(hits[j, SEARCH])].template == r.template:
+                if are_alike(hit, hits[j], r, rules[int(hits[j, SEARCH])]):
                     stands = not loses(hit, hits[j], direction < 0, r)
                 j += direction
         for column in range(len(hit)):
@@ -93,7 +136,12 @@ def _winners(hits: Array, begin: int, end: int, rules: Array) -> Array:
 class Competition:
     """Collects hits, and lets the winners go once all their rivals are known."""
 
-    def __init__(self, rules: Array, columns: int) -> None:
+    def __init__(
+        self, rules: Array, columns: int, stands: Callable[[Array, Array], bool] | None = None
+    ) -> None:
+        """``stands`` judges a hit among all in a table, if there can be any that are not alike."""
+        has_others = np.ptp(rules["template"]) or np.isfinite(rules["resolution"]).any()
+        self._stands = stands if has_others else None
         self._rules, self._table = rules, np.zeros((0, columns))
         self._behind, self.delay = int(rules["behind"].max()), int(rules["ahead"].max()) + 1
         self._done = 0  # rows of the table that are only rivals by now
@@ -112,6 +160,8 @@ class Competition:
         table = table[table[:, SAMPLE].argsort(kind="stable")]
         begin, end = table[:, SAMPLE].searchsorted((settled - self._behind, settled)).tolist()
         winners = _winners(table, self._done, end, self._rules)
+        if self._stands:
+            winners = winners[[self._stands(hit, table) for hit in winners]]
         self._table, self._done = table[begin:], end - begin
         self._next = table[end, SAMPLE] if end < len(table) else math.inf
         return winners

@@ -1,21 +1,25 @@
 """The streaming detector as users call it."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import fields
 from typing import Any
 
 import numpy as np
 
 from streamdet.detector.compete import Competition, rivalries
+from streamdet.detector.crosstalk import Crosstalk
 from streamdet.detector.events import describe
 from streamdet.detector.hits import GAINS
 from streamdet.detector.options import Options, Polarity
 from streamdet.detector.peaks import Peaks
 from streamdet.detector.phase_free.branch import PhaseFreeBranch
 from streamdet.detector.plan import threshold
+from streamdet.detector.plan.channels import asked_offsets, choose_channels
+from streamdet.detector.plan.cost import refuse_excess
 from streamdet.detector.plan.plan import HISTORY, Plan, make_plan, make_waveforms, refuse_misfits
 from streamdet.detector.scanner import WARM_UP, Scanner
+from streamdet.detector.separate import SeparateScanner
 from streamdet.dsp.framing import Framer, Span, layout_of
 from streamdet.dsp.integers import Integers
 from streamdet.kfda.design import design
@@ -40,7 +44,9 @@ class Detector:
         false_alarms: float | str | None = None,
         pfa: float | None = None,
         max_offset_hz: float = 0.0,
-        offset_hz: float = 0.0,
+        offset_hz: float | Sequence[float] = 0.0,
+        raster_hz: float | None = None,
+        separate: bool = False,
         bandwidth_hz: float | None = None,
         clock_error: float | str = 0.0,
         envelope: bool = False,
@@ -64,6 +70,11 @@ class Detector:
             Search carrier offsets up to this many Hz either side.
         offset_hz, bandwidth_hz
             The signal's distance from the centre frequency, and the band to keep around it, in Hz.
+            Several offsets are as many channels.
+        raster_hz
+            Search every channel at this spacing, through the offset, that fits in the stream.
+        separate
+            The stream's channels are separate receivers, not an array.
         clock_error
             Search symbol rates this far either side: a fraction, or text such as "3%" or "20ppm".
         envelope
@@ -88,10 +99,9 @@ class Detector:
         self.options = Options(**{field.name: keywords[field.name] for field in fields(Options)})
         self.pfa = threshold.false_alarm_probability(self.options)
         self._waveforms = make_waveforms(self._models, self.options)
-        # Nothing that ``delay`` and ``memory`` use depends on the kind of samples.
+        # ``delay`` and ``memory`` change in ``prepare`` only for real samples with an offset.
         self.plan = self._plan_for(True, 1)
-        self._rules = rivalries(self.plan, holdoff)
-        self._slack = self.plan.slack
+        self._set_rivals()
         self._branch = PhaseFreeBranch(self._models, self.plan, self.options, self.pfa)
         self._branches = False  # whether the samples suit it too
         self._holdoff = int(holdoff) if holdoff and holdoff > self._rules["radius"].min() else 0
@@ -161,7 +171,10 @@ class Detector:
         plan = self.plan = self._branch.prepare(plan) if self._branches else plan
         batch = min(_BATCH_SAMPLES / channels, _BATCH_SECONDS * (self.options.rate_hz or math.inf))
         self._framer = Framer(*plan.grid, int(batch), is_complex, channels)
-        self._scanner = Scanner(plan, self.options.threads)
+        self._scanner = (SeparateScanner if plan.receivers > 1 else Scanner)(
+            plan, self.options.threads
+        )
+        self._set_rivals()
         self._layout = (is_complex, channels)
         self.reset(self._start)
         self._scanner.run(self._framer.idle())
@@ -207,15 +220,27 @@ class Detector:
             raise InputError(f"a stream cannot start at index {start}: give 0 to {LAST_INDEX}")
         self._start, self._end, self._settled = int(start), math.inf, -math.inf
         live = 1 if self.plan.envelope else self.plan.channels
-        self._competition = Competition(self._rules, GAINS + 2 * live)
-        self._peaks = Peaks(self._holdoff)
+        self._competition = Competition(self._rules, GAINS + 2 * live, self._crosstalk.stands)
+        self._peaks = Peaks(self._holdoff, self._kind_of)
         self._branch.reset(self._start)
         if self._layout:
             self._framer.reset(self._start)
             self._scanner.forget()
 
     def _plan_for(self, is_complex: bool, channels: int) -> Plan:
-        return make_plan(self._models[0], self._waveforms, self.options, is_complex, channels)
+        band = choose_channels(self._models, self.options, is_complex)
+        plan = make_plan(self._models[0], self._waveforms, self.options, is_complex, channels, band)
+        refuse_excess(plan, self.options)
+        return plan
+
+    def _set_rivals(self) -> None:
+        self._rules, self._slack = rivalries(self.plan, self.options.holdoff), self.plan.slack
+        self._crosstalk = Crosstalk(self.plan, self._rules)
+        self._offsets_hz = np.array(asked_offsets(self.options))
+
+    def _kind_of(self, hit: Detection) -> Hashable:
+        """A long hold-off applies to each template, receiver and named frequency apart."""
+        return hit.template, hit.channel, np.abs(self._offsets_hz - (hit.offset_hz or 0)).argmin()
 
     def _scan(self, spans: Iterable[Span]) -> list[Detection]:
         hits = [table for span in spans for table in self._scanner.run(span)]
@@ -258,7 +283,9 @@ def detect(
     false_alarms: float | str | None = None,
     pfa: float | None = None,
     max_offset_hz: float = 0.0,
-    offset_hz: float = 0.0,
+    offset_hz: float | Sequence[float] = 0.0,
+    raster_hz: float | None = None,
+    separate: bool = False,
     bandwidth_hz: float | None = None,
     clock_error: float | str = 0.0,
     envelope: bool = False,

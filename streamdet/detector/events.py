@@ -14,8 +14,9 @@ def describe(plan: Plan, rate_hz: float | None, hits: Array, first_sample: int) 
     found, is_array = [], hits.shape[1] > GAINS + 2
     for row in hits.tolist():
         position, fraction, search, evidence, match, snr, omega = row[:7]
+        receiver, search = divmod(int(search), len(plan.searches))
         waveform, sample = (
-            plan.waveforms[plan.searches[int(search)].waveform],
+            plan.waveforms[plan.searches[search].waveform],
             max(int(position), first_sample),
         )
         gains = (np.reshape(row[GAINS:], (-1, 2)) / waveform.scale).tolist() if is_array else None
@@ -34,6 +35,7 @@ def describe(plan: Plan, rate_hz: float | None, hits: Array, first_sample: int) 
                 length=len(waveform.template),
                 time_s=(sample + fraction) / rate_hz if rate_hz else None,
                 gains=tuple(map(tuple, gains)) if gains else None,
+                channel=receiver if plan.receivers > 1 else None,
                 clock_error=waveform.clock_error,
             )
         )

@@ -1,7 +1,10 @@
 """What a user may tell the detector. Nothing here is needed: the defaults suit most streams."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
+
+import numpy as np
 
 from streamdet.stream import InputError
 from streamdet.units import parse_fraction
@@ -21,7 +24,9 @@ class Options:
     false_alarms: float | str | None = None  # per hour, or text such as "10/day"
     pfa: float | None = None  # per sample position
     max_offset_hz: float = 0.0
-    offset_hz: float = 0.0
+    offset_hz: float | Sequence[float] = 0.0
+    raster_hz: float | None = None
+    separate: bool = False
     bandwidth_hz: float | None = None
     clock_error: float | str = 0.0  # a fraction, or text such as "3%"
     envelope: bool = False
@@ -35,6 +40,21 @@ class Options:
         """``clock_error`` as a fraction."""
         return parse_fraction(self.clock_error)
 
+    @property
+    def offsets_hz(self) -> list[float]:
+        """Each ``offset_hz`` once, in order."""
+        return np.unique(np.asarray(self.offset_hz, float)).tolist() or [0.0]
+
+    @property
+    def has_offset(self) -> bool:
+        """Whether the signal is said to lie anywhere but at the stream's centre."""
+        return any(self.offsets_hz) or self.raster_hz is not None
+
+    @property
+    def has_many_offsets(self) -> bool:
+        """Whether several channels are named."""
+        return len(self.offsets_hz) > 1 or self.raster_hz is not None
+
     def __post_init__(self) -> None:
         if not 0 <= self.most_clock_error <= MOST_CLOCK_ERROR:
             raise InputError(
@@ -44,6 +64,7 @@ class Options:
         ranges = {
             "--rate": (self.rate_hz, 1e-6, 1e13),
             "--max-offset": (self.max_offset_hz, 0, self.rate_hz / 2 if self.rate_hz else 1e13),
+            "--raster": (self.raster_hz, 1e-6, self.rate_hz or 1e13),
             "--min-match": (self.min_match, 0, 1),
             "--holdoff": (self.holdoff, 0, MOST_HOLDOFF),
             "--threads": (self.threads, 1, MOST_THREADS),
@@ -53,8 +74,14 @@ class Options:
                 raise InputError(f"{flag} is {value:g}: give {low:g} to {high:g}")
         if self.polarity not in ("positive", "negative", "either"):
             raise InputError(f"--polarity is {self.polarity!r}: give positive, negative or either")
-        tuned = self.max_offset_hz or self.offset_hz or self.bandwidth_hz is not None
+        tuned = self.max_offset_hz or self.has_offset or self.bandwidth_hz is not None
         if tuned and not self.rate_hz:
-            raise InputError("--offset, --bandwidth and --max-offset are in hertz: give --rate too")
-        if self.envelope and self.offset_hz and self.bandwidth_hz is None:
+            raise InputError(
+                "--offset, --raster, --bandwidth and --max-offset are in hertz: give --rate too"
+            )
+        if self.raster_hz and len(self.offsets_hz) > 1:
+            raise InputError("a raster passes through one frequency: give --offset once at most")
+        if self.envelope and self.has_many_offsets:
+            raise InputError("an envelope is taken of one channel: give one --offset, no --raster")
+        if self.envelope and self.has_offset and self.bandwidth_hz is None:
             raise InputError("an envelope has no frequency: give --bandwidth with --offset")

@@ -1,4 +1,4 @@
-"""A long hold-off: a detection stands if no better one of its template is within the hold-off.
+"""A long hold-off: a detection stands if no better one of its kind is within the hold-off.
 
 The rule looks a fixed distance each way and counts suppressed detections too, so it has no memory
 beyond that distance, unlike a hold-off that starts at each reported event.
@@ -6,7 +6,7 @@ beyond that distance, unlike a hold-off that starts at each reported event.
 
 import math
 from collections import defaultdict, deque
-from collections.abc import Sequence
+from collections.abc import Callable, Hashable, Sequence
 from operator import attrgetter
 
 from streamdet.stream import Detection
@@ -15,19 +15,20 @@ _ORDER = attrgetter("sample", "template")
 
 
 class Peaks:
-    """Takes detections in order of time, template by template, and lets winners go once safe."""
+    """Takes detections in order of time, and lets winners go once safe."""
 
-    def __init__(self, holdoff: int) -> None:
-        self._holdoff = holdoff
+    def __init__(self, holdoff: int, kind: Callable[[Detection], Hashable]) -> None:
+        """Detections are rivals if they are of the same ``kind``."""
+        self._holdoff, self._kind = holdoff, kind
         # The recent detections that no later one beats, so the best comes first.
-        self._rivals: dict[str, deque[Detection]] = defaultdict(deque)
+        self._rivals: dict[Hashable, deque[Detection]] = defaultdict(deque)
         self._standing: dict[int, Detection] = {}
         self.settled = -math.inf
 
     def add(self, detections: Sequence[Detection]) -> None:
         """Let each detection meet its rivals."""
         for new in detections:
-            rivals, earliest = self._rivals[new.template], new.sample - self._holdoff
+            rivals, earliest = self._rivals[self._kind(new)], new.sample - self._holdoff
             while rivals and rivals[0].sample < earliest:
                 rivals.popleft()
             while rivals and rivals[-1].score < new.score:

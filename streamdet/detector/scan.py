@@ -13,6 +13,7 @@ from streamdet.detector.stages.correlate import (
     Correlated,
     correlate,
     next_candidate,
+    runner_up,
     weigh_spectrum,
 )
 from streamdet.detector.stages.decide import is_hopeless, judge
@@ -85,8 +86,9 @@ def _judge_candidates(
         (min(owned.stop, last + 1) + spacing - 1) // spacing,
     )
     radius = max(search.cell // spacing, 1)
-    k = next_candidate(correlated.heights, outputs.start, outputs, radius)
+    k = top = next_candidate(correlated.heights, outputs.start, outputs, radius)
     while k < outputs.stop:
+        before = count
         omega = search.centre + math.tau * correlated.shifts[k] / s.size
         locate.begin(s, search, shaped, white, min(k * spacing, last), omega, found)
         height = locate.tune(search, w, shaped, found)
@@ -100,7 +102,11 @@ def _judge_candidates(
             hit[columns.SEARCH], hit[columns.EVIDENCE] = index, evidence
             summary[BEST_EVIDENCE] = max(summary[BEST_EVIDENCE], evidence)
             count += evidence >= s.threshold and hit[columns.MATCH] >= s.min_match
-        k = next_candidate(correlated.heights, k + radius + 1, outputs, radius)
+        # A second burst may overlap one that has passed, on another frequency.
+        may_hide = k == top and count > before and search.count > 1
+        k = runner_up(correlated, top, outputs, radius, search.apart) if may_hide else -1
+        if k < 0:
+            k = top = next_candidate(correlated.heights, top + radius + 1, outputs, radius)
     return count
 
 

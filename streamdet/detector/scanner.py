@@ -38,7 +38,7 @@ class Worker:
         front = self.block, make_rotation(live, s.size * (live > 1)), self.white, self.shaped
         back = make_located(s, self.shaped), make_fitted(s, live), make_beam(s, live)
         self.summary = np.zeros(3)
-        most_in_a_block = int((s.size // s.searches["cell"] + 2).sum())
+        most_in_a_block = 2 * int((s.size // s.searches["cell"] + 2).sum())
         self._hits = np.zeros((2 * max(most_in_a_block, 128), GAINS + 2 * live))
         self._arguments = (s, (*front, self.correlated, *back), self.summary, self._hits)
         self._scan: Any = None
@@ -70,8 +70,8 @@ class Worker:
 class Scanner:
     """Shares out long spans. Each thread first replays the history, so the hits never differ."""
 
-    def __init__(self, plan: Plan, threads: int) -> None:
-        self.plan, self._settings, self._threads = plan, make_settings(plan), threads
+    def __init__(self, plan: Plan, threads: int, settings: Settings | None = None) -> None:
+        self.plan, self._settings, self._threads = plan, settings or make_settings(plan), threads
         self._workers = [Worker(plan, self._settings)]
         self._pool = ThreadPoolExecutor(max(threads - 1, 1))
 
@@ -94,6 +94,10 @@ class Scanner:
             best = max(best, near_miss, summary[BEST_EVIDENCE])
             summary[NEAR_MISS] = summary[BEST_EVIDENCE] = 0.0
         return float(best)
+
+    def twin(self) -> "Scanner":
+        """Another like it, for another stream. They share what is never changed."""
+        return Scanner(self.plan, self._threads, self._settings)
 
     def forget(self) -> None:
         """Start a new stream."""

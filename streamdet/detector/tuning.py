@@ -46,6 +46,10 @@ LIFT = 4.0
 """Outliers in such a window are raised until a perfect burst has this many times the threshold's
 power, which leaves room for a distorted one."""
 
+CROWDED_LIFT = 10.0
+"""With several channels they are raised at least this far, since they may carry a weaker burst on
+another frequency. This restores one that is 10 dB down."""
+
 CONTRAST = (0.1, 0.5)
 """A raised outlier that is weaker than its neighbours keeps that, down to this share of the power.
 An envelope has no phase, and would be left with no shape at all."""
@@ -53,6 +57,14 @@ An envelope has no phase, and would be left with no shape at all."""
 LEAST_POWER = 0.15
 """The least that g's output power counts as. Less is digital silence, or noise under one step,
 whose rounding is anything but Gaussian."""
+
+# Channels
+
+MAIN_BAND = 0.8
+"""Bursts lie side by side if the bands that hold this share of their power do not overlap."""
+
+WHOLE_BAND = 0.99
+"""Without ``--bandwidth`` a channel keeps this share of a template's power, and loses 0.04 dB."""
 
 # The screen
 
@@ -81,6 +93,10 @@ its own background."""
 
 QUIET_WINDOW = 0.6
 """A window with under this share of its block's power is screened against its own."""
+
+RUNNER_UP = 0.3
+"""Beside a hit, a peak on another frequency is judged if it has this share of the hit's height. A
+weaker one in the same band could not pass the test against clutter."""
 
 # The fit
 
@@ -146,6 +162,12 @@ REDUNDANT = 1.5
 alarms to those of the test against noise."""
 
 # Competition
+
+RESOLVED = 2.0
+"""Two frequencies are one unless they part by this many cycles over a template's length."""
+
+IMAGE = 0.01
+"""The mirror image from a receiver's imbalance of I and Q has under this share of the power."""
 
 LOOK_ALIKE = 0.7
 """A look-alike has under this share of its rival's explained power and squared match."""

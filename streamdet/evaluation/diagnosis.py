@@ -84,14 +84,14 @@ def _suspicions(
     if options.get("polarity", "either") != "either":
         yield "the bursts have the other sign: change --polarity", samples, {"polarity": "either"}
     if np.iscomplexobj(samples):
-        centred = {"offset_hz": 0.0, "max_offset_hz": 0.0}
+        centred = {"offset_hz": 0.0, "max_offset_hz": 0.0, "raster_hz": None}
         for swapped, offset in _carriers(samples, templates):
             turn = np.exp(-2j * np.pi * offset * np.arange(len(samples))).astype(np.complex64)
             trial = ((samples.conj() if swapped else samples).T * turn).T
             # A mirrored template meets the capture as it is, at the mirrored offset.
             offset = -offset if swapped else offset
             causes = [_SWAPPED] if swapped else []
-            if abs(offset) * max(map(len, templates)) > 0.25 or options.get("offset_hz"):
+            if abs(offset) * max(map(len, templates)) > 0.25 or np.any(options.get("offset_hz")):
                 causes.append(_off_centre(offset, options["rate_hz"]))
             if causes:
                 yield "; and ".join(causes), trial, centred

@@ -74,6 +74,8 @@ class Corrector:
     def baseband(self, hit: Detection, cut: Chunk) -> Baseband:
         """Repair the samples around a detection, move them to 0 Hz and combine the antennas."""
         repaired = _repair(self._cleaner, cut.samples)
+        if hit.channel is not None:
+            repaired, cut = repaired[:, hit.channel], Chunk(cut.start, cut.samples[:, hit.channel])
         fitted, amplitude = self._fit(hit, cut.start, repaired), hit.amplitude * self._peak
         if abs(fitted.gain) < _LEAST_GAIN * amplitude:
             # Either the repair took the template's own pulses, or the carrier is not coherent.

@@ -131,7 +131,11 @@ class Cutter:
     def _follows(self, hit: Detection, other: Detection) -> bool:
         apart = abs((hit.offset_hz or 0) - (other.offset_hz or 0)) / (self._rate_hz or 1)
         is_near = apart * self._correctors[hit.template].spacing < 0.5
-        return other.template == hit.template and other.sample > hit.sample and is_near
+        return (
+            (other.template, other.channel) == (hit.template, hit.channel)
+            and other.sample > hit.sample
+            and is_near
+        )
 
     def _find_end(self, hit: Detection, stop: int) -> int | None:
         corrector = self._correctors[hit.template]

@@ -51,7 +51,9 @@ def scan(
     false_alarms: float | str | None = None,
     pfa: float | None = None,
     max_offset_hz: float = 0.0,
-    offset_hz: float = 0.0,
+    offset_hz: float | Sequence[float] = 0.0,
+    raster_hz: float | None = None,
+    separate: bool = False,
     bandwidth_hz: float | None = None,
     clock_error: float | str = 0.0,
     envelope: bool = False,
@@ -92,6 +94,11 @@ def scan(
         Search carrier offsets up to this many Hz either side.
     offset_hz, bandwidth_hz
         The signal's distance from the centre frequency, and the band to keep around it, in Hz.
+        Several offsets are as many channels.
+    raster_hz
+        Search every channel at this spacing, through the offset, that fits in the stream.
+    separate
+        The stream's channels are separate receivers, not an array.
     clock_error
         Search symbol rates this far either side: a fraction, or text such as "3%" or "20ppm".
     envelope
@@ -168,7 +175,11 @@ def _take_search(keywords: dict[str, Any]) -> Search:
 
 def _search(template: Any, signal: str | Sequence[str], options: dict[str, Any]) -> Search:
     # A keyword at its default leaves room for the value that a signal or a template brings.
-    options = {name: value for name, value in options.items() if value != getattr(Options, name)}
+    options = {
+        name: value
+        for name, value in options.items()
+        if not np.array_equal(value, getattr(Options, name))
+    }
     signals = tuple(map(Signal, [signal] if isinstance(signal, str) else signal))
     if template is None:
         if not signals:

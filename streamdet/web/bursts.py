@@ -99,7 +99,7 @@ def _weights(hit: Detection, antennas: Array, template: Array) -> Array:
     """What combines the antennas into the template at unit gain, with the least of all else."""
     count = antennas.shape[1]
     if not hit.gains:
-        return np.eye(count)[0] / (cmath.rect(hit.amplitude, hit.phase_rad) or 1)
+        return np.eye(count)[hit.channel or 0] / (cmath.rect(hit.amplitude, hit.phase_rad) or 1)
     gains = np.array([complex(*gain) for gain in hit.gains])
     rest = antennas[: len(template)] - np.outer(template[: len(antennas)], gains)
     covariance = rest.T @ rest.conj()

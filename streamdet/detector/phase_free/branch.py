@@ -19,7 +19,9 @@ class PhaseFreeBranch:
 
     def __init__(self, models: Sequence[Model], plan: Plan, options: Options, pfa: float) -> None:
         names = list(dict.fromkeys(w.name for w in plan.waveforms))
-        self.searches = make_searches(models, names, options, pfa)
+        self.searches = (
+            [] if options.has_many_offsets else make_searches(models, names, options, pfa)
+        )
         self._rules = rivalries(plan, options.holdoff)
         widths = {
             w.name: w.width * search.front.step

@@ -59,7 +59,7 @@ def front_for(template: Array, options: Options) -> Front | None:
 
 def _edge(template: Array, options: Options) -> float:
     """The whole stream is searched, unless the user has said where the signal is."""
-    told = options.bandwidth_hz or options.max_offset_hz or options.offset_hz
+    told = options.bandwidth_hz or options.max_offset_hz or options.has_offset
     if not told or not options.rate_hz:
         return 0.5
     own = max(map(abs, occupied_band(template, tuning.FRONT_BAND)))

@@ -72,7 +72,7 @@ class PhaseFreeSearch:
     ) -> None:
         """It may cause this share of the false alarms, whose chance is ``pfa`` a sample."""
         self.front, self._patterns, self._rate_hz = front, patterns, options.rate_hz
-        self._centre = math.tau * options.offset_hz / (options.rate_hz or 1)
+        self._centre = math.tau * options.offsets_hz[0] / (options.rate_hz or 1)
         self._stream, self._threads = FrontStream(front, self._centre), options.threads
         self._noise_gain = float(np.sum(np.abs(front.taps(0)) ** 2))
         holdoff = None if options.holdoff is None else options.holdoff // front.step

@@ -4,6 +4,8 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import groupby
+from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -11,13 +13,12 @@ import numpy as np
 from streamdet.detector import tuning
 from streamdet.detector.options import Options
 from streamdet.detector.plan import threshold
+from streamdet.detector.plan.channels import Channels, choose_channels
 from streamdet.detector.plan.clock import MOST_CLOCKS, clock_errors
-from streamdet.detector.plan.search import Search, make_search
+from streamdet.detector.plan.search import Search, make_search, moved
 from streamdet.detector.plan.waveform import Waveform, make_waveform, named_apart
 from streamdet.detector.tails import evidence_for
-from streamdet.dsp.channel import NARROWEST, check_offset
 from streamdet.dsp.fft import fft_size
-from streamdet.dsp.resample import low_pass
 from streamdet.kfda.model import Model
 from streamdet.stream import Array, InputError
 
@@ -48,7 +49,8 @@ class Plan:
     searches: Sequence[Search]
     offsets: Sequence[float]  # the centre of each radio channel, in radians per sample
     channel: Array  # the channel filter's taps, at 0 Hz; one tap for none
-    channels: int
+    channels: int  # of an array
+    receivers: int  # channels that are scanned separately
     complex_input: bool
     envelope: bool
     is_complex: bool  # whether a burst has a phase, and not just a sign
@@ -77,7 +79,8 @@ class Plan:
     def lift(self, waveform: Waveform) -> float:
         """How far over g's mean power outliers are raised where they may be a strong burst."""
         needed = tuning.LIFT * self.threshold * (1 if self.is_complex else 2)
-        return max(1.0, needed / waveform.large) / waveform.depth
+        least = tuning.CROWDED_LIFT if len(self.offsets) > 1 else 1.0
+        return max(least, needed / waveform.large) / waveform.depth
 
     @cached_property
     def channel_gain(self) -> float:
@@ -101,23 +104,26 @@ class Plan:
         The outline is the most that a payload's spectrum exceeds its own median by.
         """
         rows, lag = {}, np.fft.fftfreq(bands, 1 / bands).astype(int)
-        for search in self.searches:
-            waveform = self.waveforms[search.waveform]
+        for number, searches in groupby(self.searches, attrgetter("waveform")):
+            waveform = self.waveforms[number]
             values = self.channel_on(self.offsets[0]) if self.envelope else waveform.template
             lags = np.fft.ifft(np.abs(np.fft.fft(values, fft_size(len(values) + bands))) ** 2)[lag]
             reach = min(bands / 2, max(len(waveform.template) / 8, 4 * waveform.width))
             lags *= np.maximum(1 - np.abs(lag) / reach, 0)
             if bands == COARSE_BANDS:  # these bands begin at their frequency, not around it
                 lags *= np.exp(-1j * np.pi * lag / bands)
-            first, last = (round(omega * bands / math.tau) for omega in (search.low, search.high))
-            for band in range(first, last + 1, max((last - first) // _MOST_OUTLINES, 1)):
+            edges = np.round([(s.low, s.high) for s in searches] * np.array(bands / math.tau))
+            covered = sorted(
+                {band for low, high in edges.astype(int) for band in range(low, high + 1)}
+            )
+            for band in covered[:: max((len(covered) - 1) // _MOST_OUTLINES, 1)]:
                 spectrum = np.roll(np.maximum(np.fft.fft(lags).real, 0), band)
                 if not self.complex_input:
                     spectrum += np.roll(spectrum[::-1], bands == FINE_BANDS)
                 spectrum /= spectrum.sum()
                 typical = math.exp(spectrum @ np.log(spectrum + 1e-30))
                 widened = np.max([np.roll(spectrum, k) for k in (-1, 0, 1)], axis=0)
-                rows[search.waveform, band] = spectrum, np.maximum(widened / typical, 1) ** 2
+                rows[number, band] = spectrum, np.maximum(widened / typical, 1) ** 2
         return np.array(list(rows.values()))
 
     @cached_property
@@ -135,25 +141,10 @@ class Plan:
         return (values / scale).astype(np.float32), float(low), float(spacing), scale
 
 
-def channel_filter(options: Options, room_hz: float = 0.0) -> Array:
-    """Symmetric low-pass taps that keep ``--bandwidth`` and so much more. One tap keeps all."""
-    rate_hz, bandwidth_hz = options.rate_hz, options.bandwidth_hz
-    if bandwidth_hz is None or not rate_hz:
-        return np.ones(1)
-    if not NARROWEST * rate_hz <= bandwidth_hz <= rate_hz:
-        raise InputError(
-            f"a bandwidth of {bandwidth_hz:g} Hz does not suit {rate_hz:g} samples a second: "
-            f"give {NARROWEST * rate_hz:g} to {rate_hz:g} Hz"
-        )
-    width = (bandwidth_hz + room_hz) / rate_hz
-    return low_pass(width / 2, 0.7 * width) if 0.7 * width < 0.5 else np.ones(1)
-
-
 def make_waveforms(models: Sequence[Model], options: Options) -> list[Waveform]:
     """Each model's template, as the detector meets it under these options, at each clock rate."""
-    if options.rate_hz:
-        check_offset(options.offset_hz, options.rate_hz)
-    channel = channel_filter(options, 2 * options.max_offset_hz)
+    # A band that is chosen to fit the templates leaves them as they are.
+    channel = np.ones(1) if options.bandwidth_hz is None else choose_channels(models, options).taps
     nominal = named_apart([make_waveform(model, options, channel) for model in models])
     waveforms = []
     for model, w in zip(models, nominal, strict=True):
@@ -170,6 +161,11 @@ def make_waveforms(models: Sequence[Model], options: Options) -> list[Waveform]:
     return waveforms
 
 
+def _has_phase(options: Options, complex_input: bool) -> bool:
+    """Real samples have one too, in a band that is selected."""
+    return complex_input or options.bandwidth_hz is not None or options.has_offset
+
+
 def refuse_misfits(
     models: Sequence[Model],
     waveforms: Sequence[Waveform],
@@ -178,7 +174,7 @@ def refuse_misfits(
     channels: int,
 ) -> None:
     """Raise InputError if the templates or the options do not suit this kind of stream."""
-    has_phase = complex_input or options.bandwidth_hz is not None
+    has_phase, channels = _has_phase(options, complex_input), 1 if options.separate else channels
     if any(model.paper for model in models) and (
         has_phase or options.envelope or channels > 1 or len(models) > 1
     ):
@@ -190,16 +186,16 @@ def refuse_misfits(
         raise InputError("--polarity is for one channel of real samples: leave it out")
     if has_phase or options.envelope:
         return
-    if options.max_offset_hz or options.offset_hz:
+    if options.max_offset_hz:
         raise InputError(
-            "real samples have no carrier to shift: select the band with --offset and "
-            "--bandwidth, or leave out --offset and --max-offset"
+            "real samples have no carrier to shift: say where the signal lies with --offset, "
+            "or leave out --max-offset"
         )
     for waveform in waveforms:
         if np.iscomplexobj(waveform.template):
             raise InputError(
                 f"the template {waveform.name!r} is complex but the stream is real: give a "
-                "real template, or the signal's band with --offset and --bandwidth"
+                "real template, or the signal's frequency with --offset"
             )
 
 
@@ -223,30 +219,38 @@ def make_plan(
     options: Options,
     complex_input: bool,
     channels: int,
+    band: Channels | None = None,
 ) -> Plan:
-    """The plan for a stream of this kind."""
+    """The plan for a stream of this kind. ``band`` is needed only with several models."""
     radians = math.tau / (options.rate_hz or 1)
-    channel = channel_filter(options, 2 * options.max_offset_hz)
+    centres_hz, reach_hz, channel = band or choose_channels([model], options, complex_input)
+    channels, receivers = (1, channels) if options.separate else (channels, 1)
     grid = make_grid(waveforms, channel)
     coherent = radians * (not options.envelope)
-    centre, reach = options.offset_hz * coherent, options.max_offset_hz * coherent
+    reach = reach_hz * coherent
     polarity = 1 if options.envelope else _POLARITIES[options.polarity]
-    is_complex = (complex_input or options.bandwidth_hz is not None) and not options.envelope
-    searches = [
-        make_search(number, waveform, centre, reach, grid.size, is_complex, options.holdoff)
+    is_complex = _has_phase(options, complex_input) and not options.envelope
+    centred = [
+        make_search(number, waveform, reach, grid.size, is_complex, options.holdoff)
         for number, waveform in enumerate(waveforms)
+    ]
+    searches = [
+        moved(search, number, hz * coherent, grid.size)
+        for search in centred
+        for number, hz in enumerate(centres_hz)
     ]
     pfa = threshold.false_alarm_probability(options)
     trials = sum(threshold.trials(waveform, reach, pfa) for waveform in waveforms)
-    trials /= 2 if polarity else 1
+    trials *= len(centres_hz) * receivers / (2 if polarity else 1)
     return Plan(
         grid=grid,
         model=model,
         waveforms=waveforms,
         searches=searches,
-        offsets=[options.offset_hz * radians],
+        offsets=[hz * radians for hz in centres_hz],
         channel=channel,
         channels=channels,
+        receivers=receivers,
         complex_input=complex_input,
         envelope=options.envelope,
         is_complex=is_complex,

@@ -28,24 +28,24 @@ class Search(NamedTuple):
     kept: float  # the least share of a peak that the screen then sees
     slack: int  # samples by which the decision may move a candidate
     cell: int  # a candidate tops all within this many samples
+    apart: int  # bins between two bursts that it can tell from one
     ripple: float  # the ratio by which two blocks' output powers may differ by chance
 
 
 def make_search(
     number: int,
     w: Waveform,
-    centre: float,
     reach: float,
     size: int,
     is_complex: bool,
     holdoff: int | None,
 ) -> Search:
-    """The search over ``centre ± reach``, in blocks of this size."""
+    """The search over ± ``reach``, in blocks of this size."""
     length, scallop = len(w.template), 10 ** (-tuning.SCALLOP_DB / 10)
     step = max(int(2 * math.sqrt(-math.log(scallop)) / w.duration * size / math.tau), 1)
     most = max(math.ceil(reach * size / math.tau / step - 0.5), 0)
     cell = max(min(length // 2, length if holdoff is None else int(holdoff)), 1)
-    powers = np.abs(np.fft.fft(w.alpha * np.exp(1j * centre * np.arange(length)), size)) ** 2
+    powers = np.abs(np.fft.fft(w.alpha, size)) ** 2
     band, points, kept = _narrowest(powers, _FEWEST_OUTPUTS * size / (2 * cell), scallop)
     # Sorting the bins costs more than a transform that is only somewhat shorter saves.
     if not most and (not is_complex or points > size // 8):
@@ -56,17 +56,25 @@ def make_search(
     return Search(
         waveform=number,
         channel=0,
-        centre=centre,
-        low=centre - reach,
-        high=centre + reach,
+        centre=0.0,
+        low=-reach,
+        high=reach,
         shifts=range(-most * step, most * step + 1, step),
         band=band,
         points=points,
         kept=kept * math.exp(-((min(reach, math.pi * step / size) * w.duration) ** 2)),
         slack=math.ceil(slack),
         cell=cell,
+        apart=math.ceil(tuning.RESOLVED * size / length),
         ripple=doubt(dof / 2),
     )
+
+
+def moved(search: Search, channel: int, centre: float, size: int) -> Search:
+    """A search around 0 Hz, moved to a channel."""
+    band = search.band + round(centre * size / math.tau) if search.points else 0
+    low, high = centre + search.low, centre + search.high
+    return search._replace(channel=channel, band=band % size, centre=centre, low=low, high=high)
 
 
 def _narrowest(powers: Array, fewest: float, least: float) -> tuple[int, int, float]:

@@ -10,7 +10,8 @@ import numpy as np
 from scipy.ndimage import maximum_filter1d
 
 from streamdet.detector import hits, tuning
-from streamdet.detector.compete import loses, rivalries
+from streamdet.detector.compete import are_alike, loses, rivalries
+from streamdet.detector.crosstalk import Crosstalk
 from streamdet.detector.events import describe
 from streamdet.detector.options import Options
 from streamdet.detector.plan.plan import HISTORY, Plan
@@ -34,10 +35,12 @@ def detect(plan: Plan, options: Options, samples: Array) -> list[Detection]:
     def beats(j: int, i: int) -> bool:
         mine, theirs = (rules[int(table[k][hits.SEARCH])] for k in (i, j))
         is_near = -mine["behind"] <= table[j][hits.SAMPLE] - table[i][hits.SAMPLE] <= mine["ahead"]
-        is_rival = i != j and is_near and mine["template"] == theirs["template"]
+        is_rival = i != j and is_near and are_alike(table[i], table[j], mine, theirs)
         return is_rival and loses(table[i], table[j], j < i, mine)
 
     winners = [h for i, h in enumerate(table) if not any(beats(j, i) for j in range(len(table)))]
+    crosstalk, rows = Crosstalk(plan, rules), np.array(table)
+    winners = [hit for hit in winners if crosstalk.stands(hit, rows)]
     return describe(plan, options.rate_hz, np.array(winners), 0) if winners else []
 
 
@@ -54,6 +57,15 @@ def candidates(plan: Plan, samples: Array) -> Iterator[tuple[Array, Measurements
                 hit, measured = judge(plan, search, block, int(n), omegas[n], colour)
                 hit[hits.SAMPLE], hit[hits.SEARCH] = hit[hits.SAMPLE] + origin, index
                 yield hit, measured
+                if hit[hits.EVIDENCE] < plan.threshold or hit[hits.MATCH] < plan.min_match:
+                    continue
+                # A second burst may overlap this one, on another frequency.
+                is_apart = abs(omegas - omegas[n]) * plan.grid.size / math.tau > search.apart + 0.5
+                others = heights * is_apart * (abs(np.arange(len(heights)) - n) <= search.cell)
+                if others[m := int(others.argmax())] > tuning.RUNNER_UP * heights[n]:
+                    hit, measured = judge(plan, search, block, m, omegas[m], colour)
+                    hit[hits.SAMPLE], hit[hits.SEARCH] = hit[hits.SAMPLE] + origin, index
+                    yield hit, measured
 
 
 def blocks(plan: Plan, samples: Array) -> Iterator[tuple[int, range, Block]]:

@@ -300,3 +300,13 @@ def next_candidate(heights: Array, n: int, owned: range, radius: int) -> int:
                 return n
             n = seen
     return owned.stop
+
+
+@step
+def runner_up(out: Correlated, n: int, owned: range, radius: int, apart: int) -> int:
+    """The highest output around n that is on another frequency and worth judging, or −1."""
+    best, height = -1, max(tuning.RUNNER_UP * out.heights[n], 1.0)
+    for k in range(max(n - radius, owned.start), min(n + radius + 1, owned.stop)):
+        if out.heights[k] > height and abs(out.shifts[k] - out.shifts[n]) > apart:
+            best, height = k, out.heights[k]
+    return best

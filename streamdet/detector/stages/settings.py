@@ -22,7 +22,7 @@ WAVEFORM = np.dtype(
 )
 SEARCH = np.dtype(
     [(name, np.int64) for name in ("waveform", "channel", "first_shift", "shift_step", "count")]
-    + [(name, np.int64) for name in ("band", "points", "slack", "cell")]
+    + [(name, np.int64) for name in ("band", "points", "slack", "cell", "apart")]
     + [(name, np.float64) for name in ("centre", "low", "high", "kept", "ripple")],
     align=True,
 )

@@ -1,0 +1,53 @@
+"""Refuses a search that would take too long or too much memory, and says what would fit."""
+
+import math
+
+from streamdet.detector.options import Options
+from streamdet.detector.plan.plan import Plan
+from streamdet.dsp.fft import fft_size
+from streamdet.stream import InputError
+
+MOST_OUTPUTS = 20_000  # of the correlator, for each sample of the stream
+MOST_BYTES = 4 << 30
+# Of a block, of a template, and of a transform, for each sample: the arrays in ``stages/``.
+_BLOCK_BYTES, _TEMPLATE_BYTES, _TRANSFORM_BYTES = 100, 200, 8
+
+
+def outputs_per_sample(plan: Plan) -> float:
+    """The screen's work, to which its time is nearly proportional."""
+    outputs = sum(len(s.shifts) * (s.points or plan.grid.size) for s in plan.searches)
+    return outputs * plan.channels * plan.receivers / plan.grid.hop
+
+
+def bytes_needed(plan: Plan) -> int:
+    """Roughly, with one thread."""
+    size, longest = plan.grid.size, max(len(w.template) for w in plan.waveforms)
+    responses = len(plan.searches) * max(s.points or size for s in plan.searches)
+    filters = len(plan.offsets) * fft_size(longest + len(plan.channel)) * (len(plan.channel) > 1)
+    return (
+        _BLOCK_BYTES * size * plan.channels * plan.receivers
+        + _TEMPLATE_BYTES * longest * len(plan.waveforms)
+        + _TRANSFORM_BYTES * (responses + filters)
+    )
+
+
+def refuse_excess(plan: Plan, options: Options) -> None:
+    """Raise InputError past either limit."""
+    if (needed := bytes_needed(plan)) > MOST_BYTES:
+        longest = max(len(w.template) for w in plan.waveforms)
+        # Transforms come in powers of two, so memory may fall by half as much as the length.
+        raise InputError(
+            f"this search needs {needed / 2**30:.1f} GiB, and the limit is {MOST_BYTES >> 30}: "
+            f"use fewer templates or channels, or templates of up to "
+            f"{longest * MOST_BYTES // needed // 2:,} samples at the stream's rate"
+        )
+    if (excess := outputs_per_sample(plan) / MOST_OUTPUTS) > 1:
+        remedy = f"{math.ceil(excess)} times fewer templates, channels or clock rates"
+        hypotheses = min(len(search.shifts) for search in plan.searches)
+        if hypotheses > 4 * excess:
+            # Half leaves room for each search's two ends, and for a grid that changes.
+            remedy = f"--max-offset {float(f'{options.max_offset_hz / excess / 2:.2g}'):.10g}"
+        raise InputError(
+            f"this search takes {excess * MOST_OUTPUTS:,.0f} correlations for each sample, and "
+            f"the limit is {MOST_OUTPUTS:,}: give {remedy}"
+        )
