@@ -119,7 +119,7 @@ def test_several_values_give_a_template_each():
         ("--signal gps:3", "NAME=VALUE"),
         ("--signal ccsds:baud=fast", "not a number"),
         ("--signal ccsds:baud=1", "a template has"),
-        ("--signal ccsds:baud=50", "lower rate"),
+        ("--signal ccsds:baud=5", "lower rate"),
         ("--signal ais", "outside this stream"),
         ("--signal wifi", "too few"),
         ("--signal rs41", "audio"),
