@@ -196,7 +196,8 @@ class _Run:
 
         settings = self.settings | dict.fromkeys(("loop", "realtime"))
         with closing(open_source(spec, **settings)) as source:
-            return f"{text}; {likely_cause(source, search.models, **search.options)}"
+            passed = detector.best_score >= detector.threshold
+            return f"{text}; {likely_cause(source, search.models, passed=passed, **search.options)}"
 
 
 def _report_nonfinite(spec: str, count: int) -> None:

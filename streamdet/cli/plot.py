@@ -64,7 +64,8 @@ def plot(
         note = f"Best score {overview.best_score:.1f}, threshold {overview.threshold:.1f}."
         if is_file(source) and opened.length:
             with closing(open_source(source, **reading.keywords())) as again:
-                note += f" Likely cause: {likely_cause(again, models, **options)}"
+                passed = overview.best_score >= (overview.threshold or 0)
+                note += f" Likely cause: {likely_cause(again, models, passed=passed, **options)}"
     with picture(output, capture_plot.INCHES, overwrite=overwrite) as figure:
         capture_plot.draw(figure, overview, f"{as_text(name)}: {result}", note)
     log.info("%s", f"{output}: {result}. {note}".strip())

@@ -7,26 +7,40 @@ from typing import Any
 
 import numpy as np
 
-from streamdet.detector.detector import Detector
 from streamdet.dsp.resample import resample
+from streamdet.evaluation.transmitter import (
+    Transmitter,
+    distance_hz,
+    found_in,
+    in_words,
+    measure,
+    remedies,
+)
 from streamdet.kfda.model import Model
 from streamdet.sources.blocks import blocks, first_channel
-from streamdet.stream import Array, InputError, Source
+from streamdet.stream import Array, Source
 from streamdet.templates.carrier import carrier_offset
+from streamdet.templates.stated import as_flags
 
 _SCANNED_SAMPLES = 1 << 25
 _BLOCK = 1 << 15
 _KEPT_BLOCKS = 4
 _EXCERPT = 1 << 18  # samples at most, unless one block is more: the trials take 200 bytes for each
 _CANDIDATES = 32
+_UNTUNED = {"offset_hz": 0.0, "max_offset_hz": 0.0, "raster_hz": None, "bandwidth_hz": None}
 _SWAPPED = (
     "I and Q are swapped: "
     "mirror the template with 'streamdet template TEMPLATE --start 0 --conjugate -o NEW'"
 )
 
 
-def likely_cause(source: Source, models: Sequence[Model], **options: Any) -> str:
-    """One line with the cause and its remedy. ``options`` are those the detector was given."""
+def likely_cause(
+    source: Source, models: Sequence[Model], *, passed: bool = False, **options: Any
+) -> str:
+    """One line with the cause and its remedy. ``options`` are those the detector was given.
+
+    ``passed`` says that a score was over the threshold.
+    """
     options = options | {"rate_hz": options.get("rate_hz") or source.info.rate_hz, "threads": 1}
     templates = [_at_rate(model, options["rate_hz"]) for model in models]
     longest = max(map(len, templates))
@@ -38,9 +52,14 @@ def likely_cause(source: Source, models: Sequence[Model], **options: Any) -> str
     samples = np.nan_to_num(samples, posinf=0, neginf=0)
     if not samples.any():
         return "the samples are all zero"
-    for cause, trial, changes in _suspicions(samples, templates, options):
-        if _finds(trial, models, options | changes):
+    for cause, trial, changes in _suspicions(samples, models, templates, options):
+        if found_in(trial, models, options | changes):
             return cause
+    if passed:
+        return (
+            "something matches the template in part, but was rejected as a look-alike, or by "
+            "--min-match: check the template's bits, symbol rate and modulation"
+        )
     return (
         "no trace of the template at any frequency offset, with I and Q either way round: "
         "the signal is absent or too weak, or --format, --rate or the template is wrong"
@@ -67,34 +86,46 @@ def _loudest(source: Source, size: int) -> Array:
     return np.concatenate([samples for _, _, samples in kept] or [np.empty(0)])
 
 
-def _finds(samples: Array, models: Sequence[Model], options: dict[str, Any]) -> bool:
-    try:
-        detector = Detector(models, **options)
-        return bool(detector.process(samples) + detector.flush())
-    except InputError:  # these options do not suit this stream
-        return False
-
-
 def _suspicions(
-    samples: Array, templates: list[Array], options: dict[str, Any]
+    samples: Array, models: Sequence[Model], templates: list[Array], options: dict[str, Any]
 ) -> Iterator[tuple[str, Array, dict[str, Any]]]:
     """Causes, each with the samples and the options that would undo it."""
     if options.get("min_match"):
         yield "--min-match rejects every candidate: lower it", samples, {"min_match": 0.0}
     if options.get("polarity", "either") != "either":
         yield "the bursts have the other sign: change --polarity", samples, {"polarity": "either"}
-    if np.iscomplexobj(samples):
-        centred = {"offset_hz": 0.0, "max_offset_hz": 0.0, "raster_hz": None}
-        for swapped, offset in _carriers(samples, templates):
+    carriers = _carriers(samples, templates) if np.iscomplexobj(samples) else []
+    rate_hz, tunings = options["rate_hz"] or 0.0, [dict[str, Any]()]
+    # An estimate of the carrier is good to a cycle or so over the template.
+    doubt_hz = rate_hz / max(map(len, templates))
+    if carriers and rate_hz:
+        likeliest = {"offset_hz": dict(carriers)[False] * rate_hz, "max_offset_hz": doubt_hz}
+        tunings.append(likeliest | {"raster_hz": None})
+        if any(np.any(options.get(name)) for name in _UNTUNED):
+            tunings.append(_UNTUNED)
+    transmitter = measure(samples, models, options, tunings)
+    # A mere offset is measured better below, where I and Q are tried either way round.
+    if transmitter and (transmitter.clock_error or transmitter.deviation_hz):
+        yield from _mistunings(transmitter, samples, options)
+    if carriers:
+        centred = {"offset_hz": 0.0, "max_offset_hz": doubt_hz / 8, "raster_hz": None}
+        for swapped, offset in carriers:
             turn = np.exp(-2j * np.pi * offset * np.arange(len(samples))).astype(np.complex64)
             trial = ((samples.conj() if swapped else samples).T * turn).T
             # A mirrored template meets the capture as it is, at the mirrored offset.
             offset = -offset if swapped else offset
             causes = [_SWAPPED] if swapped else []
-            if abs(offset) * max(map(len, templates)) > 0.25 or np.any(options.get("offset_hz")):
+            beyond = distance_hz(offset * rate_hz, options)
+            is_off = abs(offset) * max(map(len, templates)) > 0.25 or np.any(
+                options.get("offset_hz")
+            )
+            if is_off and beyond >= options.get("max_offset_hz", 0):
                 causes.append(_off_centre(offset, options["rate_hz"]))
             if causes:
                 yield "; and ".join(causes), trial, centred
+        if transmitter:
+            yield from _mistunings(transmitter, samples, options)
+        yield _SWAPPED, samples.conj(), {"offset_hz": np.negative(options.get("offset_hz", 0.0))}
         if not options.get("envelope") and all(
             abs(t).std() > 0.3 * abs(t).mean() for t in templates
         ):
@@ -103,6 +134,13 @@ def _suspicions(
         cause = f"the capture has {factor:g} times the template's sample rate: check --rate"
         if samples.ndim == 1:
             yield cause, resample(samples, 1 / factor), {}
+
+
+def _mistunings(
+    transmitter: Transmitter, samples: Array, options: dict[str, Any]
+) -> Iterator[tuple[str, Array, dict[str, Any]]]:
+    for changes in remedies(transmitter, options):
+        yield f"{in_words(transmitter)}: try {as_flags(changes)}", samples, changes
 
 
 def _off_centre(offset: float, rate_hz: float | None) -> str:

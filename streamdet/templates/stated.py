@@ -44,7 +44,14 @@ def as_comments(options: dict[str, Any]) -> str:
 
 def as_flags(options: dict[str, Any]) -> str:
     """Keywords as a user would type them: "--envelope --max-offset 3000"."""
-    return " ".join(
-        flag(name) if value is True else f"{flag(name)} {value:.10g}"
-        for name, value in options.items()
+    return " ".join(_as_flag(name, value) for name, value in options.items())
+
+
+def _as_flag(name: str, value: Any) -> str:
+    if value is True:
+        return flag(name)
+    return (
+        f"{flag(name)} {100 * value:.6g}%"
+        if name == "clock_error"
+        else f"{flag(name)} {value:.10g}"
     )
