@@ -193,6 +193,10 @@ PHASE_FREE_SHARE = 0.1
 PHASE_FREE_DOF = 12.0
 """A template with fewer degrees of freedom after the front is matched by too many payloads."""
 
+BORNE_OUT = 0.7
+"""The share of the threshold that a phase-free hit must reach by its match alone. After a gain step
+or in dense impulses, the front's noise is too far from steady and Gaussian to judge by."""
+
 PRODUCT_TURN = 1.05
 """Radians that FSK's phase turns over the product's lag. A quarter turn would give the most signal,
 but leave no mean by which to tell the bits from their inverse."""

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from support.backgrounds import BACKGROUNDS
 from support.cheap import SYNC, keyed, on_air, packet
 
 import streamdet
@@ -143,3 +144,10 @@ def test_a_long_preamble_of_a_coherent_transmitter_gives_no_second_record(rng):
     found = streamdet.detect(stream, keyed(SYNC, 26, 1), **RATE)
     assert len(found) >= len(starts)
     assert all(hit.phase_rad for hit in found)
+
+
+@pytest.mark.parametrize("name", ["dense-class-a", "gain steps"])
+def test_unsteady_noise_gives_no_more_false_alarms_than_asked(rng, name):
+    options = {"pfa": 3e-6, "max_offset_hz": 8e3, "clock_error": "1%"}
+    stream = BACKGROUNDS[name](rng, 3_000_000)
+    assert len(streamdet.detect(stream, keyed(SYNC, 8), **options, **RATE)) < 2 * 9

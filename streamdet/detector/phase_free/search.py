@@ -74,7 +74,10 @@ class PhaseFreeSearch:
         self.front, self._patterns, self._rate_hz = front, patterns, options.rate_hz
         self._centre = math.tau * options.offsets_hz[0] / (options.rate_hz or 1)
         self._stream, self._threads = FrontStream(front, self._centre), options.threads
-        self._noise_gain = float(np.sum(np.abs(front.taps(0)) ** 2))
+        powers = np.abs(np.fft.fft(taps := front.taps(0), 2 * len(taps))) ** 2
+        self._noise_gain = float(powers.mean())
+        # Outputs for each independent value of the noise.
+        self._colour = max(float(np.mean(powers**2)) / self._noise_gain**2 / front.step, 1.0)
         holdoff = None if options.holdoff is None else options.holdoff // front.step
         self.options = Options(
             pfa=(own_pfa := max(min(pfa * share * front.step, COMMONEST), RAREST)),
@@ -153,8 +156,16 @@ class PhaseFreeSearch:
         for spans in (self._framer.drain, self._framer.flush)[: 1 + has_ended]:
             tables += [table for span in spans() for table in self._scanner.run(span)]
         for hit in (hit for table in tables for hit in table):
-            if estimates := self._estimate(hit):
+            if self._stands_out(hit) and (estimates := self._estimate(hit)):
                 self._hits.append(np.r_[hit, estimates][None])
+
+    def _stands_out(self, hit: Array) -> bool:
+        """Whether the match alone, with no level of noise to go by, bears most of a hit out."""
+        length = self._rules[int(hit[hits.SEARCH])]["length"]
+        dof = length / self._colour * (1 if self.front.lag else 0.5)
+        return bool(
+            hit[hits.MATCH] ** 2 > -math.expm1(-tuning.BORNE_OUT * self.plan.threshold / dof)
+        )
 
     def _estimate(self, hit: Array) -> tuple[float, float, float] | None:
         """The columns that follow a hit's own, or None if it is the template's inverse."""
