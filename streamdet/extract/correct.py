@@ -21,6 +21,7 @@ _PASSES, _STOPS = 1.2, 1.6
 # A fit to the template that gives under this share of the detector's amplitude is not believed.
 _LEAST_GAIN = 0.6
 _MOST_UPSAMPLING = 64
+_FEWEST_SAMPLES = 4  # of the template, at the rate of the bursts
 
 
 class Baseband(NamedTuple):
@@ -57,6 +58,11 @@ class Corrector:
                 )
             if delivery.symbol_rate_hz:
                 self._symbols = symbols_of(self._template, rate_hz / delivery.symbol_rate_hz)
+            if delivery.burst_rate_hz and self._step > len(template) / _FEWEST_SAMPLES:
+                raise InputError(
+                    f"--burst-rate leaves under {_FEWEST_SAMPLES} samples of the template: give at "
+                    f"least {math.ceil(rate_hz * _FEWEST_SAMPLES / len(template))} samples a second"
+                )
         edge = _PASSES * max(map(abs, occupied_band(self._template)))
         edge = bandwidth_hz / rate_hz / 2 if bandwidth_hz and rate_hz else edge
         self._passes, self._stops = edge, edge * _STOPS / _PASSES

@@ -126,6 +126,7 @@ def test_a_short_pulse_is_not_repaired_away():
         ({"symbol_rate_hz": 100}, "symbols per second"),
         ({"symbol_rate_hz": -1}, "above 0"),
         ({"burst_sps": 10**6}, "at most 64 times"),
+        ({"symbol_rate_hz": None, "burst_rate_hz": 1}, "under 4 samples of the template"),
         ({"burst_sps": 2, "burst_rate_hz": 1e5}, "not both"),
         ({"rate_hz": None, "max_offset_hz": 0}, "give --rate"),
         ({"after": "1min"}, "shorten"),
