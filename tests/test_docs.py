@@ -51,6 +51,7 @@ def test_python_examples_pass_strict_mypy_which_also_catches_mistakes(tmp_path):
         (tmp_path / f"page_{page.stem.replace('-', '_')}.py").write_text(code, encoding="utf-8")
     mistakes = [
         "streamdet.scan('a.cf32', 't.npy', rate=1e6)",
+        "streamdet.bursts('a.cf32', 't.npy', max_offset=5e3)",
         "streamdet.Blue(rank=1.5)",
         "streamdet.Detector(streamdet.design([1.0])).flush()[0].snr",
         "streamdet.simulate(snr=3)",

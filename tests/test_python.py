@@ -20,6 +20,7 @@ import streamdet
 from streamdet.cli.main import application
 from streamdet.cli.options import DetectorFlags, SourceFlags
 from streamdet.detector.options import Options
+from streamdet.flow.scan_keywords import ScanKeywords
 from streamdet.keywords import for_caller, naming_flags
 from streamdet.subspace.options import Options as BlueOptions
 
@@ -47,6 +48,12 @@ def test_every_option_is_an_explicit_keyword_that_help_explains(function, groups
     wanted = {field.name for group in groups for field in fields(group)}
     assert wanted <= parameters.keys() & explained
     assert all(parameters[field.name].default == field.default for field in fields(groups[-1]))
+
+
+def test_bursts_declares_the_keywords_that_it_passes_to_scan():
+    parameters = inspect.signature(streamdet.scan).parameters.values()
+    wanted = {each.name: each.annotation for each in parameters if each.kind is each.KEYWORD_ONLY}
+    assert ScanKeywords.__annotations__ == wanted
 
 
 def test_scan_gives_the_records_of_the_command(tmp_path):

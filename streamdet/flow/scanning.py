@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Generator, Iterator, Sequence
 from dataclasses import fields
 from pathlib import Path
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, TypeAlias, Unpack
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -21,6 +21,7 @@ from streamdet.flow.inputs import Input, open_input
 from streamdet.flow.meter import Meter
 from streamdet.flow.models import load_models, with_stated
 from streamdet.flow.pump import steps
+from streamdet.flow.scan_keywords import ScanKeywords
 from streamdet.kfda.model import Model
 from streamdet.sinks.base import Feed, Sink
 from streamdet.sources.folders import expand
@@ -127,7 +128,7 @@ def bursts(
     burst_rate_hz: float | None = None,
     symbol_rate_hz: float | None = None,
     burst_sps: int | None = None,
-    **options: Any,
+    **options: Unpack[ScanKeywords],
 ) -> Generator[Burst, None, None]:
     """Yield each detection with its samples, as a Burst.
 
