@@ -6,6 +6,7 @@ from support.captures import signal
 
 from streamdet.sources.waveforms.read import read_template
 from streamdet.stream import InputError
+from streamdet.templates.stated import read_stated
 from streamdet.templates.write import write_template
 
 IQ = [0.5 + 1j, -0.25 - 2j, 1 + 0j, -1 + 0.5j]
@@ -120,3 +121,24 @@ def test_unusable_files(tmp_path, name, size, cause):
     (tmp_path / name).write_bytes(bytes(size))
     with pytest.raises(InputError, match=cause):
         read_template(tmp_path / name)
+
+
+@pytest.mark.parametrize(
+    ("line", "options"),
+    [
+        ("# max_offset_hz = 3k", {"max_offset_hz": 3000}),
+        ("# max-offset = 3 kHz", {"max_offset_hz": 3000}),
+        ('"% Max_Offset: 3000",,', {"max_offset_hz": 3000}),
+        ("# envelope = TRUE;", {"envelope": True}),
+        ("# envelope = false", {}),
+    ],
+)
+def test_a_comment_states_an_option(tmp_path, line, options):
+    assert list(from_text(tmp_path, f"{line}\r\n0.5\r\n-0.25\r\n1\r\n-1\r\n")) == REAL
+    assert read_stated(tmp_path / "t.CSV") == options
+
+
+def test_a_remark_on_the_envelope_leaves_the_template_readable(tmp_path, caplog):
+    (tmp_path / "t.txt").write_text("% Envelope: raised cosine\n0.5\n-0.25\n")
+    assert read_stated(tmp_path / "t.txt") == {}
+    assert "neither true nor false" in caplog.text
