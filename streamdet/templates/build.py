@@ -157,7 +157,10 @@ def _refuse_misfits(recipe: Recipe, duration: str | None) -> None:
 
 def _bounded(length: float) -> int:
     if not 1 <= length <= MAX_SAMPLES:
-        raise InputError(f"that makes {length:,.0f} samples: a template has 1 to {MAX_SAMPLES:,}")
+        raise InputError(
+            f"that makes {length:,.0f} samples, and a template has 1 to {MAX_SAMPLES:,}: "
+            f"use a {'higher' if length < 1 else 'lower'} rate"
+        )
     return round(length)
 
 
