@@ -62,12 +62,11 @@ def test_the_envelope_under_a_tone_gives_the_rate(white):
     assert 0.5 <= over_asked(stream, model("on-off"), envelope=True) <= 2
 
 
-@pytest.mark.parametrize("is_complex", [True])
-def test_ringing_impulses_seldom_pass_for_a_short_template(is_complex):
-    """Far out in the tail, where one rung impulse can look like a template with long runs."""
+def test_ringing_impulses_seldom_pass_for_a_short_iq_template():
+    """Far out in the tail, where one ringing impulse can look like a short burst."""
     rng, pfa = np.random.default_rng(8), 1e-7
-    stream = BACKGROUNDS["ringing impulses"](rng, COUNT, is_complex=is_complex)
-    templates = [(qpsk if is_complex else bpsk)(rng, length) for length in [13, 16] * 25]
+    stream = BACKGROUNDS["ringing impulses"](rng, COUNT)
+    templates = [qpsk(rng, length) for length in [13, 16] * 25]
     alarms = sum(len(streamdet.detect(stream, each, pfa=pfa)) for each in templates)
     assert alarms <= 2 * pfa * COUNT * len(templates)
 

@@ -48,7 +48,7 @@ def test_a_slow_sensor_at_250_samples_a_symbol(modulation):
 
 
 @pytest.mark.parametrize("modulation", MODULATIONS)
-def test_a_sync_word_of_16_symbols_is_found_and_outranks_its_payload(modulation):
+def test_min_match_tells_a_sync_word_of_16_symbols_from_its_payload(modulation):
     """So short a word recurs in the payload but for a symbol or two, which --min-match rejects."""
     rng = np.random.default_rng(4)
     sender = Transmitter(rng, modulation, 16, 16)
@@ -132,6 +132,6 @@ def test_match_and_snr_are_those_of_the_window_alone(modulation, snr_db):
         window = stream[event.sample :][: sender.length]
         plain = abs(np.vdot(sender.template, window)) / np.linalg.norm(window) / sender.length**0.5
         assert event.match == pytest.approx(plain, abs=0.02)
-    # The first packet's level is no different from the last's, whatever payload follows each.
+    # The copies are equal, so their SNR must not depend on how much payload follows each.
     reported = np.array([event.snr_db for event in events])
     assert abs(reported.mean() - snr_db) < 1 and reported.std() < 0.5
