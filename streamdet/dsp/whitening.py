@@ -1,5 +1,7 @@
 """Prediction-error filters: fitting one to a spectrum, and applying taps by FFT."""
 
+from numpy import uint64
+
 from streamdet.compiled.jit import step
 from streamdet.dsp import fft
 from streamdet.dsp.planes import clear
@@ -16,7 +18,7 @@ def levinson(lags: Array, taps: Array) -> None:
     for order in range(1, len(taps)):
         mismatch = 0j
         for k in range(order):
-            mismatch += taps[k] * complex(lags[0, order - k], lags[1, order - k])
+            mismatch += taps[k] * complex(lags[0, uint64(order - k)], lags[1, uint64(order - k)])
         reflection = -mismatch * (1 / error)
         shrink = 1 - reflection.real**2 - reflection.imag**2
         if not shrink > 0:  # rounding has used up the spectrum's range
@@ -24,9 +26,9 @@ def levinson(lags: Array, taps: Array) -> None:
         error *= shrink
         taps[order] = 0.0
         for k in range(order // 2 + 1):
-            a, b = taps[k], taps[order - k]
+            a, b = taps[k], taps[uint64(order - k)]
             taps[k] = a + reflection * b.conjugate()
-            taps[order - k] = b + reflection * a.conjugate()
+            taps[uint64(order - k)] = b + reflection * a.conjugate()
 
 
 @step

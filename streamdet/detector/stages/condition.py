@@ -105,7 +105,7 @@ def _is_better(
     return noise_power(x, size, own, is_complex, scratch) <= tuning.BETTER_DC[1] * there
 
 
-@inline
+@step
 def _long_run(
     x: Array, size: int, own: complex, medians: Array, slot: int, out: Conditioned
 ) -> complex:
@@ -144,7 +144,7 @@ def remove_dc(
     return (noise if noise > 1e-34 else 0.0), is_clear
 
 
-@inline
+@step
 def _steady(noise: float, unit: float, levels: Array, slot: int, is_complex: bool) -> float:
     """The long-run noise power, unless a block's own differs from it by more than chance."""
     levels[slot] = math.sqrt(noise) * unit if noise else math.inf

@@ -14,6 +14,7 @@ from streamdet.compiled.address import Record
 from streamdet.compiled.jit import inline, step
 from streamdet.compiled.vector import (
     LANES,
+    count_less,
     guess_inverse_root,
     if_less,
     join,
@@ -90,11 +91,11 @@ def _fewest_outliers(counts: Array) -> float:
 def _mark_strong(waveforms: Array, counts: Array, lifts: Array) -> bool:
     """Give a lift to every window that has enough outliers. Returns whether any has."""
     vectors, found = len(counts) - 1, False
-    share = strong_share(_fewest_outliers(counts))
     for w in waveforms:
-        reach, strong = (w.length + 30) // LANES, math.ceil(share * w.large)
-        if counts[vectors] < strong:
+        if counts[vectors] < tuning.STRONG_SHARE * w.large:
             continue
+        reach = (w.length + 30) // LANES
+        strong = math.ceil(strong_share(_fewest_outliers(counts)) * w.large)
         ends, first, last = counts[reach:], vectors, -1
         for v in range(len(ends)):
             enough = ends[v] - counts[v] >= strong
@@ -189,12 +190,17 @@ def shape_channel(
 @inline
 def _agreed(means: Array, own: float) -> float:
     """As much of a block's mean as three quarters of the latest blocks share."""
+    vector = load(means, 0)
+    count = count_less(vector, math.inf)
+    agreeing = count_less(0.0, if_less(vector, math.inf, vector * own, 0.0))
+    if 4 * agreeing < 3 * (count - 1):  # as in nearly every block without DC
+        return 0.0
     if own > 0:
         return min(max(quantile(means, 0.25), 0.0), own)
     return max(min(quantile(means, 0.75), 0.0), own)
 
 
-@inline
+@step
 def finish(s: Settings, block: Conditioned, lost_dc: bool, slot: int, out: Shaped) -> None:
     """Take DC that the median has missed off each spectrum, and look up the long-run noise."""
     least = math.inf

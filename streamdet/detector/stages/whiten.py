@@ -144,18 +144,19 @@ def _fit(s: Settings, x: Array, w: Whitened) -> None:
         segment[1, :] = 0.0
     levinson(segment, w.taps)
     respond(w.taps, 1 + 0j, s.size, s.twiddles, w.response)
-    for lag in range(WHITENER_TAPS):
-        product = 0j
-        for k in range(WHITENER_TAPS - lag):
-            product += w.taps[k + lag] * w.taps[k].conjugate()
-        w.lags[lag] = product
+    lags = w.lags
+    lags[:] = 0j
+    for k in range(WHITENER_TAPS):
+        tap, later = w.taps[k].conjugate(), w.taps[k:]
+        for lag in range(len(later)):
+            lags[lag] += later[lag] * tap
     peaks = splat(0.0)
     for k in range(0, s.size, LANES):
         peaks = maximum(peaks, power(load(w.response, k) * s.size))
     w.state[0].peak = largest(peaks) / w.lags[0].real
 
 
-@inline
+@step
 def whiten(
     s: Settings, block: Conditioned, expired: bool, refit: bool, spare: int, out: Whitened
 ) -> None:
