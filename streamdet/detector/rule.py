@@ -83,6 +83,12 @@ def combine(m: Measurements, dof: float, share: float, is_complex: bool, channel
         # The residual is forgiven what noise and its impulses may have added by chance.
         chance = (doubt(shape * left) - 1) * m.background * (1 + tuning.IMPULSE * m.outliers)
         most = (ratio + lines) * residual / max(residual / doubt(shape * left), residual - chance)
+        # A residual far beyond that is no noise: the window holds something else, such as an
+        # impulse that rings, and only the test against clutter is left. A single pulse has too
+        # few degrees of freedom for that test, and is no different from such an impulse anyway.
+        if 2 * dof > tuning.ENOUGH_DOF:
+            believed = min((m.background + chance) / residual, 1.0)
+            most -= max(most - against_clutter, 0.0) * (1 - believed)
         if m.after > quiet * max(doubt(shape * m.after_dof * _EFFICIENCY), spill):
             most = min(most, against_clutter + tuning.EDGE + lines)
     return max(min(against_noise, most), against_clutter - tuning.REDUNDANT)

@@ -114,7 +114,9 @@ def shape(plan: Plan, x: Array, noise: float, is_complex: bool) -> tuple[Array, 
     powers, (runs, count) = np.abs(x) ** 2, label(lifts)
     for run in range(1, count + 1):
         raised = (runs == run) & (powers > tuning.OUTLIER * noise)
-        shares = powers[raised] / np.abs(x[raised]).mean() ** 2
+        # Impulses hardly move the geometric mean, but a clean pulse's tails pull it far down.
+        least = tuning.CONTRAST[0] * np.abs(x[raised]).mean() ** 2
+        shares = powers[raised] / max(np.exp(np.log(powers[raised]).mean()), least)
         heights = np.sqrt(lifts[raised] * np.clip(shares, tuning.CONTRAST[is_complex], 2))
         y[raised] = x[raised] / np.abs(x[raised]) * np.maximum(heights, np.abs(y[raised]))
     return y, usual_power, outside.mean() * has_room

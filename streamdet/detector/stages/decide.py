@@ -40,7 +40,9 @@ def is_hopeless(
 
     This spares the fit for most peaks within a payload. It is a screen, and no part of the rule.
     """
-    if len(fitted.shares) > 1 or w.dof < tuning.ENOUGH_DOF or w.coupling:
+    # Impulses would rule a rough look. Where most samples are outliers, they are a signal.
+    has_impulses = 1 / tuning.IMPULSE < shaped.channels[0].outliers < 0.5
+    if has_impulses or len(fitted.shares) > 1 or w.dof < tuning.ENOUGH_DOF or w.coupling:
         return False
     draw(w, 0.0, found.omega, found, fitted)
     beam.steering[0], beam.ceilings[0] = 1.0, math.inf

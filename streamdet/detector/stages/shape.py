@@ -23,6 +23,7 @@ from streamdet.compiled.vector import (
     minimum,
     power,
     root,
+    rough_log2,
     splat,
     store,
     total,
@@ -128,13 +129,17 @@ def _raise(
     """Raise the outliers in each run of marked vectors, from g's usual power. Returns their sum."""
     lifts, vectors, summed, begin = out.lifts, len(out.counts) - 1, splat(0j), 0
     while begin < vectors:
-        end, magnitudes = begin, splat(0.0)
+        end, logs, magnitudes = begin, splat(0.0), splat(0.0)
         while end < vectors and lifts[uint64(end)]:
             q = power(load(x, end * LANES))
+            logs += if_less(outlier, q, rough_log2(q), 0.0)
             magnitudes += if_less(outlier, q, q * guess_inverse_root(q), 0.0)
             end += 1
         if end > begin:
-            typical = (total(magnitudes) / (out.counts[end] - out.counts[begin])) ** 2
+            # Impulses hardly move the geometric mean, but a clean pulse's tails pull it far down.
+            count = out.counts[end] - out.counts[begin]
+            least = tuning.CONTRAST[0] * (total(magnitudes) / count) ** 2
+            typical = max(2 ** (total(logs) / count), least)
             for v in range(begin, end):
                 value, height = load(x, v * LANES), math.sqrt(lifts[uint64(v)] * usual)
                 q = power(value)

@@ -9,7 +9,7 @@ import math
 import numpy as np
 
 from streamdet.compiled.address import Record
-from streamdet.compiled.jit import inline, step
+from streamdet.compiled.jit import step
 from streamdet.compiled.vector import (
     LANES,
     if_less,
