@@ -105,3 +105,22 @@ def test_a_template_that_was_cut_with_its_baseline(baseline):
     events = streamdet.detect(stream / 20 + baseline, beat - 2)
     assert tally(events, truth) == (len(truth), 0)
     assert min(event.match for event in events) > 0.95
+
+
+@pytest.mark.parametrize(
+    ("kind", "setting", "levels_db"),
+    [
+        ("ofdm", "class-a", [24, 26, 28]),
+        ("on-off", "real", [32, 34, 36, 38]),
+        ("on-off", "envelope", [30, 32, 34, 36]),
+    ],
+)
+def test_impulses_open_no_gap_between_weak_bursts_and_strong(kind, setting, levels_db):
+    """At these levels g has begun to cut the burst itself, which is not yet far over the noise."""
+    rng = np.random.default_rng(6)
+    template = unit(TEMPLATES[kind](rng))
+    for level_db in levels_db:
+        burst = template * np.sqrt(10 ** (level_db / 10) / len(template))
+        stream, truth = on_air(rng, [burst] * 100, 1200, "class-a", setting != "real")
+        events = streamdet.detect(stream, template, rate_hz=RATE_HZ, **SETTINGS[setting][1])
+        assert tally(events, truth, 4)[0] >= 95, level_db
