@@ -110,7 +110,7 @@ def loses(hit: Array, rival: Array, is_later: bool, r: Any) -> bool:
         and hit[RESIDUAL] > r["doubt"] * rival[RESIDUAL]
         and hit[EVIDENCE] < tuning.OUTCLASSED * rival[EVIDENCE]
         and unexplained > tuning.ACCOUNTED[0 if has_risen else 1] * theirs
-        and hit[BEFORE if is_later else AFTER] > r["doubt"] * rival[RESIDUAL]
+        and hit[BEFORE if is_later else AFTER] > r["doubt"] ** 2 * rival[RESIDUAL]
     )
 
 
