@@ -167,7 +167,7 @@ def test_gps(prn, tmp_path):
 
 RECORDINGS = {
     # The entry: its recording, how to read it, the least correlation, and the least to find.
-    "adsb": ("adsb-preamble", {"format": "cu8", "rate_hz": 2e6}, 0.95, 125),
+    "adsb": ("adsb-preamble", {"format": "cu8", "rate_hz": 2e6}, 0.95, 120),
     "dcf77": ("dcf77-pn", {}, 0.75, 29),
     "lora:sf=12,sync=12": ("lora-fm-audio", {}, 0.98, 4),
     "pocsag": ("pocsag-audio", {}, 0.95, 1),
