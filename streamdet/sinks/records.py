@@ -16,7 +16,9 @@ from streamdet.stream import Detection, Event, Gap, Retune
 _encode = msgspec.json.Encoder().encode
 _encode_lines = msgspec.json.Encoder().encode_lines
 _FIELDS = [name for kind in (Detection, Gap, Retune) for name in kind.__struct_fields__]
-_COLUMNS = list(dict.fromkeys(["type", "sample", *_FIELDS]))
+# Programs read columns by position, so those that few runs fill stand after the rest.
+_LAST = ("clock_error", "channel")
+_COLUMNS = sorted(dict.fromkeys(["type", "sample", *_FIELDS]), key=lambda name: name in _LAST)
 
 File = TypeVar("File", bound=GrowingFile)
 
