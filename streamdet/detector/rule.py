@@ -45,6 +45,12 @@ def impulse_knee(outliers: float, is_complex: bool) -> float:
 
 
 @portable
+def stray_mean(mean_power: float, before: float, after: float) -> float:
+    """The power of a fitted mean that neither side shares. It is no DC then, but residual."""
+    return mean_power if max(before, after) < mean_power else 0.0
+
+
+@portable
 def screen_bar(level: float, colour: float, sure: float) -> float:
     """The |T|² that makes a candidate, in units of its variance in white noise."""
     # Colour may be payload, which the decision sees past.

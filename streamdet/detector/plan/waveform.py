@@ -35,6 +35,7 @@ class Waveform:
     evenness: float  # the part of that variance for which all samples weigh alike
     dof: float  # the degrees of freedom of that measurement
     coupling: float  # radians per sample of carrier offset that mimic one sample of delay
+    lost_mean: bool  # whether its own mean was taken off, so that a burst brings one
     has_mean: bool  # whether it can be told from a constant, so that a mean may be fitted
     clock_error: float | None = None  # of the transmitter that it stands for, if that is searched
 
@@ -114,7 +115,7 @@ def make_waveform(
             "the template centred on 0 Hz"
         )
     powers = np.abs(pair[1] / _rms(pair[1])) ** 2
-    depth = 1.0
+    depth, lost_mean = 1.0, options.envelope
     if options.envelope:
         magnitude = np.abs(pair[1])
         depth = 1 - (magnitude.mean() / _rms(magnitude)) ** 2
@@ -125,7 +126,7 @@ def make_waveform(
                 "write an on-off template as 0 and 1"
             )
     elif _has_baseline(pair[1] / _rms(pair[1])) and not model.paper:
-        pair = [values - values.mean() for values in pair]
+        pair, lost_mean = [values - values.mean() for values in pair], True
         powers = np.abs(pair[1] / _rms(pair[1])) ** 2
     alpha, template = (values / _rms(values) for values in pair)
     is_filled = 4 * _effective_count(np.abs(template) ** 2) > len(template)
@@ -138,6 +139,7 @@ def make_waveform(
         distinct=distinct,
         scale=_rms(pair[1]),
         depth=depth,
+        lost_mean=lost_mean,
         large=_effective_count(powers),
         width=width,
         piece=piece,

@@ -16,6 +16,7 @@ from streamdet.detector.rule import (
     Measurements,
     combine,
     impulse_knee,
+    stray_mean,
     strong_share,
 )
 from streamdet.stream import Array
@@ -185,7 +186,8 @@ def judge(
     # Pieces cannot resolve the whitener's notches, and would take them for a lower variance.
     is_whitened = len(block.whitener) > 1 and not is_unfiltered
     least = colour[0] if is_whitened else tuning.LEAST_RESIDUAL * min(quiet, 1)
-    residual = max(residual, least)
+    mean = np.vdot(steering, found.means) * (not w.lost_mean)
+    residual = max(residual + stray_mean(abs(mean) ** 2, sides[0], sides[2]), least)
     lines = max(explained - distinct, 0)
     if weak.sum() * w.share * residual > distinct and not is_unfiltered:
         # What g removed may be all that the window has of clutter.

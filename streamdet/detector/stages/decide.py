@@ -217,7 +217,10 @@ def judge(
     least = (
         colours[0] if filtered and not is_unfiltered else tuning.LEAST_RESIDUAL * min(quiet, 1.0)
     )
-    residual = max(residual, least)
+    mean = 0j
+    for c in range(len(shares) * (not w.lost_mean)):
+        mean += beam.steering[c].conjugate() * shares[c].mean
+    residual = max(residual + rule.stray_mean(squared(mean), earlier, later), least)
     lines = max(whole - distinct, 0.0)
     if weak * w.share * residual > distinct and not is_unfiltered:
         # What g removed may be all that the window has of clutter.

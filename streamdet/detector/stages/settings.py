@@ -17,7 +17,7 @@ WAVEFORM = np.dtype(
     [(name, np.int64) for name in ("length", "width", "piece")]
     + [(name, np.float64) for name in ("peak", "crest", "centre", "duration", "coupling")]
     + [(name, np.float64) for name in ("large", "dof", "evenness", "share", "lift")]
-    + [("has_mean", np.bool_), ("is_keyed", np.bool_)],
+    + [("has_mean", np.bool_), ("lost_mean", np.bool_), ("is_keyed", np.bool_)],
     align=True,
 )
 SEARCH = np.dtype(
