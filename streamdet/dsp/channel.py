@@ -17,30 +17,16 @@ _STOP = 0.7  # bandwidths from the centre
 class Channel(Fir):
     """A block that returns the selected band. Output m is at source index m · ``decimation``."""
 
-    def __init__(
-        self, rate_hz: float, offset_hz: float, bandwidth_hz: float, *, most_decimation: int = 0
-    ) -> None:
-        if not NARROWEST * rate_hz <= bandwidth_hz <= rate_hz:
-            raise InputError(
-                f"a bandwidth of {bandwidth_hz:g} Hz does not suit {rate_hz:g} samples a second: "
-                f"give {NARROWEST * rate_hz:g} to {rate_hz:g} Hz"
-            )
+    def __init__(self, rate_hz: float, offset_hz: float, bandwidth_hz: float) -> None:
+        check_bandwidth(bandwidth_hz, rate_hz)
         check_offset(offset_hz, rate_hz)
         width = bandwidth_hz / rate_hz
         decimation = max(1, int(1 / (_OVERSAMPLING * width)))
-        decimation = min(decimation, most_decimation or decimation)
         self._cycles = offset_hz / rate_hz
-        self._taps = low_pass(width / 2, _STOP * width) if _STOP * width < 0.5 else np.ones(1)
-        lead = len(self._taps) // 2
-        shifted = self._taps * np.exp(2j * np.pi * self._cycles * np.arange(-lead, lead + 1))
+        taps = low_pass(width / 2, _STOP * width) if _STOP * width < 0.5 else np.ones(1)
+        lead = len(taps) // 2
+        shifted = taps * np.exp(2j * np.pi * self._cycles * np.arange(-lead, lead + 1))
         super().__init__(shifted, lead, decimation)
-
-    def narrow(self, waveform: Array) -> Array:
-        """What becomes of a short waveform in the band, given at baseband and the source's rate."""
-        size = len(waveform) + len(self._taps)
-        filtered = np.fft.ifft(np.fft.fft(waveform, size) * np.fft.fft(self._taps, size))
-        kept = filtered[len(self._taps) // 2 :][: len(waveform) : self.decimation]
-        return kept if np.iscomplexobj(waveform) else kept.real
 
     def _run(self, spans: Iterable[Span]) -> Array:
         first = self._next
@@ -50,6 +36,15 @@ class Channel(Fir):
             phase = (2 * np.pi * cycles).astype(np.float32)
             np.multiply(out.T, np.cos(phase) - 1j * np.sin(phase), out=out.T)
         return out
+
+
+def check_bandwidth(bandwidth_hz: float, rate_hz: float) -> None:
+    """Refuse a band that is wider than the stream, or too narrow to filter."""
+    if not NARROWEST * rate_hz <= bandwidth_hz <= rate_hz:
+        raise InputError(
+            f"a bandwidth of {bandwidth_hz:g} Hz does not suit {rate_hz:g} samples a second: "
+            f"give {NARROWEST * rate_hz:g} to {rate_hz:g} Hz"
+        )
 
 
 def check_offset(offset_hz: float, rate_hz: float) -> None:

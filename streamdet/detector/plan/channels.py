@@ -8,7 +8,7 @@ import numpy as np
 
 from streamdet.detector import tuning
 from streamdet.detector.options import Options
-from streamdet.dsp.channel import NARROWEST, check_offset
+from streamdet.dsp.channel import NARROWEST, check_bandwidth, check_offset
 from streamdet.dsp.resample import low_pass
 from streamdet.kfda.band import occupied_band
 from streamdet.kfda.model import Model
@@ -55,11 +55,8 @@ def choose_channels(
     """
     offsets, reach_hz = asked_offsets(options, complex_input), options.max_offset_hz
     bandwidth_hz, rate_hz = options.bandwidth_hz, options.rate_hz or 1.0
-    if bandwidth_hz is not None and not NARROWEST * rate_hz <= bandwidth_hz <= rate_hz:
-        raise InputError(
-            f"a bandwidth of {bandwidth_hz:g} Hz does not suit {rate_hz:g} samples a second: "
-            f"give {NARROWEST * rate_hz:g} to {rate_hz:g} Hz"
-        )
+    if bandwidth_hz is not None:
+        check_bandwidth(bandwidth_hz, rate_hz)
     parts = 1
     if reach_hz and not options.envelope:
         width_hz = max(high - low for low, high in _bands(models, rate_hz, tuning.MAIN_BAND))
