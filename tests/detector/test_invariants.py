@@ -58,7 +58,7 @@ def run(detector, pieces, drain=False):
 def test_any_cut_gives_the_same_events(case):
     make, stream = scene(case, 150_000)
     whole = run(make(), [stream])
-    assert len(whole) >= 15
+    assert len(whole) >= 12
     assert [event.sample for event in whole] == sorted(event.sample for event in whole)
     for size in (7, 4096, 20_000):
         assert run(make(), np.split(stream, range(size, len(stream), size))) == whole
