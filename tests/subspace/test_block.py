@@ -92,7 +92,9 @@ def test_a_changing_jammer_is_followed_without_jumps_in_phase(options, coordinat
 def test_a_strong_signal_does_not_cancel_itself(options):
     signal, samples = continuous("gaussian", 80_000, amplitude=30)
     error = run(Blue(**options), samples) - np.outer(signal, steering(10))
-    assert np.mean(np.abs(error) ** 2) < 1
+    # Cancelling would cost the signal's power of 900. Gains from eight bursts of 128 samples beside
+    # a jammer of 1,000 err by 1 on average, exponentially distributed.
+    assert np.mean(np.abs(error) ** 2) < (5 if "template" in options else 1)
 
 
 @pytest.mark.parametrize("options", [{"rank": 1}, {"rank": "auto"}, {"template": TEMPLATE}])
