@@ -4,7 +4,6 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from scipy.signal import firwin
 
 from streamdet.detector import tuning
 from streamdet.detector.options import Options
@@ -34,6 +33,8 @@ class Front(NamedTuple):
         if self.edge >= 0.5:
             return np.ones(1, complex)
         half = math.ceil(0.75 / self.edge)
+        from scipy.signal import firwin  # slow to import, and most runs do not need it
+
         taps = firwin(2 * half + 1, self.edge, window=("kaiser", 3), fs=1)
         return taps * np.exp(-1j * centre * np.arange(-half, half + 1))
 

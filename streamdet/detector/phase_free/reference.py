@@ -2,7 +2,6 @@
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
-from scipy.signal import fftconvolve
 
 from streamdet.detector import tuning
 from streamdet.detector.phase_free.keying import Front
@@ -21,6 +20,8 @@ def without_impulses(front: Front, x: Array) -> Array:
 
 def products(front: Front, x: Array, centre: float = 0.0) -> Array:
     """The three averaged products, as rows, for each whole step of the samples."""
+    from scipy.signal import fftconvolve  # slow to import, and most runs do not need it
+
     count, taps = len(x) // front.step * front.averaged, front.taps(centre)
     x = np.pad(x, (0, (front.lag + 1) * front.decimation))
     z = fftconvolve(x, taps[::-1])[len(taps) // 2 :: front.decimation]

@@ -3,7 +3,6 @@
 import math
 
 import numpy as np
-from scipy.optimize import brentq
 
 from streamdet.detector import tuning
 from streamdet.dsp.resample import resample
@@ -25,6 +24,8 @@ def clock_errors(template: Array, most: float) -> Array:
     low = high = 0.01 / len(template)
     while _loss_db(template, high) < tuning.CLOCK_LOSS_DB:
         low, high = high, min(2 * high, most)
+    from scipy.optimize import brentq  # slow to import, and most runs do not need it
+
     covered = brentq(lambda e: _loss_db(template, e) - tuning.CLOCK_LOSS_DB, low, high, rtol=1e-3)
     side = math.ceil((most / covered - 1) / 2)
     return np.arange(-side, side + 1) * (2 * most / (2 * side + 1))
