@@ -45,9 +45,10 @@ def impulse_knee(outliers: float, is_complex: bool) -> float:
 
 
 @portable
-def stray_mean(mean_power: float, before: float, after: float) -> float:
+def stray_mean(mean_power: float, before: float, after: float, dof: float) -> float:
     """The power of a fitted mean that neither side shares. It is no DC then, but residual."""
-    return mean_power if max(before, after) < mean_power else 0.0
+    # A single pulse is exempt, as in ``combine``: it is no different from an impulse that rings.
+    return mean_power if max(before, after) < mean_power and 2 * dof > tuning.ENOUGH_DOF else 0.0
 
 
 @portable

@@ -187,7 +187,7 @@ def judge(
     is_whitened = len(block.whitener) > 1 and not is_unfiltered
     least = colour[0] if is_whitened else tuning.LEAST_RESIDUAL * min(quiet, 1)
     mean = np.vdot(steering, found.means) * (not w.lost_mean)
-    residual = max(residual + stray_mean(abs(mean) ** 2, sides[0], sides[2]), least)
+    residual = max(residual + stray_mean(abs(mean) ** 2, sides[0], sides[2], w.dof), least)
     lines = max(explained - distinct, 0)
     if weak.sum() * w.share * residual > distinct and not is_unfiltered:
         # What g removed may be all that the window has of clutter.

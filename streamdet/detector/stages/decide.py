@@ -220,7 +220,7 @@ def judge(
     mean = 0j
     for c in range(len(shares) * (not w.lost_mean)):
         mean += beam.steering[c].conjugate() * shares[c].mean
-    residual = max(residual + rule.stray_mean(squared(mean), earlier, later), least)
+    residual = max(residual + rule.stray_mean(squared(mean), earlier, later, w.dof), least)
     lines = max(whole - distinct, 0.0)
     if weak * w.share * residual > distinct and not is_unfiltered:
         # What g removed may be all that the window has of clutter.
