@@ -86,7 +86,7 @@ def step(function: Function, forceinline: bool = False) -> Function:
 
 def portable(function: Function) -> Function:
     """A plain function of numbers, which Python runs as it is and kernels compile."""
-    return register_jitable(error_model="numpy")(function)
+    return register_jitable(error_model="numpy", pipeline_class=LinkOnly)(function)
 
 
 def inline(function: Function) -> Function:

@@ -1,7 +1,13 @@
-"""Two changes to how numba links compiled functions, for which it has no public setting."""
+"""Changes to how numba links compiled functions, for which it has no public setting.
+
+As it comes, numba gives each function a copy of all that it calls, optimises the lot and makes
+machine code of it. A step five calls deep is so built six times. Here steps are only translated,
+and the kernel links, optimises and builds each of them once.
+"""
 
 import copy
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from numba.core.compiler import Compiler
@@ -34,10 +40,36 @@ class _Hooked(Compiler):
         return result
 
 
-class SelfContained(_Hooked):
-    """Makes a kernel call its own copies of the steps, as it does when it comes from the cache.
+def _callees(library: Any) -> list[Any]:
+    """The libraries that one calls, at any depth. Each comes before those that it calls itself.
 
-    Otherwise the process that compiles it calls the steps' first builds, which round differently.
+    The order matters, since the linker drops a function that nothing has called yet.
+    """
+    finished: dict[Any, None] = {}
+
+    def visit(caller: Any) -> None:
+        for callee in private.get(caller, "_linking_libraries"):
+            if callee not in finished:
+                visit(callee)
+                finished[callee] = None
+
+    visit(library)
+    return list(reversed(finished))
+
+
+def _with_callees(library: Any) -> Any:
+    """One LLVM module that holds a step and all that it calls."""
+    own_module = private.get(type(library), "_get_module_for_linking")
+    module = own_module(library).clone()
+    for callee in _callees(library):
+        module.link_in(own_module(callee), preserve=True)
+    return module
+
+
+class SelfContained(_Hooked):
+    """Gives a kernel its own copy of every step that it needs, hidden from other kernels.
+
+    A kernel that shared another's steps would round differently from its copy in the cache.
     """
 
     method = "_optimize_final_module"
@@ -56,16 +88,15 @@ class SelfContained(_Hooked):
 
 
 class LinkOnly(_Hooked):
-    """Optimises a step but makes no machine code of it, since each caller links in its own copy.
+    """Translates a step for LLVM, and leaves all the rest to the kernels that call it."""
 
-    That would otherwise be done again at every level of calls, for all the steps below.
-    """
-
-    method = "_finalize_final_module"
+    method = "finalize"
 
     def prepare(self, library: Any) -> Callable[[], None]:
         # Without machine code there is no variable in which to store the step's environment.
         codegen = copy.copy(library.codegen)
         private.replace(codegen, "set_env", lambda *_: None)
         private.replace(library, "_codegen", codegen)
+        private.replace(library, "_optimize_functions", lambda _module: None)
+        private.replace(library, "_get_module_for_linking", partial(_with_callees, library))
         return lambda: private.replace(library, "_finalized", True)
