@@ -24,11 +24,11 @@ from streamdet.repair.evidence import (
     mark_impulses,
     rings,
 )
-from streamdet.repair.gate import has_clear_impulse
+from streamdet.repair.gate import has_clear_impulse, has_cut_crashes
 from streamdet.repair.pulses import spare_pulses
 from streamdet.repair.ringing import subtract_ringing
 from streamdet.repair.rounds import refine
-from streamdet.repair.samples import lies_on_a_line, quantiser_step, set_sample
+from streamdet.repair.samples import lies_on_a_line, quantiser_step, rail_power, set_sample
 from streamdet.repair.tuning import LOW_ORDER, MODEL_FLOOR, SHAPE_FLOOR, SURE
 from streamdet.repair.workspace import END, LOST, RING, START
 
@@ -55,6 +55,7 @@ def repair_block(w: Any, first: int, end: int) -> bool:
     w.first, w.end, w.least_level, w.order = first, end, 0.0, LOW_ORDER
     w.sure = SURE[int(w.is_complex)]
     scale, lost = _condition(w)
+    w.rail = rail_power(w.samples, end)
     if not find_outliers(w) and not lost:
         return False
     w.least_level = quantiser_step(w.samples) / 2
@@ -78,6 +79,8 @@ def repair_block(w: Any, first: int, end: int) -> bool:
     for event in range(events):
         for n in range(w.events[event], w.events[event] + RING, LANES):
             store(w.variances, n, splat(LOST))
+    if not lost and has_cut_crashes(w):
+        return False
     if scale != 1:
         for n in range(START, END):
             for part in range(2):

@@ -27,6 +27,7 @@ from streamdet.compiled.vector import (
 from streamdet.repair.samples import (
     is_loud,
     level_near,
+    loud_power,
     sample_at,
     set_sample,
     sustained_level,
@@ -117,7 +118,7 @@ def list_outliers(w: Any) -> int:
     sure, count = w.sure, 0
     powers, errors, spikes = w.powers, w.errors, w.spikes
     for start in range(START, END, SPAN):
-        loud = sure * max(level_near(w.levels, start), w.least_level)
+        loud = loud_power(w, start)
         spiky = sure * max(level_near(w.error_levels, start), w.least_level)
         bits = 0
         for offset in range(0, SPAN, LANES):

@@ -1,4 +1,4 @@
-"""Decides whether a block has impulses at all. One that has none is passed on as it is."""
+"""Decides whether a block is passed on as it is: if it has no impulses, or mostly crashes."""
 
 from typing import Any
 
@@ -9,6 +9,7 @@ from streamdet.compiled.vector import (
     largest,
     load,
     maximum,
+    power,
     total,
 )
 from streamdet.repair.samples import (
@@ -18,10 +19,14 @@ from streamdet.repair.samples import (
 from streamdet.repair.tuning import (
     BUSY_SAMPLES,
     CLEAR_WIDTH,
+    CRASH,
+    CRASH_REACH,
     DOUBTFUL,
     FLAT,
+    IN_CRASHES,
     MARGIN,
     NEARBY,
+    OVER_CRASH,
     OVER_NEARBY,
     OVER_PULSE,
     SLOPE,
@@ -70,6 +75,38 @@ def has_clear_impulse(w: Any, count: int) -> bool:
             clear += 1 / DOUBTFUL
     # Noise makes a few of a signal's pulses look narrow.
     return clear >= wide + 1 or highest_clear > OVER_PULSE * highest_wide
+
+
+@step
+def has_cut_crashes(w: Any) -> bool:
+    """Whether the finished repair has mostly cut peaks out of long bursts of noise."""
+    # Roughness is the power of the differences between neighbours, here summed by vector.
+    x, rough, reach = w.samples, w.spikes, CRASH_REACH // LANES
+    first, end = START // LANES, -(-w.end // LANES)
+    for v in range(first, end):
+        rough[v] = total(power(load(x, v * LANES) - load(x, v * LANES - 1)))
+    repairs = in_crashes = crashes = 0
+    for v in range(first, end):
+        count = count_less(0.0, load(w.variances, v * LANES))
+        repairs += count
+        if first + reach + 2 <= v < end - reach - 2:
+            sides = max(_mean_around(rough, v - reach, 2), _mean_around(rough, v + reach, 2))
+            left = _mean_around(rough, v, 1)
+            if left > CRASH * sides:
+                crashes += 1
+                in_crashes += count * (
+                    largest(load(w.powers, v * LANES)) < OVER_CRASH * left / LANES
+                )
+    # Some impulses fall on a signal's short pulses by chance.
+    return in_crashes > (IN_CRASHES + crashes / (end - first)) * repairs
+
+
+@inline
+def _mean_around(values: Array, middle: int, reach: int) -> float:
+    summed = 0.0
+    for k in range(middle - reach, middle + reach + 1):
+        summed += values[k]
+    return summed / (2 * reach + 1)
 
 
 @inline

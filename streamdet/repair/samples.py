@@ -1,5 +1,6 @@
 """Single samples of the block, and the powers that they are judged against."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -7,6 +8,7 @@ import numpy as np
 from streamdet.compiled.jit import inline, step
 from streamdet.compiled.vector import (
     LANES,
+    count_less,
     if_less,
     imag,
     largest,
@@ -18,7 +20,7 @@ from streamdet.compiled.vector import (
     splat,
     total,
 )
-from streamdet.repair.tuning import ON_A_LINE, SPAN, TRIM
+from streamdet.repair.tuning import AT_RAIL, CLIPPED, NEAR_RAIL, ON_A_LINE, PILED, SPAN, TRIM
 from streamdet.repair.workspace import END, START
 from streamdet.stream import Array
 
@@ -72,9 +74,37 @@ def level_near(levels: Array, n: int) -> float:
 
 
 @inline
+def loud_power(w: Any, n: int) -> float:
+    """The power that no steady signal near this sample would reach."""
+    level = max(level_near(w.levels, n), w.least_level)
+    return min(w.sure * level, max(w.rail, CLIPPED[int(w.is_complex)] * level))
+
+
+@inline
 def is_loud(w: Any, n: int) -> bool:
-    """Whether a sample is so far over the level that no steady signal would reach it."""
-    return w.powers[n] > w.sure * max(level_near(w.levels, n), w.least_level)
+    """Whether a sample is over that power."""
+    return w.powers[n] > loud_power(w, n)
+
+
+@inline
+def _larger_square(x: Any) -> Any:
+    return maximum(real(x) * real(x), imag(x) * imag(x))
+
+
+@step
+def rail_power(planes: Array, end: int) -> float:
+    """The power at which a converter has cut impulses off, or infinity if it has not."""
+    highest = splat(0.0)
+    for n in range(START, end, LANES):
+        highest = maximum(highest, _larger_square(load(planes, n)))
+    rail, at, near = largest(highest), 0, 0
+    if count_less(AT_RAIL**2 * rail, highest) < PILED[1]:  # as in nearly every block
+        return math.inf
+    for n in range(START, end, LANES):
+        squares = _larger_square(load(planes, n))
+        at += count_less(AT_RAIL**2 * rail, squares)
+        near += count_less(NEAR_RAIL**2 * rail, squares)
+    return AT_RAIL**2 * rail if at > PILED[0] * (near - at) + PILED[1] else math.inf
 
 
 @step

@@ -13,6 +13,13 @@ SPAN = 64
 TRIM = (5.0, 4.0)
 # A sample this far over the level is surely an impulse. Gaussian noise gets there once in 10⁷.
 SURE = (30.0, 16.0)
+# A converter cuts impulses off at its *rail*, which may be less far over the level. Samples pile up
+# there: within AT_RAIL of the largest magnitude lie more than PILED[0] times as many as from there
+# down to NEAR_RAIL, plus PILED[1]. Such a sample is loud if it is CLIPPED times the level; Gaussian
+# noise that is cut so far out does not pile up.
+AT_RAIL, NEAR_RAIL = 0.98, 0.85
+PILED = (1.5, 4)
+CLIPPED = (8.0, 4.0)
 # Complex samples count as real for that if |Σx²| exceeds this share of Σ|x|².
 ON_A_LINE = 0.6
 # A spike must be this far over the prediction errors next to it, or it is part of a slope.
@@ -68,6 +75,12 @@ MATCH_EXPLAINED = 0.4
 # An impulse that fits no shape is cut out until it falls to TAIL times the level, for at most
 # TAIL_SAMPLES.
 TAIL, TAIL_SAMPLES = 4.0, 16
+# A *crash* is a long burst of noise, and cutting out its peaks only spreads it into other bands. A
+# repaired sample lies in one if the 48 samples around it are still CRASH times as rough as those
+# about CRASH_REACH away on both sides, and it had under OVER_CRASH times that power itself. A block
+# with IN_CRASHES more of its repairs than of its time there is not changed.
+CRASH, CRASH_REACH, OVER_CRASH = 2.0, 96, 30.0
+IN_CRASHES = 0.2
 
 # Each CELL has an autoregressive model, fitted to it and TAPER samples either side. Cells pool
 # their measurements if their autocorrelations differ by less than ALIKE, as a mean square.

@@ -36,6 +36,7 @@ class Workspace(NamedTuple):
     first: int  # the stream's samples are at [first, end)
     end: int
     sure: float  # which of SURE applies
+    rail: float  # the least power of a clipped impulse; infinite if there is none
     least_level: float  # half the square of the quantiser's step
     order: int  # of the model
     floor: float  # white noise added to it, as a share of the power
@@ -90,6 +91,7 @@ def workspace(is_complex: bool) -> Workspace:
         first=START,
         end=END,
         sure=0.0,
+        rail=0.0,
         least_level=0.0,
         order=HIGH_ORDER,
         floor=0.0,

@@ -65,6 +65,30 @@ def test_impulses_clipped_near_the_height_of_a_tone_are_filled_in(is_complex):
     assert error_db(clean(hit), wanted) < error_db(hit, wanted) - 20
 
 
+@pytest.mark.parametrize("is_complex", [True, False])
+def test_impulses_clipped_just_over_the_noise_are_removed(is_complex):
+    rng = np.random.default_rng(12)
+    wanted = noise(rng, N, is_complex=is_complex) * (0.4 if is_complex else 0.27)
+    hit = wanted + impulses(rng, N, is_complex=is_complex)
+    hit = hit.view(float).clip(-1, 1).view(hit.dtype)
+    assert error_db(clean(hit), wanted) < error_db(hit, wanted) - 6
+
+
+@pytest.mark.parametrize("rail", [1, 1.5, 2, 2.5, 3, 3.5])
+def test_noise_that_is_itself_clipped_is_left_alone(rail):
+    parts = np.random.default_rng(13).normal(size=10 * N).clip(-rail, rail).astype(np.float32)
+    for samples in (parts, parts.view(np.complex64)):
+        assert np.mean(clean(samples) != samples) <= 1e-4
+
+
+def test_crashes_are_not_spread_into_a_band_that_they_leave_free():
+    rng = np.random.default_rng(14)
+    decay = lfilter([1], [1, -0.96], 20 * (TIME % 900 == 450))
+    crashes = decay * noise(rng, N, is_complex=False) ** 3
+    stream = noise(rng, N, is_complex=False) + lfilter(firwin(9, 0.5, pass_zero=False), 1, crashes)
+    assert error_db(lfilter(firwin(63, 0.1), 1, clean(stream) - stream + 1e-9), 0) < -40
+
+
 def test_each_channel_of_an_array_is_repaired_as_by_itself():
     rng = np.random.default_rng(5)
     array = np.column_stack([5 * CARRIER + noise(rng, N) + impulses(rng, N) for _ in range(3)])

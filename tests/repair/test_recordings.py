@@ -20,6 +20,7 @@ CASES = {
     "lora-fm-audio": ("", ""),
     "pocsag-audio": ("", ""),
     "rs41-audio": ("", ""),
+    "skylink-ook": ("--format cu8 --rate 250k", "--clock-error 5%"),
     "wmbus-off-centre": ("--rate 2.4M", "--offset 325k --max-offset 60k --bandwidth 400k"),
 }
 
