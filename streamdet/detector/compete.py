@@ -39,6 +39,8 @@ RIVALRY = np.dtype(
         ("dof", np.float64),
         ("doubt", np.float64),  # the ratio by which two residuals may differ by chance
         ("resolution", np.float64),  # frequencies within so many radians per sample are one
+        ("centre", np.float64),  # the frequency that a hit's own is counted from
+        ("period", np.float64),  # after which frequencies repeat: 2π at the stream's rate
     ],
     align=True,
 )
@@ -55,27 +57,20 @@ def rivalries(plan: Plan, holdoff: int | None) -> Array:
         reach = HISTORY * plan.grid.hop, tuning.LOOK_AHEAD * length
         near = length, min(w.radius, overlap), overlap
         doubt = rule.doubt(w.dof / 2) if w.dof >= tuning.ENOUGH_DOF else 1e100
-        records[index] = (
-            0,
-            numbers[w.name],
-            search.waveform,
-            *near,
-            *reach,
-            w.dof,
-            doubt,
-            math.inf,
-        )
-        if len(plan.offsets) > 1 or len(search.shifts) > 1:
-            records[index]["resolution"] = tuning.RESOLVED * math.tau / length
+        is_tuned = len(plan.offsets) > 1 or len(search.shifts) > 1
+        is_tuned |= plan.is_working and plan.receivers > 1
+        tuned = tuning.RESOLVED * math.tau / length if is_tuned else math.inf, 0.0, math.tau
+        records[index] = 0, numbers[w.name], search.waveform, *near, *reach, w.dof, doubt, *tuned
     records = np.tile(records, plan.receivers)
     records["receiver"] = np.arange(len(records)) // len(plan.searches)
     return records
 
 
 @portable
-def omega_between(one: float, other: float) -> float:
-    """The distance of two frequencies, the short way round."""
-    return abs((one - other + math.pi) % math.tau - math.pi)
+def omega_between(hit: Array, rival: Array, mine: Any, theirs: Any, sign: int) -> float:
+    """A hit's frequency less a rival's, the short way round. A sign of −1 mirrors the rival."""
+    difference = hit[OMEGA] + mine["centre"] - sign * (rival[OMEGA] + theirs["centre"])
+    return float((difference + mine["period"] / 2) % mine["period"] - mine["period"] / 2)
 
 
 @portable
@@ -84,7 +79,7 @@ def are_alike(hit: Array, rival: Array, mine: Any, theirs: Any) -> bool:
     return bool(
         mine["receiver"] == theirs["receiver"]
         and mine["template"] == theirs["template"]
-        and omega_between(hit[OMEGA], rival[OMEGA]) <= mine["resolution"]
+        and abs(omega_between(hit, rival, mine, theirs, 1)) <= mine["resolution"]
     )
 
 
@@ -137,11 +132,11 @@ class Competition:
     """Collects hits, and lets the winners go once all their rivals are known."""
 
     def __init__(
-        self, rules: Array, columns: int, stands: Callable[[Array, Array], bool] | None = None
+        self, rules: Array, columns: int, standing: Callable[[Array, Array], Array] | None = None
     ) -> None:
-        """``stands`` judges a hit among all in a table, if there can be any that are not alike."""
+        """``standing`` judges winners among all in a table, if any may not be alike."""
         has_others = np.ptp(rules["template"]) or np.isfinite(rules["resolution"]).any()
-        self._stands = stands if has_others else None
+        self._standing = standing if has_others else None
         self._rules, self._table = rules, np.zeros((0, columns))
         self._behind, self.delay = int(rules["behind"].max()), int(rules["ahead"].max()) + 1
         self._done = 0  # rows of the table that are only rivals by now
@@ -150,6 +145,8 @@ class Competition:
     def prepare(self) -> None:
         """Compile ahead of the first hit."""
         _winners(self._table, 0, 0, self._rules)
+        if self._standing:
+            self._standing(self._table, self._table)
 
     def release(self, hits: list[Array], frontier: float) -> Array | None:
         """Take new hits; later ones lie at or after the frontier. Returns winners, in order."""
@@ -160,8 +157,8 @@ class Competition:
         table = table[table[:, SAMPLE].argsort(kind="stable")]
         begin, end = table[:, SAMPLE].searchsorted((settled - self._behind, settled)).tolist()
         winners = _winners(table, self._done, end, self._rules)
-        if self._stands:
-            winners = winners[[self._stands(hit, table) for hit in winners]]
+        if self._standing and len(winners) and len(table) > 1:
+            winners = self._standing(winners, table)
         self._table, self._done = table[begin:], end - begin
         self._next = table[end, SAMPLE] if end < len(table) else math.inf
         return winners

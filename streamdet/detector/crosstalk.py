@@ -5,87 +5,133 @@ over all delays, of the two templates' cross-ambiguity function at the hits' dis
 """
 
 import math
+from collections.abc import Sequence
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 
+from streamdet.compiled.jit import kernel, portable
 from streamdet.detector import tuning
 from streamdet.detector.compete import are_alike, loses, omega_between
-from streamdet.detector.hits import MATCH, OMEGA, POWER, RESIDUAL, SAMPLE, SEARCH, SNR
+from streamdet.detector.hits import MATCH, POWER, RESIDUAL, SAMPLE, SEARCH, SNR
 from streamdet.detector.plan.plan import Plan
 from streamdet.dsp.fft import fft_size
 from streamdet.stream import Array
+
+_CACHED_BINS = 1 << 22
+
+
+@portable
+def leak_needed(hit: Array, rival: Array, r: Any, theirs: Any, has_images: bool) -> float:
+    """The normalised correlation by which a rival would account for a hit; infinite if none."""
+    delay, explained = hit[SAMPLE] - rival[SAMPLE], rival[POWER] * rival[MATCH] ** 2
+    mine, is_same = hit[POWER] * hit[MATCH] ** 2, r["template"] == theirs["template"]
+    lead = explained * theirs["length"] - mine * r["length"]
+    is_better = lead > 0 or (lead == 0 and rival[SEARCH] < hit[SEARCH])
+    if r["receiver"] != theirs["receiver"] or are_alike(hit, rival, r, theirs):
+        return math.inf
+    overlaps = -r["radius"] <= delay <= theirs["radius"]
+    # An imbalance of I and Q mirrors a burst faintly about 0 Hz.
+    is_mirrored = abs(omega_between(hit, rival, r, theirs, -1)) <= r["resolution"]
+    if is_same and overlaps and has_images and is_mirrored and mine < tuning.IMAGE * explained:
+        return 0.0
+    if not (loses(hit, rival, delay > 0, r) if is_same else overlaps and is_better):
+        return math.inf
+    # Within the rival's band its payload may be anything. Further off it has only sidelobes.
+    half_band = math.pi * r["dof"] / r["length"]
+    if not overlaps and abs(omega_between(hit, rival, r, theirs, 1)) < half_band:
+        return 0.0
+    # What a faulty transmitter puts outside the template leaks too, but not a third signal.
+    power = max(rival[POWER] - explained / (rival[SNR] + 1e-30), explained)
+    power = min(power, explained / tuning.LOOK_ALIKE**2)
+    needed = math.sqrt(mine * r["length"]) - tuning.CONFIDENCE * math.sqrt(hit[RESIDUAL])
+    return float(needed / math.sqrt(power * theirs["length"]))
+
+
+@kernel
+def _suspects(winners: Array, table: Array, rules: Array, has_images: bool, out: Array) -> int:
+    """Write a row for each winner and rival that may account for it. Returns how many there are.
+
+    It holds the winner's index, the two waveforms, the leak needed, their distance in frequency,
+    and the share of the winner's window that lies before a rival which it overlaps.
+    """
+    count = begin = 0
+    for i in range(len(winners)):
+        hit, r = winners[i], rules[int(winners[i, SEARCH])]
+        while begin > 0 and table[begin - 1, SAMPLE] >= hit[SAMPLE] - r.behind:
+            begin -= 1
+        while table[begin, SAMPLE] < hit[SAMPLE] - r.behind:
+            begin += 1
+        for j in range(begin, len(table)):
+            theirs, early = rules[int(table[j, SEARCH])], table[j, SAMPLE] - hit[SAMPLE]
+            if early > r.ahead:
+                break
+            needed = leak_needed(hit, table[j], r, theirs, has_images)
+            if needed <= 1 and count < len(out):
+                row, apart = out[count], omega_between(hit, table[j], r, theirs, 1)
+                row[0], row[1], row[2], row[3], row[4] = (
+                    i,
+                    r.waveform,
+                    theirs.waveform,
+                    needed,
+                    apart,
+                )
+                row[5] = (0 < early <= r.radius) * early / r.length
+            count += needed <= 1
+    return count
 
 
 class Crosstalk:
     """Judges the pairs of hits that are not ``are_alike``. Its caches alter no result."""
 
-    def __init__(self, plan: Plan, rules: Array) -> None:
-        self._templates, self._rules = [w.template for w in plan.waveforms], rules
+    def __init__(
+        self, plan: Plan, rules: Array, templates: Sequence[Array] = (), oversampling: int = 1
+    ) -> None:
+        """``templates`` stand in for the plan's own, at so many times its rate."""
+        self._templates = templates or [w.template for w in plan.waveforms]
+        self._rules, self._cycle = rules, math.tau * oversampling
         self._size = fft_size(2 * max(map(len, self._templates)))
         self._has_images = plan.complex_input and not plan.envelope
         self._spectrum = lru_cache(None)(self._spectrum_of)
+        self._bounds = lru_cache(max(_CACHED_BINS // self._size, 1))(self._bounds_of)
         self._leak = lru_cache(1 << 14)(self._leak_at)
+        self._room = np.zeros((256, 6))
 
-    def stands(self, hit: Array, table: Array) -> bool:
-        """Whether no hit in a table, which is in order of time, accounts for this one."""
-        r = self._rules[int(hit[SEARCH])]
-        begin = table[:, SAMPLE].searchsorted(hit[SAMPLE] - r["behind"])
-        end = table[:, SAMPLE].searchsorted(hit[SAMPLE] + r["ahead"], "right")
-        rivals = table[begin:end]
-        theirs = self._rules[rivals[:, SEARCH].astype(int)]
-        energies = rivals[:, POWER] * rivals[:, MATCH] ** 2 * theirs["length"]
-        mine = hit[POWER] * hit[MATCH] ** 2 * r["length"]
-        is_better = (energies > mine) | ((energies == mine) & (rivals[:, SEARCH] < hit[SEARCH]))
-        is_better |= theirs["template"] == r["template"]  # ``loses`` ranks those
-        return not any(
-            self._accounts_for(hit, rivals[k], r, theirs[k])
-            for k in np.flatnonzero(is_better & (theirs["receiver"] == r["receiver"]))
-            if not are_alike(hit, rivals[k], r, theirs[k])
-        )
+    def standing(self, winners: Array, table: Array) -> Array:
+        """The winners that no hit accounts for in their table. Both are in order of time."""
+        arguments = winners, table, self._rules, self._has_images
+        while (count := _suspects(*arguments, self._room)) > len(self._room):
+            self._room = np.zeros((2 * count, 6))
+        stands, suspects = np.ones(len(winners), bool), self._room[:count]
+        for index, *pair, needed, apart, early in suspects[suspects[:, 3].argsort()].tolist():
+            if stands[int(index)]:
+                below, (mine, theirs) = math.floor(apart / self._cycle * self._size), map(int, pair)
+                stands[int(index)] = needed > 0 and not self._leaks(
+                    mine, theirs, below, needed, early
+                )
+        return winners[stands]
 
-    def _accounts_for(self, hit: Array, rival: Array, r: Array, theirs: Array) -> bool:
-        delay, explained = hit[SAMPLE] - rival[SAMPLE], rival[POWER] * rival[MATCH] ** 2
-        mine, is_same = hit[POWER] * hit[MATCH] ** 2, r["template"] == theirs["template"]
-        overlaps = -r["radius"] <= delay <= theirs["radius"]
-        # An imbalance of I and Q mirrors a burst faintly about 0 Hz.
-        is_mirrored = omega_between(hit[OMEGA], -rival[OMEGA]) <= r["resolution"]
-        is_image = self._has_images and is_mirrored and mine < tuning.IMAGE * explained
-        if is_same and overlaps and is_image:
-            return True
-        if not (loses(hit, rival, delay > 0, r) if is_same else overlaps):
-            return False
-        # Within the rival's band its payload may be anything. Further off it has only sidelobes.
-        half_band = math.pi * r["dof"] / r["length"]
-        if not overlaps and omega_between(hit[OMEGA], rival[OMEGA]) < half_band:
-            return True
-        # What a faulty transmitter puts outside the template leaks too, but not a third signal.
-        power = max(rival[POWER] - explained / (rival[SNR] + 1e-30), explained)
-        power = min(power, explained / tuning.LOOK_ALIKE**2)
-        needed = math.sqrt(mine * r["length"]) - tuning.CONFIDENCE * math.sqrt(hit[RESIDUAL])
-        pair = int(r["waveform"]), int(theirs["waveform"])
-        below = math.floor((hit[OMEGA] - rival[OMEGA]) / math.tau * self._size)
-
-        def leak(any_data: bool) -> float:
-            shifts = below % self._size, (below + 1) % self._size
-            return max(self._leak(*pair, shift, any_data) for shift in shifts)
-
-        needed /= math.sqrt(power * theirs["length"])
-        if leak(True) < needed:
-            return False
+    def _leaks(self, mine: int, theirs: int, below: int, needed: float, early: float) -> bool:
+        """Whether so much leaks at a shift between ``below`` and the next bin."""
+        bound = self._bounds(mine, theirs)[below % self._size]
         # What precedes the rival may repeat the template, as a preamble or a prefix does.
-        return bool(leak(False) + overlaps * max(-delay, 0) / r["length"] * leak(True) >= needed)
+        return bool(bound >= needed) and any(
+            self._leak(mine, theirs, shift % self._size) + early * bound >= needed
+            for shift in (below, below + 1)
+        )
 
     def _spectrum_of(self, number: int) -> Array:
         spectrum = np.fft.fft(self._templates[number], self._size)
         return (spectrum / np.linalg.norm(spectrum)).astype(np.complex64)
 
-    def _leak_at(self, mine: int, theirs: int, shift: int, any_data: bool) -> float:
-        """The highest normalised correlation with a template so many bins lower.
+    def _bounds_of(self, mine: int, theirs: int) -> Array:
+        """From each shift to the next, the most that any waveform of that power spectrum leaks."""
+        own, other = (np.fft.rfft(np.abs(self._spectrum(k)).astype(float)) for k in (mine, theirs))
+        bounds = np.fft.irfft(own.conj() * other)
+        return np.maximum(bounds, np.roll(bounds, -1))
 
-        With ``any_data``, it is with any waveform that has that template's power spectrum.
-        """
+    def _leak_at(self, mine: int, theirs: int, shift: int) -> float:
+        """The highest normalised correlation with a template so many bins lower."""
         product = np.roll(self._spectrum(mine), shift).conj() * self._spectrum(theirs)
-        if any_data:
-            return float(np.abs(product).sum())
         return float(np.abs(np.fft.ifft(product, norm="forward")).max())

@@ -1,26 +1,21 @@
 """The streaming detector as users call it."""
 
 import math
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import fields
 from typing import Any
 
 import numpy as np
 
-from streamdet.detector.compete import Competition, rivalries
-from streamdet.detector.crosstalk import Crosstalk
-from streamdet.detector.events import describe
-from streamdet.detector.hits import GAINS
+from streamdet.detector.narrow.pipeline import NarrowPipeline
+from streamdet.detector.narrow.plan import choose_narrowing
 from streamdet.detector.options import Options, Polarity
 from streamdet.detector.peaks import Peaks
-from streamdet.detector.phase_free.branch import PhaseFreeBranch
+from streamdet.detector.pipeline import Pipeline
 from streamdet.detector.plan import threshold
-from streamdet.detector.plan.channels import asked_offsets, choose_channels
-from streamdet.detector.plan.cost import refuse_excess
-from streamdet.detector.plan.plan import HISTORY, Plan, make_plan, make_waveforms, refuse_misfits
-from streamdet.detector.scanner import WARM_UP, Scanner
-from streamdet.detector.separate import SeparateScanner
-from streamdet.dsp.framing import Framer, Span, layout_of
+from streamdet.detector.plan.channels import asked_offsets
+from streamdet.detector.plan.plan import Plan, refuse_misfits
+from streamdet.dsp.framing import layout_of
 from streamdet.dsp.integers import Integers
 from streamdet.kfda.design import design
 from streamdet.kfda.model import Model
@@ -98,17 +93,18 @@ class Detector:
             raise InputError(f"there are {len(self._models)} templates: give 1 to {MOST_TEMPLATES}")
         self.options = Options(**{field.name: keywords[field.name] for field in fields(Options)})
         self.pfa = threshold.false_alarm_probability(self.options)
-        self._waveforms = make_waveforms(self._models, self.options)
-        # ``delay`` and ``memory`` change in ``prepare`` only for real samples with an offset.
-        self.plan = self._plan_for(True, 1)
-        self._set_rivals()
-        self._branch = PhaseFreeBranch(self._models, self.plan, self.options, self.pfa)
-        self._branches = False  # whether the samples suit it too
-        self._holdoff = int(holdoff) if holdoff and holdoff > self._rules["radius"].min() else 0
+        self._offsets_hz = np.array(asked_offsets(self.options))
+        # Until the samples show otherwise, they are taken for one channel of IQ.
+        self._plan_for(True, 1)
         self._best_score = self._peak_score = 0.0
         self._end: float
         self._layout: tuple[bool, int] | None = None
         self.reset(start)
+
+    @property
+    def plan(self) -> Plan:
+        """What is scanned for, at the working rate."""
+        return self.pipeline.plan
 
     @property
     def threshold(self) -> float:
@@ -128,32 +124,28 @@ class Detector:
     @property
     def delay(self) -> int:
         """The most by which ``settled`` trails the input after ``drain``, in samples."""
-        coherent = self.plan.grid.size + self._slack + self._competition.delay
-        return self._branch.delay(coherent) + self._holdoff
+        return self.pipeline.delay + self._holdoff
 
     @property
     def memory(self) -> int:
         """A detector started this many samples before an index gives the same events from there."""
-        # The whitener's lifetime begins on a grid, and a hit's rivals lie as far back again.
-        return self._branch.memory((WARM_UP + 2 * HISTORY) * self.plan.grid.hop) + self.delay
+        return self.pipeline.memory + self.delay
 
     @property
     def nonfinite(self) -> int:
         """How many samples were NaN or infinite, and counted as zero."""
-        return self._scanner.nonfinite if self._layout else 0
+        return self.pipeline.nonfinite if self._layout else 0
 
     @property
     def noise_level(self) -> float | None:
         """The root-mean-square of the background between impulses, in the latest block."""
-        return (math.sqrt(self._scanner.noise) or None) if self._layout else None
+        return (math.sqrt(self.pipeline.noise) or None) if self._layout else None
 
     @property
     def best_score(self) -> float:
         """The highest score so far, over the threshold or not."""
         if self._layout:
-            latest = (self._scanner.take_best_evidence() - self.plan.log_trials) / math.log(10)
-            phase_free = self._branch.take_best_score() if self._branches else 0.0
-            self._peak_score = max(self._peak_score, latest, phase_free)
+            self._peak_score = max(self._peak_score, self.pipeline.take_best_score())
         return max(self._best_score, self._peak_score)
 
     def take_peak_score(self) -> float:
@@ -165,23 +157,13 @@ class Detector:
     def prepare(self, is_complex: bool = True, channels: int = 1) -> None:
         """Fix the kind of samples and compile. The first samples do this otherwise."""
         layout_of(np.zeros((0, channels)))
-        refuse_misfits(self._models, self._waveforms, self.options, is_complex, channels)
-        plan = self._plan_for(is_complex, channels)
-        self._branches = bool(self._branch) and is_complex and channels == 1
-        plan = self.plan = self._branch.prepare(plan) if self._branches else plan
+        refuse_misfits(self._models, self.options, is_complex, channels)
+        if self._layout or (is_complex, channels) != (True, 1):
+            self._plan_for(is_complex, channels)
         batch = min(_BATCH_SAMPLES / channels, _BATCH_SECONDS * (self.options.rate_hz or math.inf))
-        self._framer = Framer(*plan.grid, int(batch), is_complex, channels)
-        self._scanner = (SeparateScanner if plan.receivers > 1 else Scanner)(
-            plan, self.options.threads
-        )
-        self._set_rivals()
+        self.pipeline.prepare(int(batch))
         self._layout = (is_complex, channels)
         self.reset(self._start)
-        self._scanner.run(self._framer.idle())
-        self._competition.prepare()
-        for waveform in (each for each in self._waveforms if not each.clock_error):
-            shape = 1.0 if plan.is_complex else 0.5
-            threshold.warn_if_short(waveform, shape, plan.threshold, plan.log_trials)
 
     def process(self, samples: Array) -> list[Detection]:
         """Take the next samples and return the detections that they complete, in order.
@@ -196,66 +178,48 @@ class Detector:
             self.prepare(*layout_of(samples))
         elif self._end != math.inf:
             self.reset(int(self._end))
-        spans = self._framer.feed(samples)
-        if self._branches:
-            self._branch.feed(samples)
-        return self._scan(spans) if spans else []
+        found = self.pipeline.feed(samples)
+        return [] if found is None else self._release(found)
 
     def drain(self) -> list[Detection]:
         """Return the detections that are complete, without changing any later one."""
         if self._layout is None or self._end != math.inf:
             return []
-        return self._scan(self._framer.drain())
+        return self._release(self.pipeline.drain())
 
     def flush(self) -> list[Detection]:
         """End the stream and return the remaining detections. Later samples begin a new one."""
         if self._layout is None or self._end != math.inf:
             return []
-        self._end = self._framer.end
-        return self._scan(self._framer.flush())
+        self._end = self.pipeline.end
+        return self._release(self.pipeline.flush())
 
     def reset(self, start: int = 0) -> None:
         """Forget the past; the next sample has index ``start``. The counters go on."""
         if not 0 <= start <= LAST_INDEX:
             raise InputError(f"a stream cannot start at index {start}: give 0 to {LAST_INDEX}")
         self._start, self._end, self._settled = int(start), math.inf, -math.inf
-        live = 1 if self.plan.envelope else self.plan.channels
-        self._competition = Competition(self._rules, GAINS + 2 * live, self._crosstalk.stands)
         self._peaks = Peaks(self._holdoff, self._kind_of)
-        self._branch.reset(self._start)
         if self._layout:
-            self._framer.reset(self._start)
-            self._scanner.forget()
+            self.pipeline.reset(self._start)
 
-    def _plan_for(self, is_complex: bool, channels: int) -> Plan:
-        band = choose_channels(self._models, self.options, is_complex)
-        plan = make_plan(self._models[0], self._waveforms, self.options, is_complex, channels, band)
-        refuse_excess(plan, self.options)
-        return plan
-
-    def _set_rivals(self) -> None:
-        self._rules, self._slack = rivalries(self.plan, self.options.holdoff), self.plan.slack
-        self._crosstalk = Crosstalk(self.plan, self._rules)
-        self._offsets_hz = np.array(asked_offsets(self.options))
+    def _plan_for(self, is_complex: bool, channels: int) -> None:
+        models, options = self._models, self.options
+        narrowing = choose_narrowing(models, options, self.pfa, is_complex, channels)
+        self.pipeline = (
+            NarrowPipeline(models, options, narrowing, is_complex, channels)
+            if narrowing
+            else Pipeline(models, options, is_complex, channels)
+        )
+        holdoff = int(options.holdoff or 0)
+        self._holdoff = holdoff if holdoff > self.pipeline.radius else 0
 
     def _kind_of(self, hit: Detection) -> Hashable:
         """A long hold-off applies to each template, receiver and named frequency apart."""
         return hit.template, hit.channel, np.abs(self._offsets_hz - (hit.offset_hz or 0)).argmin()
 
-    def _scan(self, spans: Iterable[Span]) -> list[Detection]:
-        hits = [table for span in spans for table in self._scanner.run(span)]
-        scanned = self._framer.next_block * self.plan.grid.hop - self._slack
-        frontier = scanned if self._end == math.inf else math.inf
-        winners = self._competition.release(hits, frontier)
-        found = (
-            []
-            if winners is None
-            else describe(self.plan, self.options.rate_hz, winners, self._start)
-        )
-        self._settled = frontier - self._competition.delay
-        if self._branches:
-            found = self._branch.merge(found, winners, self._settled)
-            self._settled = self._branch.settled
+    def _release(self, found: list[Detection]) -> list[Detection]:
+        self._settled = self.pipeline.settled
         if self._holdoff:
             self._peaks.add(found)
             found, self._settled = self._peaks.release(self._settled), self._peaks.settled

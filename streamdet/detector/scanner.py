@@ -41,7 +41,7 @@ class Worker:
         most_in_a_block = 2 * int((s.size // s.searches["cell"] + 2).sum())
         self._hits = np.zeros((2 * max(most_in_a_block, 128), GAINS + 2 * live))
         self._arguments = (s, (*front, self.correlated, *back), self.summary, self._hits)
-        self._scan: Any = None
+        self.scan: Any = None
         self.forget()
 
     def forget(self) -> None:
@@ -55,11 +55,11 @@ class Worker:
     def run(self, span: Span, first_reported: int) -> list[Array]:
         """The span's hits, block by block, in as many arrays as it takes."""
         hits = []
-        if self._scan is None:
+        if self.scan is None:
             # The types never change, and working them out costs more than scanning a block.
-            self._scan = specialise(scan, (span, first_reported, *self._arguments))
+            self.scan = specialise(scan, (span, first_reported, *self._arguments))
         while True:
-            block, count = self._scan(span, first_reported, *self._arguments)
+            block, count = self.scan(span, first_reported, *self._arguments)
             if count:
                 hits.append(self._hits[:count].copy())
             if block == span.end_block:
@@ -71,8 +71,8 @@ class Scanner:
     """Shares out long spans. Each thread first replays the history, so the hits never differ."""
 
     def __init__(self, plan: Plan, threads: int, settings: Settings | None = None) -> None:
-        self.plan, self._settings, self._threads = plan, settings or make_settings(plan), threads
-        self._workers = [Worker(plan, self._settings)]
+        self.plan, self.settings, self._threads = plan, settings or make_settings(plan), threads
+        self._workers = [Worker(plan, self.settings)]
         self._pool = ThreadPoolExecutor(max(threads - 1, 1))
 
     @property
@@ -97,7 +97,9 @@ class Scanner:
 
     def twin(self) -> "Scanner":
         """Another like it, for another stream. They share what is never changed."""
-        return Scanner(self.plan, self._threads, self._settings)
+        twin = Scanner(self.plan, self._threads, self.settings)
+        twin._workers[0].scan = self._workers[0].scan
+        return twin
 
     def forget(self) -> None:
         """Start a new stream."""
@@ -109,7 +111,7 @@ class Scanner:
         if len(edges) <= 2:
             return self._workers[0].run(span, span.first_block)
         workers = self._workers
-        workers += [Worker(self.plan, self._settings) for _ in range(len(workers), len(edges) - 1)]
+        workers += [Worker(self.plan, self.settings) for _ in range(len(workers), len(edges) - 1)]
         later = []
         for worker, (first, end) in zip(workers[1:], pairwise(edges[1:]), strict=False):
             worker.forget()

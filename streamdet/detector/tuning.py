@@ -66,6 +66,28 @@ MAIN_BAND = 0.8
 WHOLE_BAND = 0.99
 """Without ``--bandwidth`` a channel keeps this share of a template's power, and loses 0.04 dB."""
 
+# The working rate
+
+WORKING_LENGTH = (256, 32)
+"""The fewest working samples in a template, for one channel and for several. With fewer, a block
+would delay the detections by many template lengths, and one channel would save little time."""
+
+MIDWAY_LOSS = 0.25
+"""The most of a peak's power that is lost midway between two working samples: two samples a symbol
+will do. The screen allows for it, and the fit wins it back."""
+
+STRONG_BIN = 10.0
+"""A bin this many times the spectrum's floor holds a signal. Noise gives one in 20,000."""
+
+WORTH_SPARING = 0.25
+"""Such bins pass g by if they hold this much power beside the others. g hardly distorts less."""
+
+SPARING_ROUNDS = 3
+"""The most times that they are estimated. Each round leaves less of the impulses in them."""
+
+SPARING_PROGRESS = 0.7
+"""A round that leaves more than this share of the last one's noise is the last."""
+
 # The screen
 
 SCREEN = 0.7

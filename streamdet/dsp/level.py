@@ -95,7 +95,8 @@ def mean_distance(x: Array, size: int, centre: complex) -> float:
     """The mean of |x − centre|, over vectors spread across the block."""
     summed, spacing = splat(0.0), size // SCRATCH * LANES
     for i in range(_VECTORS):
-        q = power(load(x, i * spacing) - centre)
+        # Even steps would meet some tones at one phase only, and take them for DC.
+        q = power(load(x, i * spacing + i * i * 13 % 29 * (spacing - LANES) // 29) - centre)
         summed += q * guess_inverse_root(q)
     return total(summed) / SCRATCH
 

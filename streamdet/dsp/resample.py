@@ -34,3 +34,15 @@ def resample(samples: Array, ratio: float) -> Array:
     for tap in range(-reach, reach + 1):
         out += padded[whole + tap + reach + 1] * np.interp(whole + tap - times, fine, kernel)
     return out
+
+
+def decimate(samples: Array, taps: Array, step: int) -> Array:
+    """Every ``step``-th output of a symmetric filter, over a waveform with zeros around it."""
+    count, half = len(samples) // step, len(taps) // 2
+    side = -(-half // step)
+    phases = np.pad(taps, (side * step - half, (side + 1) * step - half - 1)).reshape(-1, step)
+    rows, out = samples[: count * step].reshape(count, step), np.zeros(count + 2 * side, complex)
+    for k, phase in enumerate(phases):
+        out[2 * side - k :][:count] += rows @ phase
+    out = out[side : side + count]
+    return out if np.iscomplexobj(samples) else out.real.copy()

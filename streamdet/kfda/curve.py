@@ -39,3 +39,11 @@ class Curve:
         radii = np.asarray(radii, float)
         kernels = basis(np.minimum(radii, 1e6), self.centres, self.kernel_variance, self.is_complex)
         return kernels @ self.beta + self.tail * tail_shape(radii)
+
+    @property
+    def mean_slope(self) -> float:
+        """The share of a weak signal that g passes in Gaussian noise, if its own slope is 1."""
+        radii = np.arange(0.05, 8, 0.1)
+        density = radii * np.exp(-(radii**2)) if self.is_complex else np.exp(-(radii**2) / 2)
+        ratios = self(radii) / radii
+        return float(np.average(ratios, weights=density * radii**2) / ratios.max())

@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 from support.cheap import SYNC, keyed, on_air, packet
+from support.reference import by_reference
 
 import streamdet
 from streamdet.detector.plan.clock import clock_errors
-from streamdet.detector.reference import scan as reference
 from streamdet.stream import InputError
 
 ERRORS = np.linspace(-0.03, 0.03, 9)
@@ -57,7 +57,7 @@ def test_the_kernel_equals_the_reference():
     stream = scene(3)[0][:20_000]
     made = streamdet.Detector(streamdet.design(bpsk(SYNC, 8)), clock_error=0.03)
     found = made.process(stream) + made.flush()
-    expected = reference.detect(made.plan, made.options, stream)
+    expected = by_reference(made, stream)
     assert len(found) > 3
     assert [(h.sample, h.clock_error) for h in found] == [
         (h.sample, h.clock_error) for h in expected

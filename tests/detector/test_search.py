@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 from scipy.signal import lfilter
 from support import signals
+from support.reference import by_reference
 from support.signals import add, noise
 
 import streamdet
-from streamdet.detector.reference import scan as reference
 
 RATE_HZ, LENGTH, SPACING, BURSTS = 1e6, 1024, 5003, 150
 REACH_HZ = 8e3
@@ -59,9 +59,10 @@ def test_the_screen_loses_no_detection(kind, name):
     """Scores differ by a few percent, as the kernel's g and level are approximations."""
     model, stream = scene(kind, name)
     made, stream = detector(model), stream[: 60 * SPACING]
-    expected = reference.detect(made.plan, made.options, stream)
+    expected = by_reference(made, stream)
     clear = [event.sample for event in expected if event.score > made.threshold + 2]
-    slack = made.plan.searches[0].slack  # a weak chirp may lie anywhere along its ridge
+    # A weak chirp may lie anywhere along its ridge.
+    slack = made.plan.searches[0].slack * made.pipeline.decimation
     assert sum(event.score < made.threshold + 5 for event in expected) >= 3
     assert signals.tally(events(made, stream), clear, slack)[0] == len(clear)
 
@@ -81,4 +82,5 @@ def test_each_template_has_a_search_of_its_own():
     for model, name in ((wide, "template"), (narrow, "template-2")):
         alone = {e.sample for e in events(detector(model, pfa=1e-10), stream) if e.score > 11}
         assert len(alone) > 50
-        assert alone <= {event.sample for event in both if event.template == name}
+        together = [event for event in both if event.template == name]
+        assert signals.tally(together, sorted(alone), 1)[0] == len(alone)

@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 from support import signals
 from support.chain import command
+from support.reference import by_reference
 from support.signals import add, noise
 
 import streamdet
-from streamdet.detector.reference import scan as reference
 
 RATE_HZ, LENGTH, SPACING = 1e6, 2048, 20_011
 STARTS = range(5000, 200_000, SPACING)
@@ -57,7 +57,7 @@ def test_overlapping_bursts_are_each_found_however_the_stream_is_cut(case):
     made.reset()
     pieces = [hit for piece in np.array_split(stream, 53) for hit in made.process(piece)]
     assert pieces + made.flush() == whole
-    expected = reference.detect(made.plan, made.options, stream[:50_000])
+    expected = by_reference(made, stream[:50_000])
     samples = [hit.sample for hit in whole if hit.sample < 50_000 - LENGTH]
     assert signals.tally(expected, samples, 1)[0] == len(expected) == len(samples)
 

@@ -16,7 +16,7 @@ from streamdet.detector.plan import threshold
 from streamdet.detector.plan.channels import Channels, choose_channels
 from streamdet.detector.plan.clock import MOST_CLOCKS, clock_errors
 from streamdet.detector.plan.search import Search, make_search, moved
-from streamdet.detector.plan.waveform import Waveform, make_waveform, named_apart
+from streamdet.detector.plan.waveform import Waveform, in_filtered_noise, make_waveform, named_apart
 from streamdet.detector.tails import evidence_for
 from streamdet.dsp.fft import fft_size
 from streamdet.kfda.model import Model
@@ -59,6 +59,12 @@ class Plan:
     threshold: float  # the evidence that a detection needs
     log_trials: float  # ln of the independent tests per position, over all hypotheses
     min_match: float
+    fill: float  # the share of the band that holds noise: under 1 in a working stream
+
+    @property
+    def is_working(self) -> bool:
+        """Whether the stream is a narrowed one, whose samples may miss the top of a peak."""
+        return self.fill < 1
 
     @cached_property
     def screens(self) -> Array:
@@ -167,11 +173,7 @@ def _has_phase(options: Options, complex_input: bool) -> bool:
 
 
 def refuse_misfits(
-    models: Sequence[Model],
-    waveforms: Sequence[Waveform],
-    options: Options,
-    complex_input: bool,
-    channels: int,
+    models: Sequence[Model], options: Options, complex_input: bool, channels: int
 ) -> None:
     """Raise InputError if the templates or the options do not suit this kind of stream."""
     has_phase, channels = _has_phase(options, complex_input), 1 if options.separate else channels
@@ -191,10 +193,10 @@ def refuse_misfits(
             "real samples have no carrier to shift: say where the signal lies with --offset, "
             "or leave out --max-offset"
         )
-    for waveform in waveforms:
-        if np.iscomplexobj(waveform.template):
+    for model in models:
+        if np.iscomplexobj(model.template):
             raise InputError(
-                f"the template {waveform.name!r} is complex but the stream is real: give a "
+                f"the template {model.name!r} is complex but the stream is real: give a "
                 "real template, or the signal's frequency with --offset"
             )
 
@@ -220,18 +222,23 @@ def make_plan(
     complex_input: bool,
     channels: int,
     band: Channels | None = None,
+    fill: float = 1.0,
 ) -> Plan:
     """The plan for a stream of this kind. ``band`` is needed only with several models."""
     radians = math.tau / (options.rate_hz or 1)
     centres_hz, reach_hz, channel = band or choose_channels([model], options, complex_input)
     channels, receivers = (1, channels) if options.separate else (channels, 1)
+    is_working = fill < 1
+    if is_working:
+        edge = min(fill, float(channel @ channel)) / 2
+        waveforms = [in_filtered_noise(w, edge) for w in waveforms]
     grid = make_grid(waveforms, channel)
     coherent = radians * (not options.envelope)
     reach = reach_hz * coherent
     polarity = 1 if options.envelope else _POLARITIES[options.polarity]
     is_complex = _has_phase(options, complex_input) and not options.envelope
     centred = [
-        make_search(number, waveform, reach, grid.size, is_complex, options.holdoff)
+        make_search(number, waveform, reach, grid.size, is_complex, options.holdoff, is_working)
         for number, waveform in enumerate(waveforms)
     ]
     searches = [
@@ -240,8 +247,11 @@ def make_plan(
         for number, hz in enumerate(centres_hz)
     ]
     pfa = threshold.false_alarm_probability(options)
-    trials = sum(threshold.trials(waveform, reach, pfa) for waveform in waveforms)
-    trials *= len(centres_hz) * receivers / (2 if polarity else 1)
+    tests, trials = len(centres_hz) * receivers / (2 if polarity else 1), 1.0
+    # The higher the threshold, the more peaks count as independent. Two rounds settle that.
+    for _ in range(1 + is_working):
+        chance = min(pfa / trials, 0.5)
+        trials = tests * sum(threshold.trials(w, reach, chance, is_working) for w in waveforms)
     return Plan(
         grid=grid,
         model=model,
@@ -259,4 +269,5 @@ def make_plan(
         threshold=-math.log(min(pfa / trials, 0.5)),
         log_trials=math.log(trials),
         min_match=float(options.min_match),
+        fill=fill,
     )

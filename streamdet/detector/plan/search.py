@@ -39,6 +39,7 @@ def make_search(
     size: int,
     is_complex: bool,
     holdoff: int | None,
+    is_working: bool,
 ) -> Search:
     """The search over ± ``reach``, in blocks of this size."""
     length, scallop = len(w.template), 10 ** (-tuning.SCALLOP_DB / 10)
@@ -50,6 +51,8 @@ def make_search(
     # Sorting the bins costs more than a transform that is only somewhat shorter saves.
     if not most and (not is_complex or points > size // 8):
         band, points, kept = 0, 0, 1.0
+    if is_working and points in (0, size):
+        kept = abs(powers @ np.exp(1j * np.pi * np.fft.fftfreq(size)) / powers.sum()) ** 2
     slack = w.width + 1.0 + (2 * reach / abs(w.coupling) if w.coupling else 0)
     slack = max(min(slack, cell / 2), size / (points or size))
     dof = (1.0 if is_complex else 0.5) * powers.sum() ** 2 / (powers**2).sum()

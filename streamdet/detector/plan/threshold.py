@@ -51,7 +51,7 @@ def _per_second(asked: float | str) -> float:
         ) from None
 
 
-def trials(waveform: Waveform, reach: float, pfa: float) -> float:
+def trials(waveform: Waveform, reach: float, pfa: float, is_working: bool = False) -> float:
     """How many independent tests one position amounts to, over ± ``reach`` radians per sample.
 
     Neighbouring positions and frequencies cross a high threshold together, and make one event.
@@ -59,7 +59,9 @@ def trials(waveform: Waveform, reach: float, pfa: float) -> float:
     """
     alpha, height = waveform.alpha, math.sqrt(-math.log(pfa))
     neighbour = abs(np.vdot(alpha[1:], alpha[:-1])) / len(alpha)
-    in_time = math.erf(height * math.sqrt(2 * (1 - neighbour)) / 2)
+    roughness = height * math.sqrt(2 * max(1 - neighbour, 1e-30))
+    # At a working rate, a peak between two samples counts too.
+    in_time = roughness / math.sqrt(math.pi) if is_working else math.erf(roughness / 2)
     return in_time * (1 + 2 * reach * height * waveform.duration / math.sqrt(math.pi))
 
 

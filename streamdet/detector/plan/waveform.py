@@ -17,6 +17,7 @@ from streamdet.stream import Array, InputError
 
 _MOST_LINES = 8
 _FEWEST_PIECES = 8
+_NOISE_LAGS = 64  # further than any working stream's noise is correlated
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,7 @@ class Waveform:
     coupling: float  # radians per sample of carrier offset that mimic one sample of delay
     lost_mean: bool  # whether its own mean was taken off, so that a burst brings one
     has_mean: bool  # whether it can be told from a constant, so that a mean may be fitted
+    piece_gain: float = 1.0  # undoes what the pieces miss of a filtered noise's variance
     clock_error: float | None = None  # of the transmitter that it stands for, if that is searched
 
     @cached_property
@@ -87,20 +89,37 @@ class Waveform:
         return both if np.iscomplexobj(self.template) else both.real
 
 
-def at_stream_rate(model: Model, rate_hz: float | None, clock_error: float = 0.0) -> list[Array]:
-    """A model's weights and template, resampled for another rate or a clock that is so fast."""
-    ratio = rate_hz / model.rate_hz if rate_hz and model.rate_hz else 1
-    length = round(len(model.template) * ratio)
+def stream_length(model: Model, rate_hz: float | None) -> int:
+    """How many samples a model's template has at the stream's rate."""
+    length = round(len(model.template) * _ratio(model, rate_hz))
     if not MIN_LENGTH <= length <= MAX_LENGTH:
         raise InputError(
             f"at {rate_hz:g} samples a second the template {model.name!r}, made for "
             f"{model.rate_hz:g}, has {length:,} samples, not {MIN_LENGTH} to {MAX_LENGTH:,}: "
             "check both rates"
         )
+    return length
+
+
+def _ratio(model: Model, rate_hz: float | None) -> float:
+    return rate_hz / model.rate_hz if rate_hz and model.rate_hz else 1
+
+
+def at_stream_rate(model: Model, rate_hz: float | None, clock_error: float = 0.0) -> list[Array]:
+    """A model's weights and template, resampled for another rate or a clock that is so fast."""
     pair = [model.alpha, model.template]
-    if length == len(model.template) and not clock_error:
+    if stream_length(model, rate_hz) == len(model.template) and not clock_error:
         return pair
-    return [resample(each, ratio / (1 + clock_error)) for each in pair]
+    return [resample(each, _ratio(model, rate_hz) / (1 + clock_error)) for each in pair]
+
+
+def refuse_cut(model: Model, filtered: Array) -> None:
+    """Raise InputError if a channel filter has left little of a model's template."""
+    if _rms(filtered) < 0.5 * _rms(model.template):
+        raise InputError(
+            f"most of the template {model.name!r} lies outside --bandwidth: widen it, and give "
+            "the template centred on 0 Hz"
+        )
 
 
 def make_waveform(
@@ -108,12 +127,9 @@ def make_waveform(
 ) -> Waveform:
     """Do to a model's template what is done to the stream. ``channel`` is the channel filter."""
     pair = at_stream_rate(model, options.rate_hz, clock_error)
-    whole, pair = _rms(pair[1]), [_filtered(values, channel) for values in pair]
-    if _rms(pair[1]) < 0.5 * whole:
-        raise InputError(
-            f"most of the template {model.name!r} lies outside --bandwidth: widen it, and give "
-            "the template centred on 0 Hz"
-        )
+    pair = [_filtered(values, channel) for values in pair]
+    if len(channel) > 1:
+        refuse_cut(model, pair[1])
     powers = np.abs(pair[1] / _rms(pair[1])) ** 2
     depth, lost_mean = 1.0, options.envelope
     if options.envelope:
@@ -149,6 +165,18 @@ def make_waveform(
         has_mean=abs(template.mean()) ** 2 < 0.9,
         clock_error=clock_error if options.most_clock_error else None,
     )
+
+
+def in_filtered_noise(w: Waveform, edge: float) -> Waveform:
+    """The waveform, for noise that reaches only so many cycles per sample either side.
+
+    Short pieces also look beyond the template's band, and find no noise there.
+    """
+    lags = np.arange(-_NOISE_LAGS, _NOISE_LAGS + 1)
+    own = np.fft.ifft(np.abs(np.fft.fft(w.distinct, len(w.distinct) + 2 * _NOISE_LAGS)) ** 2)
+    shared = own[lags].real * np.sinc(2 * edge * lags)
+    seen = shared @ np.maximum(1 - np.abs(lags) / w.piece, 0)
+    return replace(w, piece_gain=float(shared.sum() / seen))
 
 
 def named_apart(waveforms: Sequence[Waveform]) -> list[Waveform]:

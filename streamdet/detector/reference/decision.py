@@ -83,7 +83,7 @@ def against_clutter(w: Waveform, beam: Array, distinct: Array, found: Fit) -> tu
     weighted, even = energy(pieces) / (w.piece * energy(distinct)), energy(errors) / len(errors)
     return (
         abs(np.vdot(distinct, beam)) ** 2 / energy(distinct),
-        weighted * (1 - w.evenness) + even * w.evenness,
+        (weighted * (1 - w.evenness) + even * w.evenness) * w.piece_gain,
         w.is_keyed * np.sum((pieces * np.exp(-1j * np.angle(gain))) ** 2).real / energy(pieces),
     )
 
@@ -138,7 +138,10 @@ def judge(
         x, taps, noise = block.plain / block.plain_noise**0.5, given, np.array([block.plain_noise])
         gains = x[:, window] @ (w.template * carrier).conj() / length
     quiet = min(block.quiet * block.noise[0] / noise[0], tuning.STEADY_LEVEL[plan.is_complex])
-    found = fit(plan, search, w, x[:, window], taps[2:], omega, gains, 1.0)
+    found = fit(plan, search, w, x[:, window], taps[2:], omega, gains, plan.fill)
+    if plan.is_working and not is_unfiltered:  # the peak may lie between two samples
+        between = np.abs(shaped @ found.model.conj()) ** 2 / energy(found.model)
+        weak = np.maximum(weak, between / (colour * block.power))
     means = found.means[:, None]
     centred, scale = (
         x[:, window] - means,

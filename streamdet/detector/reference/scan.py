@@ -25,12 +25,22 @@ from streamdet.stream import Array, Detection
 
 def detect(plan: Plan, options: Options, samples: Array) -> list[Detection]:
     """What ``streamdet.detect`` gives, for any design but the paper's and no long hold-off."""
+    rules = rivalries(plan, options.holdoff)
+    table = winners(passed(plan, samples), rules, Crosstalk(plan, rules))
+    return describe(plan, options.rate_hz, table, 0)
+
+
+def passed(plan: Plan, samples: Array) -> list[Array]:
+    """The candidates that pass the rule."""
     table = [hit for hit, _ in candidates(plan, samples)]
-    table = [
+    return [
         h for h in table if h[hits.EVIDENCE] >= plan.threshold and h[hits.MATCH] >= plan.min_match
     ]
-    table.sort(key=lambda hit: hit[hits.SAMPLE])
-    rules = rivalries(plan, options.holdoff)
+
+
+def winners(table: list[Array], rules: Array, crosstalk: Crosstalk) -> Array:
+    """The hits that are left after the competition, in order."""
+    table = sorted(table, key=lambda hit: hit[hits.SAMPLE])
 
     def beats(j: int, i: int) -> bool:
         mine, theirs = (rules[int(table[k][hits.SEARCH])] for k in (i, j))
@@ -38,10 +48,8 @@ def detect(plan: Plan, options: Options, samples: Array) -> list[Detection]:
         is_rival = i != j and is_near and are_alike(table[i], table[j], mine, theirs)
         return is_rival and loses(table[i], table[j], j < i, mine)
 
-    winners = [h for i, h in enumerate(table) if not any(beats(j, i) for j in range(len(table)))]
-    crosstalk, rows = Crosstalk(plan, rules), np.array(table)
-    winners = [hit for hit in winners if crosstalk.stands(hit, rows)]
-    return describe(plan, options.rate_hz, np.array(winners), 0) if winners else []
+    left = [h for i, h in enumerate(table) if not any(beats(j, i) for j in range(len(table)))]
+    return crosstalk.standing(np.array(left), np.array(table)) if left else np.zeros((0, 0))
 
 
 def candidates(plan: Plan, samples: Array) -> Iterator[tuple[Array, Measurements]]:

@@ -168,7 +168,10 @@ def judge(
         x = block.x
         quiet *= shaped.channels[0].noise * shares[0].unit ** 2
     quiet = min(quiet, tuning.STEADY_LEVEL[int(s.is_complex)])
-    fit(s, search, x, n, 1.0, found, fitted)
+    fit(s, search, x, n, s.fill, found, fitted)
+    if s.fill < 1 and not is_unfiltered:  # the peak may lie between two samples
+        between = locate.squared_correlation(found.y[0], n, fitted.model, w.length)
+        weak = max(weak, between / (colours[0] * shaped.channels[0].power + 1e-30))
     # A real stream holds the burst's mirror image too, which doubles its peak.
     peak = locate.peak_power(found.taps[TEMPLATE], w.length) * (
         4 if s.is_complex > s.complex_input else 1

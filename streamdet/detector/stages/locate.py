@@ -229,6 +229,15 @@ def kfda_statistic(s: Settings, w: Any, shaped: Shaped, c: int, out: Located) ->
     )
 
 
+@step
+def squared_correlation(y: Array, n: int, taps: Array, length: int) -> float:
+    """|T|² of a window, for taps that are scaled to unit energy."""
+    summed = splat(0j)
+    for k in range(0, length, LANES):
+        summed += load(y, n + k) * conj(load(taps, k))
+    return squared(total(summed)) / (energy_of(taps, 0, length) + 1e-30)
+
+
 @inline
 def peak_power(taps: Array, length: int) -> float:
     """The largest power among some taps."""

@@ -159,11 +159,12 @@ def measure_window(
     flatness = (total(squares) * (gain * gain).conjugate()).real / (
         variance * squared(gain) + 1e-30
     )
+    weighted, even = variance / (w.piece * energy), total(errors) / w.length
     return (
         total(xx) / w.length,
         squared(total(mx)) / (total(mm) + 1e-30),
         squared(total(qx)) / energy,
-        variance / (w.piece * energy) * (1 - w.evenness) + total(errors) / w.length * w.evenness,
+        (weighted * (1 - w.evenness) + even * w.evenness) * w.piece_gain,
         flatness * w.is_keyed,
     )
 

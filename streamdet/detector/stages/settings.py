@@ -17,6 +17,7 @@ WAVEFORM = np.dtype(
     [(name, np.int64) for name in ("length", "width", "piece")]
     + [(name, np.float64) for name in ("peak", "crest", "centre", "duration", "coupling")]
     + [(name, np.float64) for name in ("large", "dof", "evenness", "share", "lift")]
+    + [("piece_gain", np.float64)]
     + [("has_mean", np.bool_), ("lost_mean", np.bool_), ("is_keyed", np.bool_)],
     align=True,
 )
@@ -38,6 +39,7 @@ class Settings(NamedTuple):
     complex_input: bool
     envelope: bool
     is_complex: bool
+    fill: float
     whitens: bool
     polarity: int
     threshold: float
@@ -72,6 +74,7 @@ def make_settings(plan: Plan) -> Settings:
         complex_input=plan.complex_input,
         envelope=plan.envelope,
         is_complex=plan.is_complex,
+        fill=plan.fill,
         whitens=plan.whitens,
         polarity=plan.polarity,
         threshold=plan.threshold,

@@ -1,0 +1,162 @@
+"""From samples to detections, by way of the working streams."""
+
+import math
+from collections.abc import Iterable, Sequence
+
+import msgspec
+import numpy as np
+
+from streamdet.detector.crosstalk import Crosstalk
+from streamdet.detector.hits import MATCH, SNR
+from streamdet.detector.narrow.plan import PASSES, Narrowing, decimated
+from streamdet.detector.narrow.selector import Selector
+from streamdet.detector.options import Options
+from streamdet.detector.pipeline import Pipeline, columns_of
+from streamdet.detector.plan.plan import HISTORY
+from streamdet.detector.plan.waveform import at_stream_rate, stream_length
+from streamdet.kfda.model import Model
+from streamdet.stream import Array, Detection
+
+
+class NarrowPipeline(Pipeline):
+    """Each channel of each receiver is one of the base class's receivers.
+
+    All that users see is in the stream's own indices and units.
+    """
+
+    def __init__(
+        self,
+        models: Sequence[Model],
+        options: Options,
+        narrowing: Narrowing,
+        is_complex: bool,
+        receivers: int,
+    ) -> None:
+        self.narrowing, self.decimation = narrowing, narrowing.decimation
+        self._rate_hz, self._is_iq, self._inputs = options.rate_hz, is_complex, receivers
+        self._min_match, count = options.min_match, len(narrowing.centres)
+        layout = narrowing.is_complex, count * receivers
+        super().__init__(narrowing.models, narrowing.options, *layout, narrowing)
+        names = list(dict.fromkeys(w.name for w in self.plan.waveforms))
+        self._lengths = {
+            name: stream_length(model, options.rate_hz)
+            for name, model in zip(names, models, strict=True)
+        }
+        # Hits on different channels of one receiver compete.
+        receiver, channel = np.divmod(self.rules["receiver"], count)
+        self.rules["receiver"], self.rules["period"] = receiver, math.tau * self.decimation
+        self.rules["centre"] = self.rules["period"] * np.take(narrowing.centres, channel)
+        if count > 1:
+            # What leaks between them shows only at a rate that spans them all.
+            span = np.ptp(narrowing.centres) + 2 * PASSES / self.decimation
+            step, rate = 1 << max(int(math.log2(PASSES / span)), 0), options.rate_hz or 1.0
+            wide = dict(zip(names, decimated(models, options.rate_hz, step), strict=True))
+            templates = [at_stream_rate(wide[w.name], rate / step)[1] for w in self.plan.waveforms]
+            self.crosstalk = Crosstalk(self.plan, self.rules, templates, self.decimation // step)
+
+    @property
+    def radius(self) -> int:
+        """As the base class's."""
+        return (super().radius + 1) * self.decimation
+
+    @property
+    def delay(self) -> int:
+        """As the base class's."""
+        return (super().delay + 2) * self.decimation + self.narrowing.grid.size
+
+    @property
+    def memory(self) -> int:
+        """As the base class's. The median and the noise level each have a history here too."""
+        return super().memory * self.decimation + (2 * HISTORY + 2) * self.narrowing.grid.hop
+
+    @property
+    def settled(self) -> float:
+        """The index before which every detection is out."""
+        return (super().settled - 1) * self.decimation
+
+    @property
+    def end(self) -> int:
+        """The index after the last sample."""
+        return self._selectors[0].end
+
+    @property
+    def nonfinite(self) -> int:
+        """How many samples were NaN or infinite."""
+        return sum(selector.nonfinite for selector in self._selectors)
+
+    @property
+    def noise(self) -> float:
+        """The receivers' mean noise power in the latest block."""
+        return float(np.mean([selector.noise for selector in self._selectors]))
+
+    def take_best_score(self) -> float:
+        """The highest since the last call, over the threshold or not."""
+        score = super().take_best_score()
+        return score and score + math.log10(self.decimation)
+
+    def prepare(self, batch: int) -> None:
+        """Compile. Small chunks will be collected until they amount to ``batch`` samples."""
+        super().prepare(0)
+        settings = self._receivers.scanners[0].settings
+        self._selectors = [
+            Selector(self.narrowing, self.plan, settings, self._is_iq, batch)
+            for _ in range(self._inputs)
+        ]
+
+    def reset(self, start: int) -> None:
+        """Begin a stream at this index."""
+        super().reset(-(-start // self.decimation))
+        self._first_sample = start
+        for selector in self._selectors:
+            selector.reset(start)
+
+    def feed(self, samples: Array) -> list[Detection] | None:
+        """Take the next samples. Returns None if they were only collected."""
+        columns = columns_of(samples, self._inputs) if self._inputs > 1 else (samples,)
+        pieces = list(map(Selector.feed, self._selectors, columns))
+        return self._scan(pieces) if pieces[0] else None
+
+    def drain(self) -> list[Detection]:
+        """The detections that are complete."""
+        return self._scan(map(Selector.drain, self._selectors))
+
+    def flush(self) -> list[Detection]:
+        """End the stream."""
+        return self._scan(map(Selector.flush, self._selectors)) + super().flush()
+
+    def _scan(self, pieces: Iterable[Iterable[Array]]) -> list[Detection]:
+        found: list[Detection] = []
+        for each in zip(*pieces, strict=True):
+            found += self._feed([stream for piece in each for stream in piece]) or ()
+        return found
+
+    def _release(self, hits: list[Array], has_ended: bool) -> list[Detection]:
+        if self._min_match:
+            hits = [t[self._diluted(t[:, MATCH], t[:, SNR]) >= self._min_match] for t in hits]
+        return [self.in_stream_units(each) for each in super()._release(hits, has_ended)]
+
+    def _diluted(self, match: Array | float, snr: Array | float) -> Array:
+        """The match with the noise that the channel filter has left out."""
+        return match / np.sqrt(1 + match**2 * (self.narrowing.dilution - 1) / (snr + 1e-30))
+
+    def in_stream_units(self, found: Detection) -> Detection:
+        step, rate_hz, centres = self.decimation, self._rate_hz, self.narrowing.centres
+        receiver, channel = divmod(found.channel or 0, len(centres))
+        whole = round(found.fraction * step)
+        sample, fraction = found.sample * step + whole, found.fraction * step - whole
+        own = (found.offset_hz or 0.0) / (rate_hz or 1.0)
+        cycles = own * whole + round(centres[channel] * 2**64) * sample % 2**64 / 2**64
+        sample = max(sample, self._first_sample)
+        return msgspec.structs.replace(
+            found,
+            sample=sample,
+            score=found.score + math.log10(step),
+            match=float(self._diluted(found.match, 10 ** (found.snr_db / 10))),
+            snr_db=found.snr_db - 10 * math.log10(self.narrowing.dilution),
+            phase_rad=math.remainder(found.phase_rad + math.tau * cycles, math.tau),
+            offset_hz=((own + centres[channel] + 0.5) % 1 - 0.5) * rate_hz if rate_hz else None,
+            fraction=fraction,
+            length=round(self._lengths[found.template] / (1 + (found.clock_error or 0))),
+            time_s=(sample + fraction) / rate_hz if rate_hz else None,
+            channel=receiver if self._inputs > 1 else None,
+        )

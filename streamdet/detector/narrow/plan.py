@@ -1,0 +1,164 @@
+"""Chooses the working rate and the channels, and restates the templates and options for them."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from streamdet.detector import tuning
+from streamdet.detector.options import Options
+from streamdet.detector.phase_free.keying import front_for
+from streamdet.detector.plan.channels import MOST_CHANNELS, asked_offsets, choose_channels
+from streamdet.detector.plan.plan import Grid
+from streamdet.detector.plan.threshold import COMMONEST
+from streamdet.detector.plan.waveform import refuse_cut, stream_length
+from streamdet.dsp.channel import check_bandwidth
+from streamdet.dsp.resample import decimate, low_pass
+from streamdet.kfda.band import band_of, power_spectrum
+from streamdet.kfda.model import Model
+from streamdet.stream import Array
+
+# The channel filter, in cycles per working sample, and the working samples that it takes to settle.
+PASSES, TRANSITION, MARGIN = 0.4, 0.1, 24
+_LEAST_DECIMATION, _MOST_DECIMATION = 4, 4096  # under the first, a second pass saves nothing
+_CACHED_BLOCK = 1 << 13
+_LONGEST_UNTOLD = 1_000_000  # a longer template would take gigabytes at the stream's rate
+
+
+@dataclass(frozen=True)
+class Narrowing:
+    """Working sample m of each channel lies at the stream's index m · ``decimation``."""
+
+    decimation: int
+    centres: Sequence[float]  # of the channels, in cycles per sample of the stream
+    passes: float  # the filter's edge, in cycles per working sample
+    is_complex: bool  # whether the working streams are
+    dilution: float  # the noise in the band that records refer to, over that in a working stream
+    models: Sequence[Model]
+    options: Options  # for one working stream
+    band_hz: float | None  # that the signal is known to lie in, before any offset
+
+    @cached_property
+    def grid(self) -> Grid:
+        """The blocks in which the stream is shaped and filtered."""
+        points = 512 if 512 * self.decimation <= _CACHED_BLOCK else 256
+        return Grid(*(n * self.decimation for n in (points, points - 2 * MARGIN, MARGIN)))
+
+    @property
+    def fill(self) -> float:
+        """The share of a working stream's band that the filter passes."""
+        return 2 * self.passes + TRANSITION
+
+    @cached_property
+    def taps(self) -> Array:
+        """The channel filter, at 0 Hz and the stream's rate."""
+        return _filter(self.passes, self.decimation)
+
+
+def choose_narrowing(
+    models: Sequence[Model], options: Options, pfa: float, complex_input: bool, channels: int
+) -> Narrowing | None:
+    """How to narrow a stream of this kind, or None if the detector is to work at its own rate."""
+    rate = options.rate_hz or 1.0
+    offsets = asked_offsets(options, complex_input)
+    is_complex = complex_input or options.has_offset or options.bandwidth_hz is not None
+    shortest = min(stream_length(model, options.rate_hz) for model in models)
+    is_array = channels > 1 and not options.separate
+    if is_array or options.envelope or any(model.paper for model in models):
+        return None
+    if shortest < _LEAST_DECIMATION * tuning.WORKING_LENGTH[1]:
+        return None
+    # The search without phase spans the whole stream, unless it is told where the signal lies.
+    is_told = options.bandwidth_hz or options.max_offset_hz or options.has_offset
+    if not is_told and shortest <= _LONGEST_UNTOLD and _is_keyed(models, complex_input):
+        return None
+    edge, spread = _widths(models, options)
+    edge *= 1 + options.most_clock_error
+    stated = options.bandwidth_hz and options.bandwidth_hz / rate / 2
+    if options.bandwidth_hz is not None:
+        check_bandwidth(options.bandwidth_hz, rate)
+    edge = min(edge, stated or 0.5, (options.raster_hz or rate) / rate / 2)
+
+    # A span far wider than the signal is split into channels, unless it is searched without phase.
+    reach, parts = options.max_offset_hz / rate, 1
+    if reach > 2 * edge and (options.has_many_offsets or not _is_keyed(models, complex_input)):
+        parts = min(math.ceil(reach / edge), MOST_CHANNELS // len(offsets))
+    is_shared = len(offsets) * parts > 1
+    most = min(
+        PASSES / (edge + reach / parts),
+        math.sqrt(tuning.MIDWAY_LOSS) / (math.pi * spread),
+        shortest / tuning.WORKING_LENGTH[is_shared],
+        COMMONEST / pfa,
+        _MOST_DECIMATION,
+    )
+    if most < _LEAST_DECIMATION:
+        return None
+    decimation = 1 << int(math.log2(most))
+    parts = max(math.ceil(reach / (PASSES / decimation - edge) - 1e-9), 1) if reach else 1
+    reach /= parts
+    centres = [hz / rate + (2 * k + 1 - parts) * reach for hz in offsets for k in range(parts)]
+    working = replace(
+        options,
+        rate_hz=rate / decimation,
+        false_alarms=None,
+        pfa=pfa * decimation,
+        max_offset_hz=reach * rate,
+        offset_hz=0.0,
+        raster_hz=None,
+        separate=True,
+        bandwidth_hz=None,
+        holdoff=options.holdoff and options.holdoff // decimation,
+    )
+
+    # The filter leaves out the neighbours, and a real stream's mirror image. A span that is split
+    # again at the working rate gets filters of its own there.
+    band = stated or (edge if len(centres) > 1 or is_complex > complex_input else 0.5)
+    passes = min((band + reach) * decimation, PASSES)
+    narrowed = decimated(models, options.rate_hz, decimation, passes)
+    if len(choose_channels(narrowed, working).centres_hz) > 1:
+        given = options.bandwidth_hz and min(options.bandwidth_hz, rate / decimation)
+        working, passes, dilution = replace(working, bandwidth_hz=given), PASSES, 1.0
+    else:
+        dilution = max(min(band + reach, 0.5) * decimation / (passes + TRANSITION / 2), 1.0)
+    band_hz = 2 * edge * rate if stated or (options.has_offset and not reach) else None
+    return Narrowing(decimation, centres, passes, is_complex, dilution, narrowed, working, band_hz)
+
+
+def decimated(
+    models: Sequence[Model], rate_hz: float | None, decimation: int, passes: float = PASSES
+) -> list[Model]:
+    """The models through the channel filter. One made for another rate comes near this one."""
+    out, rate = [], rate_hz or 1.0
+    for model in models:
+        own_rate = model.rate_hz if model.rate_hz and rate_hz else rate
+        exact = decimation * own_rate / rate
+        whole, template = max(int(exact + 1e-9), 1), model.template
+        if passes / exact < PASSES:
+            template = decimate(template, _filter(passes, exact), whole)
+        refuse_cut(model, template)
+        out.append(replace(model, template=template, alpha=template, rate_hz=own_rate / whole))
+    return out
+
+
+def _filter(passes: float, decimation: float) -> Array:
+    return low_pass(passes / decimation, (passes + TRANSITION) / decimation)
+
+
+def _widths(models: Sequence[Model], options: Options) -> tuple[float, float]:
+    """The furthest edge and the largest deviation of any template's band, in cycles per sample."""
+    edge = spread = 0.0
+    for model in models:
+        powers = power_spectrum(model.template)
+        low, high = band_of(powers, tuning.WHOLE_BAND)
+        frequencies = np.arange(len(powers)) / len(powers) - 0.5
+        powers *= (low <= frequencies) & (frequencies <= high)
+        deviation = math.sqrt(np.cov(frequencies, aweights=powers, ddof=0)) + 1 / len(powers)
+        ratio = len(model.template) / stream_length(model, options.rate_hz)
+        edge, spread = max(edge, -low * ratio, high * ratio), max(spread, deviation * ratio)
+    return edge, spread
+
+
+def _is_keyed(models: Sequence[Model], complex_input: bool) -> bool:
+    return complex_input and any(front_for(model.template, Options()) for model in models)

@@ -1,0 +1,116 @@
+"""Feeds one receiver's samples to the narrowing kernel, however they are cut."""
+
+import math
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+
+from streamdet.compiled.jit import specialise
+from streamdet.compiled.vector import LANES, to_planes, zeros
+from streamdet.detector.narrow.plan import Narrowing
+from streamdet.detector.narrow.select import Selection, select
+from streamdet.detector.plan.plan import Plan
+from streamdet.detector.stages.condition import make_conditioned
+from streamdet.detector.stages.settings import Settings
+from streamdet.dsp import fft
+from streamdet.dsp.framing import Framer, Span
+from streamdet.dsp.shaping import STRETCH
+from streamdet.dsp.spatial import make_rotation
+from streamdet.stream import Array
+
+_MOST_OUTPUTS = 1 << 20  # of all channels together, in one piece
+
+
+class Selector:
+    """Yields pieces of the working streams, a row for each. A piece is valid until the next."""
+
+    def __init__(
+        self, narrowing: Narrowing, plan: Plan, settings: Settings, is_iq: bool, batch: int
+    ) -> None:
+        """``plan`` and ``settings`` are those of the working streams, and give g."""
+        (size, hop, lead), self._step = narrowing.grid, narrowing.decimation
+        self._settings = settings._replace(
+            size=size, hop=hop, lead=lead, complex_input=is_iq, twiddles=fft.twiddles(size)
+        )
+        self._block = make_conditioned(self._settings)
+        self._selection = _make_selection(narrowing, plan.model.radial(is_iq).mean_slope)
+        self._stages = self._block, make_rotation(1, 0), self._selection
+        # A block that has moved inwards begins up to one step further in.
+        self._framer = Framer(size + self._step, hop, lead, batch, is_iq, 1)
+        rows, outputs = len(narrowing.centres), hop // self._step
+        self._blocks = max(min(_MOST_OUTPUTS // rows, 1 << 16) // outputs, 1)
+        self._out = np.zeros((rows, self._blocks * outputs), np.complex64)
+        self._streams = self._out if narrowing.is_complex else self._out.real
+        self._arguments: Any = self._settings, self._stages, self._out.view(np.float32)
+        self._select = specialise(select, (self._framer.idle(), *self._arguments))
+        self.reset(0)
+
+    @property
+    def nonfinite(self) -> int:
+        """How many samples were NaN or infinite."""
+        return int(self._block.nonfinite[0])
+
+    @property
+    def noise(self) -> float:
+        """The noise power in the latest block."""
+        return float(self._selection.noise[0])
+
+    @property
+    def end(self) -> int:
+        """The index after the last sample."""
+        return self._framer.end
+
+    def reset(self, start: int) -> None:
+        """Begin a stream at this index."""
+        self._framer.reset(start)
+        self._block.medians[:] = self._block.levels[:] = math.inf
+
+    def feed(self, samples: Array) -> Iterable[Array]:
+        """Take the next samples."""
+        spans = self._framer.feed(samples)
+        return self._run(spans) if spans else ()
+
+    def drain(self) -> Iterable[Array]:
+        """The outputs that are complete."""
+        return self._run(self._framer.drain())
+
+    def flush(self) -> Iterable[Array]:
+        """All the rest."""
+        return self._run(self._framer.flush())
+
+    def _run(self, spans: Iterable[Span]) -> Iterator[Array]:
+        hop, step = self._settings.hop, self._step
+        for span in spans:
+            for first in range(span.first_block, span.end_block, self._blocks):
+                end = min(first + self._blocks, span.end_block)
+                self._select(span._replace(first_block=first, end_block=end), *self._arguments)
+                count = min(end * hop, span.end) // step - -(-max(first * hop, span.start) // step)
+                yield self._streams[:, : max(count, 0)]
+
+
+def _make_selection(narrowing: Narrowing, slope: float) -> Selection:
+    size, step, centres = narrowing.grid.size, narrowing.decimation, np.array(narrowing.centres)
+    points, taps = size // step, narrowing.taps
+    bins = (fft.bin_numbers(points) + points // 2) % points - points // 2
+    nearest = np.rint(centres * size).astype(int)
+    response = np.fft.fft(np.roll(np.pad(taps, (0, size - len(taps))), -(len(taps) // 2)))
+    turns = np.outer(nearest / size - centres, np.arange(0, size, step))
+    return Selection(
+        decimation=step,
+        points=points,
+        slope=slope,
+        places=np.argsort(fft.bin_numbers(size))[(nearest[:, None] + bins) % size].astype("u4"),
+        response=to_planes(response[bins].real / size),
+        turns=to_planes(np.exp(math.tau * 1j * turns)),
+        frequencies=np.array([round(each * 2**64) % 2**64 for each in centres], np.uint64),
+        ones=to_planes(np.ones(size)),
+        spectrum=zeros(2, size),
+        strong=zeros(2, size),
+        rest=zeros(2, size),
+        bins=zeros(2, points),
+        counts=np.zeros(size // LANES + 1, np.int32),
+        levels=zeros(size // STRETCH),
+        shares=zeros(16),
+        noise=np.zeros(1),
+    )

@@ -1,0 +1,48 @@
+"""Scans several streams side by side, each with a background of its own."""
+
+from collections.abc import Iterable, Sequence
+
+from streamdet.detector.hits import SEARCH
+from streamdet.detector.plan.plan import Plan
+from streamdet.detector.scanner import Scanner
+from streamdet.dsp.framing import Framer, Span
+from streamdet.stream import Array
+
+
+class Receivers:
+    """Their hits number each receiver's searches after the last one's."""
+
+    def __init__(self, plan: Plan, threads: int, batch: int) -> None:
+        """Small chunks are collected until they amount to ``batch`` samples."""
+        layout = plan.complex_input, plan.channels
+        self.framers = [Framer(*plan.grid, batch, *layout) for _ in range(plan.receivers)]
+        first, self._searches = Scanner(plan, threads), len(plan.searches)
+        first.run(self.framers[0].idle())
+        self.scanners = [first, *(first.twin() for _ in range(1, plan.receivers))]
+
+    def reset(self, start: int) -> None:
+        """Begin the streams at this index."""
+        for framer, scanner in zip(self.framers, self.scanners, strict=True):
+            framer.reset(start)
+            scanner.forget()
+
+    def feed(self, streams: Sequence[Array] | Array) -> list[Array] | None:
+        """Take as many samples of each. Returns the hits, or None if no block was due."""
+        spans = list(map(Framer.feed, self.framers, streams))
+        return self._run(spans) if spans[0] else None
+
+    def drain(self) -> list[Array]:
+        """The hits of the blocks that are complete."""
+        return self._run(map(Framer.drain, self.framers))
+
+    def flush(self) -> list[Array]:
+        """The hits of all the rest."""
+        return self._run(map(Framer.flush, self.framers))
+
+    def _run(self, spans: Iterable[Iterable[Span]]) -> list[Array]:
+        hits = []
+        for receiver, (scanner, own) in enumerate(zip(self.scanners, spans, strict=True)):
+            for table in (table for span in own for table in scanner.run(span)):
+                table[:, SEARCH] += receiver * self._searches
+                hits.append(table)
+        return hits
