@@ -1,9 +1,8 @@
-"""Measure streamdet beside its peers, all in one run, and print Markdown tables.
+"""Measure streamdet beside its peers, all in one run, and print docs/performance.md's results.
 
-    .ci/peers && python tools/benchmark.py [--only SECTION ...]
+    .ci/peers && python tools/benchmark.py [--only SECTION ...] [--rows PATTERN]
 
-Each table varies one thing around a base case: a 128-sample template, a cf32 file of Gaussian
-noise with bursts, default settings, one core. Only ratios within one run mean anything.
+A row that fails says so and the rest go on. The cause is on standard error, and the exit code is 1.
 """
 
 import argparse
@@ -14,26 +13,20 @@ import sys
 import time
 from pathlib import Path
 
-from matrix import files, interfaces, processes
-from matrix.bench import open_bench
+from matrix import interfaces, jobs, processes
+from matrix.bench import HAS_AVX512, open_bench
 
 SECTIONS = {
     section.__name__: section
     for section in (
-        files.lengths,
-        files.noises,
-        files.formats,
-        files.recordings,
-        files.options,
-        files.search,
-        interfaces.libraries,
-        interfaces.chunks,
-        interfaces.block,
+        jobs.jobs,
+        jobs.recordings,
+        jobs.variations,
+        interfaces.features,
         interfaces.chain,
         interfaces.threads,
-        interfaces.avx2,
+        processes.scaling,
         processes.startup,
-        processes.memory,
     )
 }
 
@@ -41,10 +34,12 @@ SECTIONS = {
 def hardware():
     names = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
     name = names[0] if names else platform.machine()
-    return f"{name}, {len(os.sched_getaffinity(0))} cores, load {os.getloadavg()[0]:.1f}"
+    vectors = "with" if HAS_AVX512 else "without"
+    cores, load = len(os.sched_getaffinity(0)), os.getloadavg()[0]
+    return f"{name}, {vectors} AVX-512, {cores} cores, load {load:.1f}"
 
 
-def main():
+def parse_arguments():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument(
         "--only",
@@ -55,23 +50,37 @@ def main():
         help=", ".join(SECTIONS),
     )
     parser.add_argument("--rows", default="", help="only the rows whose name matches this pattern")
-    parser.add_argument("--repeats", type=int, default=3, help="the best of so many counts")
+    parser.add_argument("--repeats", type=int, default=3, help="the best of so many runs counts")
+    parser.add_argument("--seconds", type=float, default=0.15, help="how long a run should last")
+    parser.add_argument("--no-avx2", action="store_true", help="leave out the build for AVX2")
+    parser.add_argument("--no-rivals", action="store_true", help="keep corr_est_cc alone")
     parser.add_argument(
         "--cpu-time",
         action="store_true",
         help="time one-core rows by processor time, for a busy machine",
     )
-    arguments = parser.parse_args()
-    began = time.monotonic()
-    print(f"{hardware()}. Rates are in millions of samples a second, start-up subtracted.")
-    with open_bench(arguments.repeats, arguments.rows, arguments.cpu_time) as bench:
+    return parser.parse_args()
+
+
+def print_table(bench, title, table, pattern):
+    names = [name for name in table.rows if re.search(pattern, name)]
+    if names:
+        print(f"\n### {title}\n\n{table.note}\n")
+        print(f"| {' | '.join(table.headings)} |\n{'|---' * len(table.headings)}|")
+    for name in names:
+        cells = bench.attempt(name, table.measure, bench, table.rows[name])
+        cells = cells or ["failed"] * (len(table.headings) - 1)
+        print(f"| {' | '.join(map(str, [name, *cells]))} |", flush=True)
+
+
+def main():
+    arguments, began = parse_arguments(), time.monotonic()
+    print(f"## Results\n\n{hardware()}.")
+    with open_bench(arguments) as bench:
         for name in arguments.only or SECTIONS:
-            print(f"\n### {SECTIONS[name].__doc__}\n")
-            for number, row in enumerate(SECTIONS[name](bench)):
-                if number == 0:
-                    print(f"| {' | '.join(row)} |\n{'|---' * len(row)}|")
-                print(f"| {' | '.join(map(str, row.values()))} |", flush=True)
-    print(f"\nThe run took {time.monotonic() - began:.0f} s.", file=sys.stderr)
+            print_table(bench, SECTIONS[name].__doc__, SECTIONS[name](), arguments.rows)
+            print(f"({name} done after {time.monotonic() - began:.0f} s)", file=sys.stderr)
+    sys.exit(bench.failures > 0)
 
 
 if __name__ == "__main__":

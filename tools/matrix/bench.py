@@ -1,68 +1,102 @@
 """The scratch folder, the workers, and the race that turns timings into rates."""
 
+import math
 import os
-import re
 import subprocess
 import sys
 import tempfile
+import time
+import traceback
+from collections import defaultdict
 from collections.abc import Callable
-from contextlib import ExitStack, contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import asdict
-from functools import cache
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from matrix.worker import Worker
 
 CHECKOUT = Path(__file__).resolve().parents[2]
 PEER_PYTHON = CHECKOUT / ".venv-gnuradio" / "bin" / "python"
 CORES = sorted(os.sched_getaffinity(0))
+HAS_AVX512 = "avx512f" in Path("/proc/cpuinfo").read_text()
+AVX2 = (
+    ("NUMBA_CPU_NAME", "haswell"),
+    ("NUMBA_CPU_FEATURES", "+avx,+avx2,+fma,+bmi,+bmi2,+f16c,+popcnt,+sse4.1,+sse4.2,+ssse3"),
+)
 VOLK_KERNELS = (
     "32fc_x2_multiply_32fc",
     "32fc_magnitude_",
     "32fc_x2_dot_prod_32fc",
     "16i_s32f_conv",
 )
-SHORT_SHARE = 16  # the run that stands for start-up is this many times shorter
+PATIENCE_RUNS = 20  # a runner is not repeated once it has taken as long as this many usual runs
+
+
+class Table(NamedTuple):
+    note: str
+    headings: tuple[str, ...]
+    rows: dict[str, Any]
+    measure: Callable  # of the bench and one of the rows' values; returns that row's other cells
 
 
 class Runner(NamedTuple):
-    run: Callable  # of a number of samples; returns seconds and detections
-    count: int
+    name: str
+    run: Callable  # of a number of samples; returns seconds
+    least: int  # the samples of the short run, which stands for start-up
+    most: int
 
 
 class Speed(NamedTuple):
-    rate: float  # millions of samples a second
-    found: int | None
+    rate: float = math.nan  # millions of samples a second; NaN if it could not be measured
+    count: int = 0  # the samples of its last run
 
     def __str__(self):
-        return f"{self.rate:,.0f}" if self.rate >= 100 else f"{self.rate:.3g}"
+        return figure(self.rate)
 
     def over(self, other):
-        ratio = self.rate / other.rate
-        return f"{ratio:,.0f}×" if ratio >= 100 else f"{ratio:.2f}×"
+        return figure(self.rate / other.rate, "×")
+
+
+def figure(value, unit=""):
+    """To three digits."""
+    if math.isnan(value):
+        return "failed"
+    return f"{value:,.0f}{unit}" if value >= 100 else f"{value:#.3g}{unit}"
 
 
 class Bench:
-    def __init__(self, folder, cleanup, repeats, rows, cpu_time):
-        self.folder, self.repeats = folder, repeats
-        self._cleanup, self._rows, self._cpu_time = cleanup, rows, cpu_time
+    def __init__(self, folder, arguments):
+        self.folder, self.arguments, self.failures = folder, arguments, 0
         self.env = os.environ | {"OPENBLAS_NUM_THREADS": "1", "VOLK_CONFIGPATH": str(folder)}
-        self.worker = cache(self._start_worker)
+        self.env["PYTHONPATH"] = str(CHECKOUT)
+        self._workers = {}
 
-    def wanted(self, rows):
-        """The items of a dict whose names were asked for."""
-        return [(name, row) for name, row in rows.items() if re.search(self._rows, str(name))]
+    def attempt(self, name, function, *arguments):
+        """The function's result, or None if it fails."""
+        try:
+            return function(*arguments)
+        except Exception:
+            print(f"{name} failed:\n{traceback.format_exc()}", file=sys.stderr)
+            self.failures += 1
+            self.close()  # others of a chain may still be waiting for the one that failed
+            return None
 
-    def _start_worker(self, *, gnuradio=False, cores=1, env=(), role=None):
-        """``role`` only tells apart workers that are otherwise alike."""
-        if gnuradio:
-            self._profile_volk()
-        python = PEER_PYTHON if gnuradio else sys.executable
-        log = self.folder / f"worker-{self.worker.cache_info().currsize}.log"
-        worker = Worker(python, CORES[-cores:], self.env | dict(env), log)
-        self._cleanup.callback(worker.close)
-        return worker
+    def close(self):
+        while self._workers:
+            self._workers.popitem()[1].close()
+
+    def worker(self, job, cores=1, env=(), role=None):
+        """A process that can do this job. ``role`` tells apart those that are otherwise alike."""
+        gnuradio = job.startswith("gnu_radio.")
+        key = gnuradio, cores, env, role
+        if key not in self._workers:
+            if gnuradio:
+                self._profile_volk()
+            python = PEER_PYTHON if gnuradio else sys.executable
+            log = self.folder / f"worker-{len(self._workers)}.log"
+            self._workers[key] = Worker(python, CORES[-cores:], self.env | dict(env), log)
+        return self._workers[key]
 
     def _profile_volk(self):
         """Let GNU Radio choose its fastest version of each vector routine that it uses here."""
@@ -74,38 +108,74 @@ class Bench:
                     [*command, "-p", volk], env=self.env, check=True, capture_output=True
                 )
 
-    def runner(self, job, capture, *, most=None, cores=1, env=(), **settings):
-        """One job of one worker, on at most so many samples of a capture."""
-        worker = self.worker(gnuradio=job.startswith("gnu_radio."), cores=cores, env=env)
+    def runner(self, job, capture, *, cores=1, env=(), **settings):
+        """One job of one worker, on a capture."""
 
         def run(count):
+            worker = self.worker(job, cores, env)
             worker.begin(job, asdict(capture), count, **settings)
             result = worker.result()
-            by_cpu = self._cpu_time and cores == 1
-            return result.cpu_s if by_cpu else result.ended_s - result.began_s, result.found
+            by_cpu = self.arguments.cpu_time and cores == 1
+            return result.cpu_s if by_cpu else result.ended_s - result.began_s
 
-        return Runner(run, min(most or capture.samples, capture.samples))
+        return Runner(job, run, capture.least, capture.samples)
 
     def race(self, *runners):
-        """Each runner's speed: its best long run less its best short one. They take turns."""
-        for run, count in runners:
-            run(count // SHORT_SHARE)  # compiles, and fills the caches
-        rounds = [
-            [(run(count // SHORT_SHARE), run(count)) for run, count in runners]
-            for _ in range(self.repeats)
-        ]
-        speeds = []
-        for (_, count), results in zip(runners, zip(*rounds, strict=True), strict=True):
-            (short_s, _), (long_s, found) = (
-                min(runs, key=lambda run: run[0]) for runs in zip(*results, strict=True)
-            )
-            speeds.append(Speed((count - count // SHORT_SHARE) / (long_s - short_s) / 1e6, found))
-        return speeds
+        """Each runner's speed, from its best long run less its best short one. They take turns."""
+        timings = [_Timing(runner, self.arguments.seconds) for runner in runners]
+        for _ in range(self.arguments.repeats):
+            for timing in timings:
+                if timing.speed is None or timing.speed.count:
+                    timing.speed = self.attempt(timing.runner.name, timing.improve) or Speed()
+        return [timing.speed for timing in timings]
+
+
+class _Timing:
+    """One runner's best times so far."""
+
+    def __init__(self, runner, seconds):
+        self.runner, self.speed = runner, None
+        self._seconds, self._spent_s = seconds, 0.0
+        self._best_s = defaultdict(lambda: math.inf)  # by the number of samples
+
+    def improve(self):
+        """Run once more, short and long, and return the speed."""
+        least = self.runner.least
+        if self.speed is None:
+            self.runner.run(least)  # compiles, and fills the caches
+        elif self._spent_s > PATIENCE_RUNS * self._seconds:
+            return self.speed
+        self._run(least)
+        count = self._run(self.speed.count) if self.speed else self._find_count()
+        extra_s = self._extra_s(count)
+        return Speed((count - least) / extra_s / 1e6 if extra_s > 0 else math.nan, count)
+
+    def _find_count(self):
+        """Lengthen the run until its work stands well clear of its start-up."""
+        least, most = self.runner.least, self.runner.most
+        wanted_s = max(self._seconds, self._best_s[least])
+        count = self._run(min(4 * least, most))
+        while count < most and (extra_s := self._extra_s(count)) < 0.7 * wanted_s:
+            growth = min(max(wanted_s / max(extra_s, 1e-9), 2), 16)
+            count = self._run(min(round(growth) * count, most))
+        return count
+
+    def _run(self, count):
+        began_s = time.monotonic()
+        self._best_s[count] = min(self._best_s[count], self.runner.run(count))
+        self._spent_s += time.monotonic() - began_s
+        return count
+
+    def _extra_s(self, count):
+        return self._best_s[count] - self._best_s[self.runner.least]
 
 
 @contextmanager
-def open_bench(repeats, rows, cpu_time):
+def open_bench(arguments):
     if not PEER_PYTHON.exists():
         sys.exit("the peers are not installed: run .ci/peers")
-    with tempfile.TemporaryDirectory(prefix="streamdet-") as folder, ExitStack() as cleanup:
-        yield Bench(Path(folder), cleanup, repeats, rows, cpu_time)
+    with (
+        tempfile.TemporaryDirectory(prefix="streamdet-") as folder,
+        closing(Bench(Path(folder), arguments)) as bench,
+    ):
+        yield bench

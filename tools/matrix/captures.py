@@ -1,24 +1,20 @@
 """The files that are raced on. Each replaces the last, so that one at a time is on disk."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
-from scipy.signal import lfilter, resample_poly
 
 import streamdet
 from matrix.bench import CHECKOUT
-from streamdet.kfda.noise import named_noise
+from matrix.scenes import Scene
 from streamdet.sources.files import open_file
 from streamdet.sources.formats import encode, parse_datatype
+from streamdet.templates.build import flag
 
 RECORDINGS = CHECKOUT.parent / "shared" / "captures"
-RATE_HZ = 2.4e6
-SAMPLES = 1 << 25
-_TILE = 1 << 21  # a file repeats this many samples, which no processor cache holds
-_PERIOD = 1 << 16  # samples per burst
-_RMS = 1 / 32  # of the background, which leaves integer formats room for bursts
+SAMPLES = 1 << 25  # of a file, over all its antennas
 
 
 @dataclass(frozen=True)
@@ -26,86 +22,90 @@ class Capture:
     path: str
     format: str
     samples: int
+    least: int  # enough for a short run
     channels: int
     rate_hz: float
     templates: list[str]  # .npy files
     models: list[str]
+    options: dict  # the detector's keywords
+    flags: list[str]  # and the same for the command line
 
 
-def synthetic(
-    folder,
-    *,
-    length=128,
-    noise="gaussian",
-    format="cf32_le",
-    templates=1,
-    channels=1,
-    kind="psk",
-    busy=False,
-    lengths_apart=16,
-    samples=SAMPLES,
-):
-    """Noise with bursts well over the threshold, at least so many of their lengths apart.
-
-    If ``busy``, half the time is strong packets.
-    """
-    rng = np.random.default_rng(0)
-    is_complex = parse_datatype(format).is_complex
-    waveforms = [_waveform(rng, length, kind if is_complex else "real") for _ in range(templates)]
-    tile = np.stack([_noise(rng, noise, is_complex) for _ in range(channels)], axis=1)
-    period = 32 * length if busy else max(_PERIOD, lengths_apart * length)
-    gain = 30 if busy else (1000 / length) ** 0.5 * (3 if kind == "ook" else 1)
-    for number, start in enumerate(range(period // 8, _TILE - period // 2, period)):
-        burst = waveforms[number % templates]
-        if busy:
-            burst = np.concatenate([burst, _waveform(rng, 15 * length, kind)])
-        if kind == "narrow":
-            burst = burst * np.exp(2j * np.pi * 300e3 / RATE_HZ * np.arange(length))
-        tile[start : start + len(burst)] += gain * burst[:, None]
-    return _written(folder, _RMS * tile, format, samples, RATE_HZ, waveforms)
-
-
-def recording(folder, name):
-    """A real recording, repeated."""
-    case = json.loads((RECORDINGS / name / "case.json").read_text())
-    path, rate_hz = RECORDINGS / name / case["file"], case["sample_rate"]
-    source = open_file(path, format=None if path.suffix == ".wav" else case["format"])
-    tile = np.concatenate([chunk.samples.copy() for chunk in source])
-    format = "cf32_le" if source.info.is_complex else "rf32_le"
-    template = np.load(RECORDINGS / name / "template.npy")
-    return _written(folder, tile[:, None], format, SAMPLES // 4, rate_hz, [template])
-
-
-def _waveform(rng, length, kind):
-    if kind == "narrow":  # 20 kHz wide
-        return resample_poly(_waveform(rng, length // 120, "psk"), 120, 1)
-    if kind == "oversampled":
-        return resample_poly(_waveform(rng, length // 64, "psk"), 64, 1)
-    if kind == "ook":
-        return np.repeat(rng.permutation(length // 2) % 2, 2).astype(float)
-    return rng.choice([1.0, -1.0] if kind == "real" else [1, 1j, -1, -1j], length)
-
-
-def _noise(rng, name, is_complex):
-    if name == "coloured":
-        return lfilter([0.3], [1, -0.95], _noise(rng, "gaussian", is_complex))
-    if name == "tone":
-        return _noise(rng, "gaussian", True) + 30 * np.exp(2j * np.pi * 29 / 256 * np.arange(_TILE))
-    return named_noise(name).sample(rng, _TILE, is_complex)
-
-
-def _written(folder, tile, format, samples, rate_hz, waveforms):
-    datatype, path = parse_datatype(format), Path(folder) / "capture.bin"
-    data, _ = encode(tile, datatype)
+def write(folder, scene, samples=SAMPLES):
+    """A file that repeats a scene, and its templates and models."""
+    datatype, path = parse_datatype(scene.format), Path(folder) / "capture.bin"
+    (data, _), (period, channels) = encode(scene.samples, datatype), scene.samples.shape
+    samples //= channels
     path.unlink(missing_ok=True)
     with path.open("wb") as file:
-        for _ in range(0, samples, len(tile)):
+        for _ in range(0, samples, period):
             file.write(data)
-        file.truncate(samples * tile.shape[1] * datatype.sample_bytes)
-    templates = [str(folder / f"template{number}.npy") for number in range(len(waveforms))]
+        file.truncate(samples * channels * datatype.sample_bytes)
+    templates = [str(folder / f"template{number}.npy") for number in range(len(scene.templates))]
     models = [template.replace(".npy", ".npz") for template in templates]
-    for waveform, template, model in zip(waveforms, templates, models, strict=True):
+    for waveform, template, model in zip(scene.templates, templates, models, strict=True):
         np.save(template, waveform)
         Path(model).unlink(missing_ok=True)
         streamdet.design(waveform, name=Path(model).stem).save(model)
-    return Capture(str(path), format, samples, tile.shape[1], rate_hz, templates, models)
+    # A run that found nothing would spend its time on a diagnosis.
+    least = int(max(1 << 16, scene.starts[:2].max() + 4 * max(map(len, scene.templates))))
+    layout = str(path), scene.format, samples, least, channels, scene.rate_hz
+    options = {keyword: value for keyword, value in scene.options.items() if value}
+    return Capture(*layout, templates, models, options, _flags(options))
+
+
+def _flags(options):
+    return [
+        flag(keyword) if value is True else f"{flag(keyword)}={value}"
+        for keyword, values in options.items()
+        for value in np.ravel(values).tolist()
+    ]
+
+
+def cases():
+    """What is known of each recording that comes with options for finding its packets."""
+    read = {path.parent.name: path.read_text() for path in sorted(RECORDINGS.glob("*/case.json"))}
+    known = {name: json.loads(text) | {"name": name} for name, text in read.items()}
+    if "adsb-preamble" in known:  # eight microseconds are too few for one false alarm an hour
+        known["adsb-preamble"].setdefault("must", {"options": "--envelope --pfa 1e-4"})
+    return {name: case for name, case in known.items() if "must" in case}
+
+
+def recording(folder, case):
+    """A real recording as a scene, and a file of 32-bit floats that repeats it."""
+    home, words = RECORDINGS / case["name"], case["must"]["options"].split()
+    stated = {}
+    for name in ("--format", "--rate"):
+        if name in words:
+            at = words.index(name)
+            stated[name], words[at : at + 2] = words[at + 1], []
+    source = open_file(home / case["file"], format=stated.get("--format"))
+    samples = np.concatenate([chunk.samples.copy() for chunk in source])
+    scene = Scene(
+        samples.reshape(len(samples), -1),
+        [np.load(home / "template.npy")],
+        np.sort(case["truth"]),
+        case["tolerance_samples"],
+        case["sample_rate"],
+        format="cf32_le" if source.info.is_complex else "rf32_le",
+    )
+    return scene, replace(write(folder, scene, SAMPLES // 2), flags=words)
+
+
+def tally(scene, log, count):
+    """How many of the bursts in the first ``count`` samples a log holds, and how much else."""
+    period, reach = len(scene.samples), scene.tolerance
+    # A burst at the very end may be cut short.
+    end = count - max(map(len, scene.templates))
+    starts = (np.arange(0, count, period)[:, None] + scene.starts).ravel()
+    starts = starts[starts < end]
+    records = map(json.loads, log.read_text().splitlines())
+    hits = sorted(each["sample"] for each in records if each["type"] == "detection")
+    found = at = 0
+    for start in starts:
+        while at < len(hits) and hits[at] < start - reach:
+            at += 1
+        if at < len(hits) and hits[at] <= start + reach:
+            found, at = found + 1, at + 1
+    extra = sum(hit < end - reach for hit in hits) - found
+    return f"{found:,} of {len(starts):,}" + f", {extra:,} extra" * (extra > 0)

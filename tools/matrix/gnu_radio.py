@@ -3,8 +3,8 @@
 import numpy as np
 from gnuradio import blocks, digital, filter, gr, zeromq
 
-# Tags slow corr_est_cc down, so it is measured at its best unless a threshold is given.
-NEVER = 1e20
+NEVER = 1e20  # a threshold: tags slow corr_est_cc down, and it is measured at its best
+CORR_EST_LONGEST = 16_384  # it crashes on longer templates
 COMPLEX = gr.sizeof_gr_complex
 
 
@@ -16,7 +16,7 @@ def _reading(capture, count):
 
     match capture.format:
         case "cf32_le":
-            return [source(COMPLEX, count * capture.channels)]
+            return [source(COMPLEX, count)]
         case "rf32_le":
             return [source(4, count), blocks.float_to_complex()]
         case "ci16_le":
@@ -25,49 +25,57 @@ def _reading(capture, count):
             return [source(2, count), blocks.interleaved_char_to_complex(True)]
 
 
-def _corr_est(template, threshold=NEVER):
-    return digital.corr_est_cc(template, 1, 0, threshold)
+def _corr_est(template):
+    return digital.corr_est_cc(template[:CORR_EST_LONGEST].astype(np.complex64), 1, 0, NEVER)
 
 
-def _ours(capture):
-    from streamdet.gnuradio.detector import DetectorBlock
-
-    return DetectorBlock(capture.models[0], rate_hz=capture.rate_hz)
-
-
-def correlate(
-    capture, count, block="corr_est_cc", envelope=False, decimation=1, gain=False, threshold=NEVER
-):
-    """File → one block for each template and antenna → null sinks."""
-    graph, front = gr.top_block(), _reading(capture, count)
-    if gain:
-        front.append(blocks.multiply_const_cc(1))
-    if envelope:
-        front += [blocks.complex_to_mag(), blocks.float_to_complex()]
-    if decimation > 1:
-        taps = filter.firdes.low_pass(1, decimation, 0.3, 0.4)
-        front.append(filter.freq_xlating_fir_filter_ccf(decimation, taps, 300e3, capture.rate_hz))
-    if capture.channels > 1:
-        front.append(blocks.stream_to_streams(COMPLEX, capture.channels))
-    if len(front) > 1:
-        graph.connect(*front)
-    make = {
-        "corr_est_cc": lambda template: _corr_est(template, threshold),
-        "fft_filter_ccc": lambda template: filter.fft_filter_ccc(1, template[::-1].conj()),
-        "copy": lambda _: blocks.copy(COMPLEX),
-        "streamdet": lambda _: _ours(capture),
-    }[block]
-    kept = []
-    for path in capture.templates:
-        for channel in range(capture.channels):
-            kept.append(make(np.load(path).astype(np.complex64)[::decimation]))
-            graph.connect((front[-1], channel), kept[-1], blocks.null_sink(COMPLEX))
+def _timed(graph):
     yield
     graph.run()
     yield
 
 
-def push(capture, count, samples_at, records_at):
+def correlate(capture, count):
+    """File → corr_est_cc → null sink. It has the first template, and takes one antenna's worth."""
+    graph, correlator = gr.top_block(), _corr_est(np.load(capture.templates[0]))
+    graph.connect(*_reading(capture, count), correlator, blocks.null_sink(COMPLEX))
+    yield from _timed(graph)
+
+
+def channelise(capture, count):
+    """File → polyphase channeliser → a corr_est_cc for each channel that is sought."""
+    offsets_hz = np.array(capture.options["offset_hz"])
+    spacing_hz = offsets_hz[1] - offsets_hz[0]
+    width = round(capture.rate_hz / spacing_hz)
+    taps = filter.firdes.low_pass(1, capture.rate_hz, 0.4 * spacing_hz, 0.3 * spacing_hz)
+    graph, bank = gr.top_block(), filter.pfb.channelizer_ccf(width, taps)
+    bank.set_channel_map([round(hz / spacing_hz) % width for hz in offsets_hz])
+    graph.connect(*_reading(capture, count), bank)
+    template = np.load(capture.templates[0])[::width]
+    for channel in range(width):
+        correlator = [_corr_est(template)] if channel < len(offsets_hz) else []
+        graph.connect((bank, channel), *correlator, blocks.null_sink(COMPLEX))
+    yield from _timed(graph)
+
+
+def block(capture, count, task):
+    """File → streamdet's block → null sink."""
+    from matrix.ours import CORRECTED
+    from streamdet.gnuradio.cleaner import CleanerBlock
+    from streamdet.gnuradio.detector import DetectorBlock
+
+    graph, options = gr.top_block(), capture.options | (CORRECTED if task == "bursts" else {})
+    if task == "clean":
+        ours = CleanerBlock()
+    else:
+        ours = DetectorBlock(capture.models, rate_hz=capture.rate_hz, **options)
+    graph.connect(*_reading(capture, count), ours, blocks.null_sink(COMPLEX))
+    if task == "bursts":
+        graph.msg_connect(ours, "bursts", blocks.message_debug(), "store")
+    yield from _timed(graph)
+
+
+def push(capture, count, samples_at, **_):
     """Sends until the next job, since a flowgraph that ends drops the frames it has queued."""
     graph, source = gr.top_block(), blocks.file_source(COMPLEX, capture.path, True)
     graph.connect(source, zeromq.push_sink(COMPLEX, 1, samples_at, 10, True))
@@ -80,10 +88,8 @@ def push(capture, count, samples_at, records_at):
         graph.wait()
 
 
-def pull(capture, count, samples_at, records_at):
+def pull(capture, count, samples_at, **_):
     graph, correlator = gr.top_block(), _corr_est(np.load(capture.templates[0]))
     source = zeromq.pull_source(COMPLEX, 1, samples_at, 10, True)
     graph.connect(source, blocks.head(COMPLEX, count), correlator, blocks.null_sink(COMPLEX))
-    yield
-    graph.run()
-    yield
+    yield from _timed(graph)

@@ -1,70 +1,19 @@
-"""Sections that keep the input and vary the way in, each yielding the rows of one table."""
+"""Sections that keep the job and vary the way in."""
 
 import socket
 import time
 from dataclasses import asdict
+from functools import partial
 from itertools import count as numbers
 
-from matrix.bench import Runner
-from matrix.captures import SAMPLES, synthetic
-from matrix.files import against_gnu_radio
+from matrix import scenes
+from matrix.bench import Runner, Table, figure
+from matrix.captures import SAMPLES, write
 
-_AVX2 = "+avx,+avx2,+fma,+bmi,+bmi2,+f16c,+popcnt,+sse4.1,+sse4.2,+ssse3"
+CHUNKS = (256, 4096, 65_536, 1_000_000)
+_LIVE_CHUNK_S = 0.05
+_OUR_CHAIN = ("ours.sink", "ours.play", "ours.relay")
 _serial = numbers()
-
-
-def libraries(bench):
-    """Other ways to do the job, and the limit"""
-    capture = synthetic(bench.folder)
-    rows = {
-        "reading the mapped file once": ("libraries.memory_pass", SAMPLES, {}),
-        "GNU Radio fft_filter_ccc": ("gnu_radio.correlate", SAMPLES, {"block": "fft_filter_ccc"}),
-        "GNU Radio corr_est_cc": ("gnu_radio.correlate", SAMPLES // 2, {}),
-        "scipy.signal.oaconvolve": ("libraries.scipy_correlation", SAMPLES // 2, {}),
-        "liquid-dsp qdetector": ("libraries.qdetector", SAMPLES // 8, {}),
-        "literal N² K-FDA in NumPy": ("libraries.literal_kfda", 8192, {}),
-    }
-    for name, (job, most, settings) in bench.wanted(rows):
-        ours, theirs = bench.race(
-            bench.runner("ours.detect", capture), bench.runner(job, capture, most=most, **settings)
-        )
-        yield {"Peer": name, "streamdet": ours, "Peer's rate": theirs, "Ratio": ours.over(theirs)}
-
-
-def chunks(bench):
-    """Python, by the size of the chunks given to Detector.process"""
-    capture, sizes = synthetic(bench.folder), (256, 1024, 4096, 65_536, 1_000_000)
-    *speeds, peer = bench.race(
-        *(bench.runner("ours.python", capture, chunk=size) for size in sizes),
-        bench.runner("gnu_radio.correlate", capture, most=SAMPLES // 2),
-    )
-    for size, speed in zip(sizes, speeds, strict=True):
-        yield {
-            "Chunk": size,
-            "streamdet": speed,
-            "Of the largest": f"{speed.rate / speeds[-1].rate:.0%}",
-            "Over corr_est_cc": speed.over(peer),
-        }
-
-
-def block(bench):
-    """In GNU Radio: file source → block → null sink"""
-    rows = {"128": (128, False), "1024": (1024, False), "128, behind Multiply Const": (128, True)}
-    for name, (length, gain) in bench.wanted(rows):
-        capture = synthetic(bench.folder, length=length)
-        ours, theirs, bare = bench.race(
-            *(
-                bench.runner("gnu_radio.correlate", capture, block=block, gain=gain)
-                for block in ("streamdet", "corr_est_cc", "copy")
-            )
-        )
-        yield {
-            "Template": name,
-            "streamdet": ours,
-            "corr_est_cc": theirs,
-            "Ratio": ours.over(theirs),
-            "A plain copy": bare,
-        }
 
 
 def _endpoint(bench, transport):
@@ -74,64 +23,110 @@ def _endpoint(bench, transport):
         return f"tcp://127.0.0.1:{probe.getsockname()[1]}"
 
 
-def _chain(bench, capture, transport, *jobs):
+def _chain(bench, capture, jobs, transport="tcp", task="detect"):
     """One process per job, on two cores. The last connects to the others and starts the clock."""
-    gnuradio = jobs[0].startswith("gnu_radio.")
-    workers = [bench.worker(gnuradio=gnuradio, cores=2, role=role) for role in range(len(jobs))]
 
     def run(count):
-        ends = {name: _endpoint(bench, transport) for name in ("samples_at", "records_at")}
+        workers = [bench.worker(job, cores=2, role=role) for role, job in enumerate(jobs)]
+        ends = {name: _endpoint(bench, transport) for name in ("samples_at", "results_at")}
         for worker, job in zip(workers, jobs, strict=True):
             # A connection that comes before its listener is tried again only after 0.1 s.
-            time.sleep(0.15 if job == jobs[-1] else 0)
-            worker.begin(job, asdict(capture), count, **ends)
-        results = [worker.result() for worker in workers]
-        return max(result.ended_s for result in results) - results[-1].began_s, results[0].found
+            time.sleep(0.1 if job == jobs[-1] else 0)
+            worker.begin(job, asdict(capture), count, task=task, **ends)
+        results = [worker.result() for worker in reversed(workers)]
+        return max(result.ended_s for result in results) - results[0].began_s
 
-    return Runner(run, capture.samples)
+    return Runner(jobs[-1], run, capture.least, capture.samples)
 
 
-def chain(bench):
-    """Source → detector → sink over ZeroMQ, on two cores"""
-    capture = synthetic(bench.folder, samples=2 * SAMPLES)
-    for _, transport in bench.wanted({"tcp": "tcp", "ipc": "ipc"}):
-        ours, theirs, bare = bench.race(
-            _chain(bench, capture, transport, "ours.sink", "ours.play", "ours.relay"),
-            _chain(bench, capture, transport, "gnu_radio.push", "gnu_radio.pull"),
-            _chain(bench, capture, transport, "libraries.push", "libraries.pull"),
+def features():
+    """Each feature, by each way in"""
+
+    def measure(bench, row):
+        make, task = row
+        capture, sizes = write(bench.folder, make()), CHUNKS[-1:] if task == "bursts" else CHUNKS
+        runners = [bench.runner("ours.python", capture, chunk=size, task=task) for size in sizes]
+        *python, command, chain, block = bench.race(
+            *runners,
+            bench.runner("ours.command", capture, task=task),
+            _chain(bench, capture, _OUR_CHAIN, task=task),
+            bench.runner("gnu_radio.block", capture, task=task),
         )
-        yield {
-            "Transport": transport,
-            "streamdet": ours,
-            "GNU Radio": theirs,
-            "Ratio": ours.over(theirs),
-            "Bare pyzmq": bare,
-            "Of bare": f"{ours.rate / bare.rate:.0%}",
-            "Found": ours.found,
-        }
+        if task == "bursts":  # ``streamdet.bursts`` takes a whole array
+            return "–", "–", "–", *python, "–", command, chain, block
+        return *python, figure(100 * python[1].rate / python[-1].rate, "%"), command, chain, block
 
-
-def threads(bench):
-    """Two threads on a file"""
-    for _, length in bench.wanted({128: 128, 1024: 1024}):
-        capture = synthetic(bench.folder, length=length, samples=4 * SAMPLES)
-        one, two = bench.race(
-            *(
-                bench.runner("ours.detect", capture, cores=2, flags=[f"--threads={n}"])
-                for n in (1, 2)
-            )
-        )
-        found = f"{one.found} and {two.found}"
-        yield {"Template": length, "One": one, "Two": two, "Ratio": two.over(one), "Found": found}
-
-
-def avx2(bench):
-    """Compiled for AVX2 only. GNU Radio still uses all that the processor has."""
-    env = (
-        ("NUMBA_CPU_NAME", "haswell"),
-        ("NUMBA_CPU_FEATURES", _AVX2),
-        ("NUMBA_CACHE_DIR", str(bench.folder / "avx2")),
+    packets = partial(scenes.qpsk_packets, 8)
+    rows = {
+        "One template": (scenes.full_band, "detect"),
+        "`--max-offset 20k`": (partial(packets, max_offset_hz=20e3), "detect"),
+        "`--clock-error 1%`": (partial(packets, clock_error=0.01), "detect"),
+        "8 channels": (partial(scenes.channels, 8, 2), "detect"),
+        "FSK without phase": (scenes.fsk, "detect"),
+        "`--coherence`, 10 pieces": (scenes.gps_in_pieces, "detect"),
+        "`--corrected`": (packets, "bursts"),
+        "`clean`, no impulses": (partial(scenes.impulses, 0), "clean"),
+        "`clean`, 1% impulses": (partial(scenes.impulses, 0.01), "clean"),
+    }
+    note = (
+        "In MS/s. The numbered columns are Python, by the samples given to each `process` call.\n"
+        "ZeroMQ is `play`, the job and a receiver, over TCP on two cores. GNU Radio is file\n"
+        "source, block and null sink."
     )
-    for _, length in bench.wanted({128: 128, 1024: 1024}):
-        capture = synthetic(bench.folder, length=length)
-        yield {"Template": length} | against_gnu_radio(bench, capture, env=env)
+    sizes = (f"{size:,}" for size in CHUNKS)
+    headings = ("Feature", *sizes, "4,096 of the largest", "Command", "ZeroMQ", "GNU Radio")
+    return Table(note, headings, rows, measure)
+
+
+def chain():
+    """A ZeroMQ chain"""
+
+    def measure(bench, transport):
+        capture = write(bench.folder, scenes.full_band(), 2 * SAMPLES)
+        ours, theirs, bare = bench.race(
+            _chain(bench, capture, _OUR_CHAIN, transport),
+            _chain(bench, capture, ("gnu_radio.push", "gnu_radio.pull"), transport),
+            _chain(bench, capture, ("libraries.push", "libraries.pull"), transport),
+        )
+        return ours, theirs, ours.over(theirs), bare
+
+    note = "Source, detector and sink on two cores, in MS/s. Bare pyzmq only moves the samples."
+    headings = ("Transport", "streamdet", "GNU Radio", "Ratio", "Bare pyzmq")
+    return Table(note, headings, {"tcp": "tcp", "ipc": "ipc"}, measure)
+
+
+def threads():
+    """Two threads"""
+
+    def measure(bench, row):
+        make, is_live = row
+        capture = write(bench.folder, make(), SAMPLES if is_live else 4 * SAMPLES)
+        logs = [bench.folder / f"threads{count}.jsonl" for count in (1, 2)]
+        live = {"chunk": round(_LIVE_CHUNK_S * capture.rate_hz)} if is_live else {}
+        job = "ours.python" if is_live else "ours.command"
+        runners = [
+            bench.runner(job, capture, cores=2, threads=count, log=str(log), **live)
+            for count, log in enumerate(logs, 1)
+        ]
+        one, two = bench.race(*runners)
+        if not (one.count and two.count):
+            return None
+        for runner in runners:
+            runner.run(min(one.count, two.count))
+        return (
+            one,
+            two,
+            two.over(one),
+            "yes" if len({log.read_text() for log in logs}) == 1 else "no",
+        )
+
+    rows = {
+        "A file, 128 samples": (scenes.full_band, False),
+        "Live: a sensor on a dongle": (scenes.sensor_on_a_dongle, True),
+        "Live: cheap FSK": (scenes.cheap_fsk, True),
+        "Live: 80 channels": (scenes.channels, True),
+        "Live: LoRa SF7": (partial(scenes.lora, 7, -12), True),
+        "Live: 32 GPS codes": (scenes.gps, True),
+    }
+    note = "In MS/s. A live stream comes in chunks of 50 ms."
+    return Table(note, ("Job", "One", "Two", "Ratio", "Same records"), rows, measure)

@@ -1,4 +1,4 @@
-"""Jobs that run other libraries on a cf32 capture."""
+"""Jobs that run other libraries and programs."""
 
 import ctypes
 import subprocess
@@ -6,20 +6,18 @@ from pathlib import Path
 
 import numpy as np
 import zmq
-from scipy.signal import oaconvolve
+from scipy.fft import fft, ifft
+from scipy.signal import firwin, oaconvolve, upfirdn
+
+from matrix.ours import read
 
 FRAME_SAMPLES = 32_768
+LORA_PREAMBLE_CHIRPS = 12.25
+SYNC_BITS = 48
 
 
 def _mapped(capture, count):
     return np.asarray(np.memmap(capture.path, np.complex64, "r", shape=(count,)))
-
-
-def memory_pass(capture, count):
-    """Map the file and read each byte once: the limit for any detector."""
-    yield
-    _mapped(capture, count).view(np.uint32).max()
-    yield
 
 
 def scipy_correlation(capture, count):
@@ -31,18 +29,52 @@ def scipy_correlation(capture, count):
     yield
 
 
-def literal_kfda(capture, count):
-    """β'Kα with the whole N × N kernel matrix at every position, on the real part alone."""
-    alpha = beta = centres = np.load(capture.templates[0]).real.astype(np.float32)
-    samples = _mapped(capture, count + len(alpha)).real.copy()
+def dechirp(capture, count):
+    """LoRa's usual search: filter to the band, undo the chirp, and look for a tone that lasts."""
+    template = np.load(capture.templates[0]).astype(np.complex64)
+    step = round(capture.rate_hz / capture.options["bandwidth_hz"])
+    symbol = round(len(template) / LORA_PREAMBLE_CHIRPS)
+    taps, downchirp = firwin(8 * step, 1 / step).astype(np.float32), template[:symbol:step].conj()
     yield
-    for start in range(count):
-        beta @ np.exp(-0.1 * (centres[:, None] - samples[start : start + len(alpha)]) ** 2) @ alpha
-    yield
+    samples, tones = _mapped(capture, count - count % symbol), []
+    for start in range(0, len(samples), 1 << 17):
+        piece = samples[start : start + (1 << 17)]
+        chips = upfirdn(taps, piece, down=step)[: len(piece) // step].reshape(-1, len(downchirp))
+        tones.append(np.abs(fft(chips * downchirp)).argmax(axis=1))
+    steady = np.abs(np.diff(np.concatenate(tones))) <= 1
+    yield np.flatnonzero(np.convolve(steady, np.ones(4, int), "valid") == 4)
 
 
-def qdetector(capture, count, reach=0.0):
-    """liquid-dsp's detector, searching ``reach`` radians per sample either way."""
+def gps_search(capture, count):
+    """The usual parallel search: each millisecond, an inverse FFT for each code and 500 Hz."""
+    codes = fft(np.array([np.load(path) for path in capture.templates], np.complex64)).conj()
+    length, reach_hz = codes.shape[1], capture.options["max_offset_hz"]
+    cycles = np.outer(np.arange(-reach_hz, reach_hz + 1, 500) / capture.rate_hz, range(length))
+    carriers = np.exp(-2j * np.pi * cycles).astype(np.complex64)
+    yield
+    periods = _mapped(capture, count - count % length).reshape(-1, length)
+    spectra = (fft(period * carriers) for period in periods)
+    yield [
+        [np.abs(ifft(each * code, overwrite_x=True)).max() for code in codes] for each in spectra
+    ]
+
+
+def rtl_433(capture, count):
+    """Debian's rtl_433 on 8-bit samples, with one decoder: that for the scenes' FSK packets."""
+    bit_us = len(np.load(capture.templates[0])) / SYNC_BITS / capture.rate_hz * 1e6
+    decoder = f"n=sensor,m=FSK_PCM,s={bit_us:.0f},l={bit_us:.0f},r=3000,match={{24}}aa2dd4"
+    source = ["-s", f"{capture.rate_hz:.0f}", "-n", str(count), "-r", f"cu8:{capture.path}"]
+    yield
+    yield subprocess.run(
+        ["rtl_433", "-R", "0", "-X", decoder, "-F", "json", *source],
+        check=True,
+        capture_output=True,
+    )
+
+
+def qdetector(capture, count):
+    """liquid-dsp's detector, over the same span of frequencies."""
+    reach = 2 * np.pi * capture.options.get("max_offset_hz", 0) / capture.rate_hz
     built = Path(capture.path).with_name("qdetector.so")
     if not built.exists():
         source = Path(__file__).with_name("qdetector.c")
@@ -52,12 +84,12 @@ def qdetector(capture, count, reach=0.0):
     liquid = ctypes.CDLL(str(built))
     template = np.load(capture.templates[0]).astype(np.complex64)
     liquid.create(template.ctypes, len(template), ctypes.c_float(reach))
+    samples = read(capture, count)
     yield
-    samples = _mapped(capture, count)
     yield liquid.count_detections(samples.ctypes, count)
 
 
-def push(capture, count, samples_at, records_at):
+def push(capture, count, samples_at, **_):
     with zmq.Context() as context, context.socket(zmq.PUSH) as socket:
         socket.bind(samples_at)
         yield
@@ -67,7 +99,7 @@ def push(capture, count, samples_at, records_at):
         yield
 
 
-def pull(capture, count, samples_at, records_at):
+def pull(capture, count, samples_at, **_):
     with zmq.Context() as context, context.socket(zmq.PULL) as socket:
         socket.connect(samples_at)
         yield

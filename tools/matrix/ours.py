@@ -1,4 +1,4 @@
-"""Jobs that run streamdet."""
+"""Jobs that run streamdet. A ``task`` is "detect", "bursts" (corrected ones) or "clean"."""
 
 from pathlib import Path
 
@@ -6,6 +6,18 @@ import numpy as np
 
 import streamdet
 from streamdet.cli.main import execute
+from streamdet.sources.formats import Decoder, parse_datatype
+
+# For the packets of ``scenes.qpsk_packets``.
+CORRECTED = {"corrected": True, "symbol_rate_hz": 300e3, "after": 512 * 8}
+_CORRECTED_FLAGS = ["--corrected", "--symbol-rate=300k", "--after=4096"]
+
+
+def read(capture, count):
+    """The first samples of an IQ capture, in memory."""
+    datatype = parse_datatype(capture.format)
+    data = np.fromfile(capture.path, np.uint8, count * datatype.sample_bytes)
+    return np.asarray(Decoder(datatype).decode(data))
 
 
 def source_flags(capture, count):
@@ -13,50 +25,66 @@ def source_flags(capture, count):
     return [capture.path, *map(str, flags), "--duration", str(count)]
 
 
-def model_flags(capture):
-    return [f"--model={model}" for model in capture.models]
+def search_flags(capture):
+    return [*(f"--model={model}" for model in capture.models), *capture.flags]
 
 
-def detection_log(capture):
-    return Path(capture.path).with_name("found.jsonl")
+def _task_flags(capture, task):
+    if task == "clean":
+        return ["clean"]
+    return ["detect", *search_flags(capture), *_CORRECTED_FLAGS * (task == "bursts")]
 
 
-def _logged(capture, arguments):
-    log = detection_log(capture)
-    log.unlink(missing_ok=True)
+def _timed(*arguments):
     yield
-    assert execute([*arguments, "--to", str(log)]) == 0
-    records = log.read_bytes()
-    assert b'"gap"' not in records
-    yield records.count(b"\n")
-
-
-def detect(capture, count, flags=()):
-    return _logged(
-        capture, ["detect", *source_flags(capture, count), *model_flags(capture), *flags]
-    )
-
-
-def python(capture, count, chunk):
-    samples = np.fromfile(capture.path, np.complex64, count)
-    detector = streamdet.Detector(streamdet.Model.load(capture.models[0]), rate_hz=capture.rate_hz)
-    detector.prepare()
-    yield
-    found = sum(len(detector.process(samples[at : at + chunk])) for at in range(0, count, chunk))
-    yield found + len(detector.flush())
-
-
-def play(capture, count, samples_at, records_at):
-    yield
-    assert execute(["play", *source_flags(capture, count), "--to", samples_at]) == 0
+    if code := execute(list(arguments)):
+        raise RuntimeError(f"streamdet ended with code {code}")
     yield
 
 
-def relay(capture, count, samples_at, records_at):
+def _new(log):
+    Path(log).unlink(missing_ok=True)
+    return log
+
+
+def command(capture, count, task="detect", log=None, threads=1):
+    output = [
+        f"--to={_new(log)}" if log else "--to=-",
+        *["--to-format=cf32_le"] * (task != "detect"),
+    ]
+    cores = [f"--threads={threads}"] * (task != "clean")
+    return _timed(*_task_flags(capture, task), *source_flags(capture, count), *output, *cores)
+
+
+def python(capture, count, chunk, task="detect", threads=1, log=None):
+    samples = read(capture, count)
+    models = [streamdet.Model.load(path) for path in capture.models]
+    options = capture.options | {"rate_hz": capture.rate_hz, "threads": threads}
+    if task == "bursts":
+        yield
+        yield sum(1 for _ in streamdet.bursts(samples, models, **options, **CORRECTED))
+    stage = streamdet.Cleaner() if task == "clean" else streamdet.Detector(models, **options)
+    stage.prepare(True, 1)
+    found = []
     yield
-    assert not execute(["detect", samples_at, *model_flags(capture), f"--to={records_at}?bind=off"])
+    for at in range(0, count, chunk):
+        results = stage.process(samples[at : at + chunk])
+        if log:
+            found += results
+    results = stage.flush()
+    if log:
+        Path(log).write_text("\n".join(map(repr, found + results)))
     yield
 
 
-def sink(capture, count, samples_at, records_at):
-    return _logged(capture, ["sink", f"{records_at}?bind=on"])
+def play(capture, count, samples_at, results_at, task):
+    return _timed("play", *source_flags(capture, count), "--to", samples_at)
+
+
+def relay(capture, count, samples_at, results_at, task):
+    sent = "&send=bursts" * (task == "bursts")
+    return _timed(*_task_flags(capture, task), samples_at, f"--to={results_at}?bind=off{sent}")
+
+
+def sink(capture, count, samples_at, results_at, task):
+    return _timed("play" if task == "clean" else "sink", f"{results_at}?bind=on", "--to=-")

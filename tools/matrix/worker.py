@@ -1,7 +1,7 @@
 """A warm process that times what it is told to, so that loading Python is in no measurement.
 
 A job is a generator function of (capture, count, **settings) that yields once when it is set up
-and once, perhaps a count of detections, when its work is done. What lies between is timed.
+and once when its work is done. What lies between is timed.
 """
 
 import importlib
@@ -20,14 +20,14 @@ PATIENCE_S = 90  # enough for a job that has to compile
 class Worker:
     def __init__(self, python, cores, env, log):
         self._log = log
-        with log.open("ab") as noise:
+        with log.open("wb") as messages:
             self._process = subprocess.Popen(
                 [python, "-m", "matrix.worker"],
                 cwd=Path(__file__).parents[1],
                 env=env,
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
-                stderr=noise,
+                stderr=messages,
                 bufsize=0,  # a reply that waited in a buffer would escape select
                 preexec_fn=lambda: os.sched_setaffinity(0, cores),
             )
@@ -38,10 +38,11 @@ class Worker:
         self.result()
 
     def result(self):
-        """The job's ``began_s``, ``ended_s``, ``cpu_s`` and ``found``."""
+        """The job's ``began_s``, ``ended_s`` and ``cpu_s``."""
         answered = select.select([self._process.stdout], [], [], PATIENCE_S)[0]
         if not (line := answered and self._process.stdout.readline()):
-            sys.exit(f"a job failed or hangs:\n{self._log.read_text(errors='replace')[-2000:]}")
+            messages = self._log.read_text(errors="replace")[-1500:]
+            raise RuntimeError(f"the job failed or hangs. Its last messages:\n{messages}")
         return SimpleNamespace(**json.loads(line))
 
     def close(self):
@@ -49,9 +50,15 @@ class Worker:
         self._process.wait()
 
 
+def _cpu_s():
+    """Of this process and of the programs that it has run."""
+    times = os.times()
+    return time.process_time() + times.children_user + times.children_system
+
+
 def serve():
     replies = os.fdopen(os.dup(1), "w")
-    os.dup2(2, 1)
+    os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
     for line in sys.stdin:
         job, capture, count, settings = json.loads(line)
         module, function = job.split(".")
@@ -60,10 +67,9 @@ def serve():
         steps = function(SimpleNamespace(**capture), count, **settings)
         next(steps)
         print("{}", file=replies, flush=True)
-        began_s, cpu_s = time.monotonic(), time.process_time()
-        found = next(steps)
-        ended_s, cpu_s = time.monotonic(), time.process_time() - cpu_s
-        reply = {"began_s": began_s, "ended_s": ended_s, "cpu_s": cpu_s, "found": found}
+        began_s, cpu_s = time.monotonic(), _cpu_s()
+        next(steps)
+        reply = {"began_s": began_s, "ended_s": time.monotonic(), "cpu_s": _cpu_s() - cpu_s}
         print(json.dumps(reply), file=replies, flush=True)
 
 
