@@ -39,7 +39,7 @@ class Receiver:
         self.expects_end = False  # the sender is a replay, which says when it is over
         self.poll_ms = POLL_MS  # how long a pause may keep the reader waiting
         self.hangups = self.skipped = 0
-        self._senders, self._queue = 0, inlet.queue
+        self._senders, self._received, self._queue = 0, 0, inlet.queue
         self._alone_since: float | None = None
         self._retrying = True  # ZeroMQ will find a sender that returns
         self._last_message = Note(LastMessage, link_name(inlet.address))
@@ -70,14 +70,23 @@ class Receiver:
                 continue
             timeout_ms, self._opened, missed_end = FIRST_POLL_MS, math.inf, None
             parts = [frame, *socket.recv_multipart(copy=False)] if frame.more else [frame]
-            is_large = self._queue > REPLAY_QUEUE and len(parts[-1]) >= REPLAY_FRAME_BYTES
-            if is_large and not (self._inlet.bind and self.has_changed_sender()):
-                # ZeroMQ counts messages, not bytes. It crashes on this if another peer is leaving.
-                socket.rcvhwm = self._queue = REPLAY_QUEUE
+            self._received += 1
+            if self._received < REPLAY_QUEUE and len(parts[-1]) > REPLAY_FRAME_BYTES // 2:
+                self._shorten_queue()
             if len(parts) > 2:
                 self.skip("it has more parts than a key and a frame")
             elif len(parts) == 1 or self._is_our_key(parts[0].bytes):
                 yield parts[-1].buffer
+
+    def _shorten_queue(self) -> None:
+        """Hold fewer frames if they are large, since ZeroMQ counts messages and not bytes.
+
+        This is safe only among the first few. ZeroMQ takes those that were read under the old
+        limit to be still in the queue, and delivers no more if they fill the new one.
+        """
+        # It crashes on this if another peer is leaving.
+        if self._queue > REPLAY_QUEUE and not (self._inlet.bind and self.has_changed_sender()):
+            self._link.socket.rcvhwm = self._queue = REPLAY_QUEUE
 
     def last_message(self) -> memoryview | None:
         """In a flowgraph, the end of the stream if it has been sent, whether or not it came."""

@@ -333,3 +333,17 @@ def test_binding_spares_a_file_and_a_busy_endpoint(tmp_path):
     for endpoint in (free_endpoint(), f"ipc://{tmp_path}/s"):
         with closing(open_sink(endpoint, "samples")), pytest.raises(InputError, match="in use"):
             open_sink(endpoint, "samples")
+
+
+def test_a_large_frame_after_small_ones_does_not_stall_the_link():
+    endpoint, frames = free_endpoint(), [b"small"] * 11 + [bytes(1 << 20)] + [b"small"] * 3
+    with zmq.Context() as context, context.socket(zmq.PUSH) as sender:
+        sender.linger = 0
+        sender.bind(endpoint)
+        with closing(Receiver(parse_endpoint(f"{endpoint}?pattern=pull", Inlet))) as receiver:
+            messages, deadline = iter(receiver), time.monotonic() + PATIENCE_S
+            for frame in frames:
+                sender.send(frame)
+                while (message := next(messages)) is None:
+                    assert time.monotonic() < deadline
+                assert message == frame
