@@ -8,7 +8,7 @@ import numpy as np
 
 from streamdet.gnuradio.relay import RelayBlock, item_type
 from streamdet.gnuradio.transforming import Transforming
-from streamdet.stream import InputError
+from streamdet.stream import Array, InputError
 from streamdet.subspace.block import Blue
 from streamdet.subspace.projection import Projection
 
@@ -36,6 +36,17 @@ class BlueBlock(RelayBlock):
 
 
 class _Denoiser(Transforming):
+    def start(self) -> bool:
+        (item,) = self.in_sig()
+        self._latest = np.zeros(0, item)
+        return super().start()
+
+    def feed(self, samples: Array) -> None:
+        # Until there is a fit, keep what a stream too short for one would have to give back.
+        if fewest := self.stage.shortest:
+            self._latest = np.concatenate([self._latest, samples[-fewest:]])[-fewest:]
+        super().feed(samples)
+
     def change_rate(self, rate_hz: float) -> None:
         self.stage.change_rate(rate_hz)
 
@@ -48,6 +59,7 @@ class _Denoiser(Transforming):
             super().finish()
         except InputError as error:
             # An exception would leave the flowgraph hanging, and a hole would shift every tag.
-            log.error("%s; the last %d vectors come out as zeros", error, self.fed - self._end)
-            (item,) = self.out_sig()
-            self.accept(np.zeros(self.fed - self._end, item))
+            count, (item,) = self.fed - self._end, self.out_sig()
+            log.error("%s; the last %d vectors pass as they came", error, count)
+            antennas = self._latest[-count:].reshape(count, -1)[:, : self.stage.output_channels]
+            self.accept(antennas.reshape(count, *item.shape))

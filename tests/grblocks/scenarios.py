@@ -225,8 +225,11 @@ def blue_gives_the_librarys_output_and_keeps_tags():
 
 
 def blue_ends_a_stream_too_short_to_fit():
-    ((output, _),) = run(BlueBlock(4, rank=1), gaussian(RNG, (3, 4), True), width=4)
-    np.testing.assert_array_equal(output, np.zeros(12))
+    samples = gaussian(RNG, (3, 4), True).astype(np.complex64)
+    for coordinates, width in ((False, 4), (True, 1)):
+        block = BlueBlock(4, rank=1, coordinates=coordinates)
+        ((output, _),) = run(block, samples, width=width)
+        np.testing.assert_array_equal(output, samples[:, :width].ravel())
 
 
 def the_cleaner_gives_the_librarys_output_and_keeps_tags():

@@ -14,7 +14,7 @@ import time
 from pathlib import Path
 from types import SimpleNamespace
 
-PATIENCE_S = 90  # enough for a job that has to compile
+PATIENCE_S = 75  # enough for a job that has to compile
 
 
 class Worker:
