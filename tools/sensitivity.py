@@ -1,6 +1,6 @@
 """The SNR per sample at which the streaming Detector reaches Pd 0.9, beside reference detectors.
 
-    python tools/sensitivity.py [noises] [real] [short] [payload] [captures]
+    python tools/sensitivity.py [noises] [real] [short] [payload] [captures] [interference]
 
 The references are told the noise level and the burst's position, and their thresholds are exact.
 """
@@ -214,12 +214,28 @@ def in_recordings() -> None:
         row(name, [*ours, matched, matched - ours[0], str(false)])
 
 
+def with_interference() -> None:
+    print("\n128 QPSK samples, 1 false alarm an hour at 1 MS/s; impulses at 40 dB on 1%")
+    row("", ["without", "with"])
+    rng, count, template = np.random.default_rng(0), PACKETS * SPACING, qpsk_template()
+    white, sizes = named_noise("gaussian").sample(rng, 2 * count).reshape(2, count)
+    impulses, model = 100 * sizes * (rng.random(count) < 0.01), streamdet.design(template)
+    for name, background in {
+        "white": white,
+        "tone at 20 dB": white + 10 * np.exp(0.3j * np.arange(count)),
+        "pole at 0.9": signal.lfilter([1], [1, -0.9], white),
+    }.items():
+        streams = (Bursts(template, background + impulses * hit) for hit in (0, 1))
+        row(name, [required_db(bursts.found, model, rate_hz=1e6) for bursts in streams])
+
+
 PARTS = {
     "noises": lambda: in_each_noise(is_complex=True),
     "real": lambda: in_each_noise(is_complex=False),
     "short": short_templates,
     "payload": with_payloads,
     "captures": in_recordings,
+    "interference": with_interference,
 }
 
 if __name__ == "__main__":

@@ -55,8 +55,8 @@ def _front(
             if white.noise[c] > 0:
                 ahead = upcoming[2 * s.size * c :]
                 shape_channel(s, white.x[c], white.noise[c], s.complex_input, c, ahead, shaped)
-        may_refit = s.whitens and not refit and white.noise[0] > 0
-        if not (may_refit and has_interference(shaped.spectrum[0], s.size, white)):
+        may_refit = s.whitens and not refit and white.noise[white.quietest] > 0
+        if not (may_refit and has_interference(shaped.spectrum[white.quietest], s.size, white)):
             break
     if s.envelope:
         shaped.x = shaped.magnitudes
@@ -65,9 +65,9 @@ def _front(
         )
         if noise > 0:
             shape_channel(s, shaped.x[0], noise, False, 0, upcoming, shaped)
-    finish(s, block, block.lost_dc or s.envelope, slot, shaped)
-    if white.state[0].active and not s.envelope:
-        weigh_spectrum(shaped.spectrum[0], white.response, s.size)
+    finish(s, block, white.quietest, slot, shaped)
+    for c in range(s.channels if white.state[0].active and not s.envelope else 0):
+        weigh_spectrum(shaped.spectrum[c], white.response, s.size)
     return shaped.levels[slot] < math.inf
 
 

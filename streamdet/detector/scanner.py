@@ -18,7 +18,7 @@ from streamdet.detector.stages.locate import make_located
 from streamdet.detector.stages.measure import make_beam
 from streamdet.detector.stages.settings import Settings, make_settings
 from streamdet.detector.stages.shape import make_shaped
-from streamdet.detector.stages.whiten import make_whitened
+from streamdet.detector.stages.whiten import late_repair, make_whitened
 from streamdet.detector.tails import log_tail
 from streamdet.dsp.framing import Span
 from streamdet.dsp.spatial import make_rotation
@@ -32,7 +32,8 @@ class Worker:
     """One thread's copy of all that the kernel changes."""
 
     def __init__(self, plan: Plan, s: Settings) -> None:
-        self.block, self.white = make_conditioned(s), make_whitened(plan, s)
+        self._repair = late_repair()
+        self.block, self.white = make_conditioned(s), make_whitened(plan, s, self._repair)
         self.shaped = make_shaped(s)
         self.correlated, live = make_correlated(s, self.shaped), len(self.shaped.channels)
         front = self.block, make_rotation(live, s.size * (live > 1)), self.white, self.shaped
@@ -60,6 +61,7 @@ class Worker:
             self.scan = specialise(scan, (span, first_reported, *self._arguments))
         while True:
             block, count = self.scan(span, first_reported, *self._arguments)
+            self._repair.check()
             if count:
                 hits.append(self._hits[:count].copy())
             if block == span.end_block:

@@ -36,6 +36,14 @@ INTERFERENCE = 2.5
 WORTH_WHITENING = 0.2
 """The share of the power that interference must hold for the whitener to start: 1 dB."""
 
+WORTH_REPAIR = (60.0, 32.0)
+"""A whitened block goes to the repair if a sample has this power. The filter would smear such an
+impulse beyond g's reach. It is twice what the repair is sure of, so that noise never gets there."""
+
+REPAIRABLE = (32.0, 0.25)
+"""The repair leaves a burst alone if so many samples carry its energy, and they are this share of
+its length. Shorter or sparser ones may look like impulses, so their blocks are not repaired."""
+
 # Shaping
 
 STRONG_SHARE = 0.25

@@ -18,6 +18,7 @@ from streamdet.extract.options import Delivery
 from streamdet.flow.stages import Output, Stage
 from streamdet.kfda.model import Model
 from streamdet.output import as_text
+from streamdet.repair.planes import compile_repair
 from streamdet.stream import Chunk, Detection, Event, Gap, InputError, Retune, StreamInfo
 from streamdet.units import format_utc
 from streamdet.wire.clock import Clock
@@ -99,6 +100,9 @@ class Detecting(Stage):
             return None
         waiting = self._cutter.held_from if self._cutter else None
         return self.detector.settled if waiting is None else waiting
+
+    def prepare_for_live(self) -> None:
+        compile_repair()
 
     def process(self, chunk: Chunk) -> Sequence[Output]:
         if not self._running:

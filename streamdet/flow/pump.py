@@ -54,6 +54,8 @@ def steps(
         for output in stage.interrupt(event):
             deliver([output])
 
+    if live:
+        stage.prepare_for_live()
     failures: list[Exception] = []
     unstarted = list(sinks)
     next_drain = 0.0

@@ -32,6 +32,9 @@ class Stage:
         """The first input index whose results are still to come. None if all are out."""
         return None
 
+    def prepare_for_live(self) -> None:
+        """Do now whatever would hold up a live stream later."""
+
     def process(self, chunk: Chunk) -> Sequence[Output]:
         """Take samples that follow on from the last, or that are the first after a break."""
         return [chunk]

@@ -17,6 +17,7 @@ from streamdet.extract.cutter import Cutter
 from streamdet.extract.options import Delivery
 from streamdet.gnuradio.relay import Relay, RelayBlock, item_type
 from streamdet.kfda.model import Model
+from streamdet.repair.planes import compile_repair
 from streamdet.sinks.corr_tags import corr_tags
 from streamdet.stream import Array, Chunk, Detection, Event, InputError, StreamInfo, Tag
 from streamdet.wire.messages import encode_pdu
@@ -80,6 +81,7 @@ class DetectorBlock(RelayBlock):
             keywords: dict[str, Any] = options | {"rate_hz": rate_hz}
             detector = Detector(models, **keywords)
             detector.prepare(is_complex, channels)
+            compile_repair()
             return detector
 
         def cutter_at(rate_hz: float | None) -> Cutter:

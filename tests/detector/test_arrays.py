@@ -4,6 +4,7 @@ import json
 
 import numpy as np
 import pytest
+from scipy.signal import lfilter
 from support import arrays
 from support.arrays import GEOMETRIES, IMPULSES, JAMMERS, RATE_HZ, TEMPLATE, scene
 from support.shared import shared_path
@@ -26,6 +27,30 @@ def test_bursts_from_any_direction_are_found_the_first_too(jammer, impulse):
     found = hits(made.samples)
     assert made.score(found) in [(38, 0), (39, 0), (40, 0)]
     assert found[0].sample == 0
+
+
+@pytest.mark.parametrize("jammer", ["none", "gaussian"])
+@pytest.mark.parametrize("impulse", IMPULSES)
+def test_coloured_noise_and_ringing_impulses_are_whitened(jammer, impulse):
+    made = scene(jammer=jammer, impulse=impulse)
+    samples = made.signal + lfilter([1], [1, -0.9], made.samples - made.signal, axis=0)
+    assert made.score(hits(samples)) in [(39, 0), (40, 0)]
+    assert len(hits(samples - made.signal, pfa=2e-4)) <= 48  # twice what is asked for
+
+
+def test_more_tones_than_antennas_are_notched():
+    made = scene(jammer="none")
+    turns = np.exp(1j * np.outer(np.arange(len(made.samples)), 0.3 + 0.9 * np.arange(6)))
+    found, extra = made.score(
+        hits(made.samples + 31.6 * turns @ arrays.steering(range(-70, 80, 27)))
+    )
+    assert found >= 37 and extra == 0
+
+
+def test_a_coloured_jammer_from_one_direction_costs_the_other_channels_no_band():
+    made, rng = scene(jammer="none"), np.random.default_rng(1)
+    jammer = lfilter(np.ones(4), [1], 31.6 * gaussian(rng, (len(made.samples), 1), True), axis=0)
+    assert made.score(hits(made.samples + jammer * arrays.steering(40))) == (40, 0)
 
 
 def test_no_single_antenna_survives():

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from scipy.signal import lfilter
 from support import signals
 from support.frames import on_air
 from support.signals import noise, tally
@@ -60,3 +61,32 @@ def test_no_template_hits_on_anothers_bursts_in_an_array(channels):
         signals.add(stream, at, np.outer(templates[number], direction), 20)
     events = streamdet.detect(stream, templates, rate_hz=RATE_HZ)
     assert [(event.sample, int(event.template[-1])) for event in events] == truth
+
+
+@pytest.mark.parametrize("is_complex", [True, False])
+@pytest.mark.parametrize("interference", ["tone", "colour"])
+def test_impulses_are_repaired_before_the_whitener_can_smear_them(interference, is_complex):
+    """Without the repair, these bursts need 5 to 9 dB more."""
+    rng = np.random.default_rng(4)
+    template = signals.qpsk(rng, 128) if is_complex else signals.bpsk(rng, 256)
+    stream, truth = on_air(rng, [0.8 * template] * 50, 2500, "gaussian", is_complex)
+    count = len(stream)
+    if interference == "tone":
+        tone = 10 * np.exp(0.3j * np.arange(count))
+        stream += tone if is_complex else tone.real
+    else:
+        stream += lfilter([0.5], [1, -0.99], noise(rng, count, is_complex=is_complex))
+    stream += 100 * noise(rng, count, is_complex=is_complex) * (rng.random(count) < 0.01)
+    found, extra = tally(streamdet.detect(stream, template, rate_hz=RATE_HZ), truth)
+    assert found >= 47 and extra == 0
+
+
+@pytest.mark.parametrize("spacing", [1, 37])
+def test_a_template_that_looks_like_impulses_is_not_repaired_away(spacing):
+    rng = np.random.default_rng(5)
+    template = np.zeros(40 * spacing, complex)
+    places = np.sort(rng.choice(len(template), 3 if spacing == 1 else 40, replace=False))
+    template[places] = signals.qpsk(rng, len(places))
+    stream, truth = on_air(rng, [20 * template] * 30, 5000)
+    stream += 10 * np.exp(0.3j * np.arange(len(stream)))
+    assert tally(streamdet.detect(stream, template, rate_hz=RATE_HZ), truth)[0] >= 28

@@ -8,6 +8,7 @@ from collections import deque
 
 import numpy as np
 import pytest
+from scipy.signal import lfilter
 from support.frames import MODULATIONS, Transmitter, on_air
 from support.signals import noise, tally
 
@@ -19,7 +20,7 @@ from streamdet.detector.stages.settings import make_settings
 from streamdet.dsp.framing import Span
 
 RATE_HZ = 1e6
-BACKGROUNDS = ["gaussian", "class-a", "tone and DC"]
+BACKGROUNDS = ["gaussian", "class-a", "tone and DC", "ringing"]
 OPTIONS = {
     "plain": {},
     "search": {"max_offset_hz": 3e3},
@@ -37,9 +38,15 @@ def scene(case, background, seed, gap, copies=1):
     modulation = rng.choice(kinds.get(case, MODULATIONS))
     sender = Transmitter(rng, modulation, rng.integers(32, 65), rng.integers(5, 13))
     packets = [sender.packet(100) * gain for gain in sender.gain(rng.uniform(14, 50, 20))]
-    stream, _ = on_air(rng, packets, gap, background, case != "real")
+    rings = background == "ringing"
+    stream, _ = on_air(rng, packets, gap, "gaussian" if rings else background, case != "real")
     if case == "array":
         stream = np.c_[stream, noise(rng, (len(stream), 2))] @ np.linalg.qr(noise(rng, (3, 3)))[0]
+    if rings:  # noise and impulses in the upper half of the band, for the whitener and the repair
+        extra = noise(rng, stream.shape, is_complex=case != "real")
+        extra *= np.where(rng.random(stream.shape) < 0.002, 30, 1)
+        extra *= [1, 2, 4] if case == "array" else 1  # so that one channel is clearly the quietest
+        stream += lfilter([0.6], [1, 0.8], extra, axis=0)
     model = streamdet.design(sender.template.real if case == "real" else sender.template)
     detector = streamdet.Detector([model] * copies, rate_hz=RATE_HZ, **OPTIONS[case])
     detector.prepare(case != "real", 3 if case == "array" else 1)
@@ -65,7 +72,7 @@ def assert_near_1(ratios, bias, scatter):
 
 
 @pytest.fixture(
-    params=[(case, name) for case in ("plain", "real") for name in BACKGROUNDS], ids=str
+    params=[(case, name) for case in ("plain", "real") for name in BACKGROUNDS[:3]], ids=str
 )
 def staged(request):
     # With a single template, later stages write over the buffers of earlier ones.
@@ -120,7 +127,7 @@ SCENES = [
     (case, background)
     for case in OPTIONS
     for background in BACKGROUNDS[: 2 if case in ("envelope", "array") else 3]
-]
+] + [(case, "ringing") for case in ("plain", "real", "array")]
 
 
 @pytest.mark.parametrize(("case", "background"), SCENES)

@@ -67,6 +67,13 @@ class Plan:
         return self.fill < 1
 
     @cached_property
+    def repairs(self) -> bool:
+        """Whether impulses are repaired ahead of the whitener. A working stream's have met g."""
+        fewest, share = tuning.REPAIRABLE
+        spared = all(w.large >= max(fewest, share * len(w.template)) for w in self.waveforms)
+        return self.whitens and spared and not self.is_working
+
+    @cached_property
     def screens(self) -> Array:
         """For each count of live channels, the summed |T|²/variance that makes a candidate."""
         shape, live = 1.0 if self.is_complex else 0.5, np.arange(self.channels + 1)
@@ -264,7 +271,7 @@ def make_plan(
         complex_input=complex_input,
         envelope=options.envelope,
         is_complex=is_complex,
-        whitens=channels == 1 and not model.paper and (len(channel) > 1 or not options.envelope),
+        whitens=not model.paper and (not options.envelope or (channels == 1 and len(channel) > 1)),
         polarity=polarity,
         threshold=-math.log(min(pfa / trials, 0.5)),
         log_trials=math.log(trials),

@@ -131,7 +131,8 @@ def judge(
         return abs(product) ** 2 / (energy(template) * energy(samples[0, window]))
 
     # A window that is clean before the whitener, and cleaner than after it, is taken as it is.
-    is_unfiltered = len(block.whitener) > 1 and (
+    may_unfilter = len(block.whitener) > 1 and plan.channels == 1
+    is_unfiltered = may_unfilter and (
         plain_match(block.plain, given[2]) > max(plain_match(x, taps[2]), tuning.CLEAN_MATCH)
     )
     if is_unfiltered:
@@ -188,7 +189,7 @@ def judge(
     distinct, residual, flatness = against_clutter(w, beam, taps[1], found)
     # Pieces cannot resolve the whitener's notches, and would take them for a lower variance.
     is_whitened = len(block.whitener) > 1 and not is_unfiltered
-    least = colour[0] if is_whitened else tuning.LEAST_RESIDUAL * min(quiet, 1)
+    least = background / quiet if is_whitened else tuning.LEAST_RESIDUAL * min(quiet, 1)
     mean = np.vdot(steering, found.means) * (not w.lost_mean)
     residual = max(residual + stray_mean(abs(mean) ** 2, sides[0], sides[2], w.dof), least)
     lines = max(explained - distinct, 0)

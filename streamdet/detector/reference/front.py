@@ -9,12 +9,15 @@ from numpy.lib.stride_tricks import sliding_window_view
 from scipy.linalg import solve_toeplitz
 from scipy.ndimage import label
 
+from streamdet.compiled.vector import to_planes
 from streamdet.detector import tuning
 from streamdet.detector.plan.plan import COARSE_BANDS, FINE_BANDS, WHITENER_TAPS, Plan
 from streamdet.detector.rule import strong_share
 from streamdet.dsp.level import COMPLEX_QUANTILE, REAL_QUANTILE
 from streamdet.dsp.whitening import DEEPEST_CUT
 from streamdet.kfda.curve import Curve
+from streamdet.repair.planes import repair_planes
+from streamdet.repair.workspace import workspace
 from streamdet.stream import Array
 
 
@@ -155,13 +158,32 @@ def fit_whitener(plan: Plan, x: Array) -> Array:
     return np.r_[1, -solve_toeplitz(lags[:-1], lags[1:])]
 
 
-def choose_whitener(plan: Plan, x: Array, noise: float, taps: Array) -> Array:
-    """Keep the last block's filter while this one needs it, and fit anew if interference shows."""
+def repair(plan: Plan, x: Array, taps: Array) -> None:
+    """Repair a channel in place, as ``clean`` would, if it shows an impulse through the filter."""
+    if len(taps) > 1 and plan.repairs:
+        whitened, planes = convolve(x, taps), to_planes(x)
+        worth = tuning.WORTH_REPAIR[plan.complex_input] * noise_power(whitened)
+        has_impulse = np.abs(whitened[len(taps) :]).max() ** 2 > worth
+        if has_impulse and repair_planes(workspace(plan.complex_input), planes, len(x)):
+            x[:] = planes[0, : len(x)] + 1j * planes[1, : len(x)]
+
+
+def choose_whitener(plan: Plan, block: Array, quietest: int, noise: float, taps: Array) -> Array:
+    """Keep the last block's filter while this one needs it, and fit anew if interference shows.
+
+    An array's quietest channel decides for all. The block is repaired in place for each filter.
+    """
+    x = block[quietest]
     taps = taps if len(taps) > 1 and has_interference(plan, x) else np.ones(1)
+    for channel in block:
+        repair(plan, channel, taps)
     whitened = convolve(x, taps)
     noise = noise_power(whitened) if len(taps) > 1 else noise
     if has_interference(plan, shape(plan, whitened, noise, plan.complex_input)[0]):
-        return fit_whitener(plan, x)
+        repair(plan, x, fit_whitener(plan, x))
+        taps = fit_whitener(plan, x)
+        for channel in np.delete(np.arange(len(block)), quietest):
+            repair(plan, block[channel], taps)
     return taps
 
 

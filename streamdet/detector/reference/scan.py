@@ -97,14 +97,17 @@ def blocks(plan: Plan, samples: Array) -> Iterator[tuple[int, range, Block]]:
                 for each in zip(plain, histories, strict=True)
             ]
         )
-        x, plain_noise = plain.copy(), noises[0]
+        quietest = int(np.where(noises > 0, noises, np.inf).argmin())
+        plain_noise = noises[quietest]
         whitener = whitener if number % HISTORY and plain_noise else np.ones(1)
         if plan.whitens and plain_noise:
-            whitener = front.choose_whitener(plan, x[0], plain_noise, whitener)
+            whitener = front.choose_whitener(plan, plain, quietest, plain_noise, whitener)
+        x = plain.copy()
         if len(whitener) > 1:
             x = front.convolve(x, whitener)
             x[:, : len(whitener) * (number * hop - origin >= len(whitener))] = 0  # the transient
-            noises[0] = max(front.noise_power(x[0]), 1e-7 * np.mean(np.abs(plain) ** 2))
+            floors = 1e-7 * np.mean(np.abs(plain) ** 2, axis=1)
+            noises = np.maximum([front.noise_power(each) for each in x], floors) * (noises > 0)
         if plan.envelope:
             x = front.envelope(plan, x)[None]
             noises = np.array([front.noise_power(x[0])])

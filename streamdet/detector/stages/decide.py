@@ -153,7 +153,7 @@ def judge(
 ) -> float:
     """Fit and measure a located candidate, and return its evidence. ``end`` is the block's."""
     w, n, shares, x = s.waveforms[search.waveform], found.n, fitted.shares, shaped.x
-    live, weak, strong, background, outliers = 0, 0.0, 0.0, 0.0, 0.0
+    live, weak, strong, colour, outliers = 0, 0.0, 0.0, 0.0, 0.0
     _start_fit(w, shaped, found, fitted)
     for c in range(len(shares)):
         if shaped.channels[c].noise > 0:
@@ -163,7 +163,8 @@ def judge(
                 weak + statistic / (colours[c] * shaped.channels[c].power + 1e-30),
             )
     quiet = shaped.quiet
-    is_unfiltered = filtered and _unfilter(s, search.waveform, block, shaped, found, fitted)
+    may_unfilter = filtered and s.channels == 1
+    is_unfiltered = may_unfilter and _unfilter(s, search.waveform, block, shaped, found, fitted)
     if is_unfiltered:
         x = block.x
         quiet *= shaped.channels[0].noise * shares[0].unit ** 2
@@ -197,9 +198,9 @@ def judge(
     measure.steer(shares, beam)
     for c in range(len(shares)):
         weight = squared(beam.steering[c])
-        background += weight * colours[c] * quiet
+        colour += weight * colours[c]
         outliers += weight * shaped.channels[c].outliers
-    length = max(w.length, tuning.SHORTEST_SIDE)
+    background, length = colour * quiet, max(w.length, tuning.SHORTEST_SIDE)
     before, after = (
         range(max(n - length, 0), n),
         range(n + w.length, min(n + w.length + length, end)),
@@ -217,9 +218,7 @@ def judge(
         w, found.taps, found.carrier, fitted, beam
     )
     # Pieces cannot resolve the whitener's notches, and would take them for a lower variance.
-    least = (
-        colours[0] if filtered and not is_unfiltered else tuning.LEAST_RESIDUAL * min(quiet, 1.0)
-    )
+    least = colour if filtered and not is_unfiltered else tuning.LEAST_RESIDUAL * min(quiet, 1.0)
     mean = 0j
     for c in range(len(shares) * (not w.lost_mean)):
         mean += beam.steering[c].conjugate() * shares[c].mean

@@ -206,9 +206,9 @@ def _agreed(means: Array, own: float) -> float:
 
 
 @step
-def finish(s: Settings, block: Conditioned, lost_dc: bool, slot: int, out: Shaped) -> None:
+def finish(s: Settings, block: Conditioned, quietest: int, slot: int, out: Shaped) -> None:
     """Take DC that the median has missed off each spectrum, and look up the long-run noise."""
-    least = math.inf
+    least, lost_dc = math.inf, block.lost_dc or s.envelope
     for c in range(len(out.channels)):
         channel = out.channels[c]
         if channel.noise > 0:
@@ -224,7 +224,7 @@ def finish(s: Settings, block: Conditioned, lost_dc: bool, slot: int, out: Shape
             out.spectrum[c, 0, 0] -= channel.offset.real * s.size
             out.spectrum[c, 1, 0] -= channel.offset.imag * s.size
             channel.level = max(channel.level - squared(channel.offset), channel.level / 2)
-    unfiltered = block.noise[0] if s.whitens and not s.envelope else least
+    unfiltered = block.noise[quietest] if s.whitens and not s.envelope else least
     out.levels[slot] = math.sqrt(unfiltered) * block.unit if least < math.inf else math.inf
     out.quiet = (usual(out.levels, tuning.LEVEL_RIPPLE**0.5) / block.unit) ** 2 / least
 

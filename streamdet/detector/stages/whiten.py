@@ -1,7 +1,11 @@
 """Stage 2: filters out interference, which would otherwise hide bursts and impulses alike from g.
 
 The filter only cuts, so it never boosts a band that the receiver has emptied. It leaves alone what
-is shaped like a template, which is most likely the wanted signal's payload.
+is shaped like a template, which is most likely the wanted signal's payload. It would smear
+impulses, so a block that has any is repaired first.
+
+An array's channels share one filter, fitted to the quietest. What only the louder ones hold comes
+from a few directions, and the rotation has dealt with it.
 """
 
 import math
@@ -9,7 +13,8 @@ import math
 import numpy as np
 
 from streamdet.compiled.address import Record
-from streamdet.compiled.jit import step
+from streamdet.compiled.jit import inline, step
+from streamdet.compiled.late import LateKernel, call_late
 from streamdet.compiled.vector import (
     LANES,
     if_less,
@@ -34,6 +39,8 @@ from streamdet.dsp import fft
 from streamdet.dsp.level import noise_power
 from streamdet.dsp.planes import clear, energy_of
 from streamdet.dsp.whitening import DEEPEST_CUT, levinson, respond
+from streamdet.repair.planes import idle_arguments, repair_planes
+from streamdet.repair.workspace import Workspace, workspace
 from streamdet.stream import Array
 
 FILTER = np.dtype([("active", np.bool_), ("version", np.int64), ("peak", np.float64)], align=True)
@@ -44,6 +51,7 @@ class Whitened(Record):
 
     x: Array
     noise: Array
+    quietest: int  # the live channel with the least noise before the filter
     state: Array  # one FILTER; its version counts changes; its peak gain is over its mean
     taps: Array
     lags: Array  # their autocorrelation
@@ -53,19 +61,27 @@ class Whitened(Record):
     taper: Array
     room: Array  # for the filtered block
     spectra: Array  # three sets of planes
+    repairs: bool
+    repair: Array  # the entry of ``late_repair``
+    work: Workspace
 
 
-def make_whitened(plan: Plan, s: Settings) -> Whitened:
+def late_repair() -> LateKernel:
+    """The repair, which takes half as long to compile as the detector, and which few jobs need."""
+    return LateKernel(repair_planes, idle_arguments)
+
+
+def make_whitened(plan: Plan, s: Settings, repair: LateKernel) -> Whitened:
     """Room for one thread."""
     size, taps = s.size * s.whitens, np.zeros(WHITENER_TAPS, complex)
     coarse, fine = (
         np.ascontiguousarray(plan.payload_spectra[n][..., fft.bin_numbers(n)], np.float32)
         for n in (COARSE_BANDS, FINE_BANDS)
     )
-    taper, room = np.hanning(FINE_BANDS + 2)[1:-1].astype(np.float32), zeros(1, 2, size)
+    taper, room = np.hanning(FINE_BANDS + 2)[1:-1].astype(np.float32), zeros(s.channels, 2, size)
     filter_ = np.zeros(1, FILTER), taps, taps.copy(), zeros(2, size)
-    spectra = zeros(3, 2, FINE_BANDS)
-    return Whitened(room, np.zeros(s.channels), *filter_, coarse, fine, taper, room, spectra)
+    rest = zeros(3, 2, FINE_BANDS), plan.repairs, repair.entry, workspace(s.complex_input)
+    return Whitened(room, np.zeros(s.channels), 0, *filter_, coarse, fine, taper, room, *rest)
 
 
 @step
@@ -157,6 +173,42 @@ def _fit(s: Settings, x: Array, w: Whitened) -> None:
 
 
 @step
+def _transform(s: Settings, x: Array, room: Array) -> float:
+    """Put a channel's spectrum in ``room``. Returns its mean power."""
+    energy = splat(0.0)
+    for n in range(0, s.size, LANES):
+        store(room, n, load(x, n))
+        energy += power(load(x, n))
+    fft.forward(room, s.size, s.twiddles)
+    return total(energy) / s.size
+
+
+@step
+def _filter(s: Settings, c: int, level: float, spare: int, scratch: Array, out: Whitened) -> None:
+    """From the spectrum of a channel of this mean power to its filtered samples and their noise."""
+    room = out.room[c]
+    fft.correlate(room, out.response, room, s.size, s.twiddles)
+    if not s.complex_input:
+        room[1, :] = 0.0
+    # The filter's transient would pass for a strong burst.
+    clear(room, 0, WHITENER_TAPS * (spare >= WHITENER_TAPS))
+    # The transform's rounding is no noise floor to trust.
+    out.noise[c] = max(noise_power(room, s.size, 0j, s.complex_input, scratch), 1e-7 * level)
+
+
+@inline
+def _repair(s: Settings, x: Array, c: int, out: Whitened) -> bool:
+    """Repair a channel if its filtered samples show an impulse. Returns whether that changed it."""
+    if not out.repairs:
+        return False
+    room, peaks = out.room[c], splat(0.0)
+    for n in range(WHITENER_TAPS, s.size, 2 * LANES):
+        peaks = maximum(peaks, maximum(power(load(room, n)), power(load(room, n + LANES))))
+    has_impulse = largest(peaks) > tuning.WORTH_REPAIR[int(s.complex_input)] * out.noise[c]
+    return has_impulse and call_late(out.repair, (out.work, x, s.size))
+
+
+@step
 def whiten(
     s: Settings, block: Conditioned, expired: bool, refit: bool, spare: int, out: Whitened
 ) -> None:
@@ -164,28 +216,28 @@ def whiten(
 
     The first ``spare`` samples start no window.
     """
-    state, x, room = out.state[0], block.x[0], out.room[0]
-    out.x = block.x
+    state, quietest = out.state[0], 0
     for c in range(s.channels):
         out.noise[c] = block.noise[c]
-    active = (refit or (state.active and not expired)) and block.noise[0] > 0
-    energy = splat(0.0)
-    if active:
-        for n in range(0, s.size, LANES):
-            store(room, n, load(x, n))
-            energy += power(load(x, n))
-        fft.forward(room, s.size, s.twiddles)
-        if refit:
-            _fit(s, x, out)
-        active = refit or has_interference(room, s.size, out)
+        if block.noise[c] > 0 and not 0 < block.noise[quietest] <= block.noise[c]:
+            quietest = c
+    out.x, out.quietest = block.x, quietest
+    active = (refit or (state.active and not expired)) and block.noise[quietest] > 0
+    for turn in range(s.channels):
+        c = (quietest + turn) % s.channels
+        for is_repaired in (False, True):
+            if not (active and block.noise[c] > 0):
+                break
+            level = _transform(s, block.x[c], out.room[c])
+            if c == quietest and refit:
+                _fit(s, block.x[c], out)
+            elif c == quietest and not is_repaired:
+                active = has_interference(out.room[c], s.size, out)
+            if active:
+                _filter(s, c, level, spare, block.scratch, out)
+                if is_repaired or not _repair(s, block.x[c], c, out):
+                    break
     state.version += refit or active != state.active
     state.active = active
     if active:
-        fft.correlate(room, out.response, room, s.size, s.twiddles)
-        if not s.complex_input:
-            room[1, :] = 0.0
-        # The filter's transient would pass for a strong burst.
-        clear(room, 0, WHITENER_TAPS * (spare >= WHITENER_TAPS))
-        noise = noise_power(room, s.size, 0j, s.complex_input, block.scratch)
-        # The transform's rounding is no noise floor to trust.
-        out.x, out.noise[0] = out.room, max(noise, 1e-7 * total(energy) / s.size)
+        out.x = out.room
