@@ -20,7 +20,7 @@ def draw(figure: Any, overview: Overview, title: str, note: str = "") -> None:
     scale = rate_hz or 1.0
     edges = (overview.start + overview.width * np.arange(len(overview.peaks) + 1)) / scale
     centres = (edges[:-1] + edges[1:]) / 2
-    _spectrogram(figure, upper, overview, edges)
+    band = _spectrogram(figure, upper, overview, edges)
     if overview.threshold is None:
         with np.errstate(divide="ignore"):
             lower.plot(centres, 10 * np.log10(overview.spectrum.sum(axis=1) / 1.5), linewidth=0.8)
@@ -30,6 +30,9 @@ def draw(figure: Any, overview: Overview, title: str, note: str = "") -> None:
         marks = centres[overview.found > 0]
         place = {"transform": upper.get_xaxis_transform(), "color": _FOUND}
         upper.plot(marks, np.full(len(marks), 0.97), "v", markersize=5, **place)
+        columns, cycles = overview.carriers
+        if cycles.any():
+            upper.plot(centres[columns], cycles * band, "wo", markerfacecolor="none", markersize=8)
     lower.set_xlim(edges[0], overview.end / scale)
     lower.set_xlabel("Time (s)" if rate_hz else "Sample")
     lower.ticklabel_format(axis="x", style="plain", useOffset=False)
@@ -40,7 +43,8 @@ def draw(figure: Any, overview: Overview, title: str, note: str = "") -> None:
     figure.suptitle("\n".join([title, *textwrap.wrap(note, 130)]), fontsize=11)
 
 
-def _spectrogram(figure: Any, axes: Any, overview: Overview, edges: Array) -> None:
+def _spectrogram(figure: Any, axes: Any, overview: Overview, edges: Array) -> float:
+    """Returns the sample rate, in the unit of the frequency axis."""
     info, power = overview.info, overview.spectrum
     level_db = 10 * np.ma.log10(power.T)
     seen = level_db.compressed() if power.any() else np.zeros(1)
@@ -63,8 +67,10 @@ def _spectrogram(figure: Any, axes: Any, overview: Overview, edges: Array) -> No
         vmax=high,
     )
     axes.grid(False)
+    axes.set_ylim(bottom, top)
     axes.set_ylabel(f"{'Offset' if info.is_complex else 'Frequency'} ({unit})")
     figure.colorbar(image, ax=axes, pad=0.01, label="dBFS")
+    return band
 
 
 def _scores(axes: Any, overview: Overview, threshold: float, centres: Array) -> None:

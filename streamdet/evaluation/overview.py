@@ -34,6 +34,7 @@ class Overview:
         self.best_score = 0.0
         bins = self.fft_size if info.is_complex else self.fft_size // 2 + 1
         self._table = np.zeros((COLUMNS, bins + 2), np.float32)
+        self._carriers = np.zeros((COLUMNS, self.fft_size), bool)  # by column and FFT bin
         window = np.hanning(self.fft_size + 1)[:-1]
         self._window = (window / window.sum()).astype(np.float32)
 
@@ -51,6 +52,12 @@ class Overview:
         return self._used[:, -1]
 
     @property
+    def carriers(self) -> tuple[Array, Array]:
+        """The columns of the detections, and their carrier offsets in cycles per sample."""
+        columns, bins = self._carriers.nonzero()
+        return columns, np.fft.fftfreq(self.fft_size)[bins]
+
+    @property
     def _used(self) -> Array:
         return self._table[: -(-(self.end - self.start) // self.width)]
 
@@ -58,8 +65,8 @@ class Overview:
         """Take the first antenna's next samples."""
         self.start, self.end = chunk.start if self.start < 0 else self.start, chunk.end
         while self.end - self.start > COLUMNS * self.width:
-            merged = np.maximum(self._table[::2], self._table[1::2])
-            self._table, self.width = np.vstack([merged, np.zeros_like(merged)]), 2 * self.width
+            self._table, self._carriers = _halved(self._table), _halved(self._carriers)
+            self.width *= 2
         samples = first_channel(chunk.samples)
         frames = np.pad(samples, (0, -len(samples) % self.fft_size)).reshape(-1, self.fft_size)
         transform = scipy.fft.fft if self.info.is_complex else scipy.fft.rfft
@@ -78,9 +85,17 @@ class Overview:
             columns = self._columns(np.array([hit.sample for hit in hits], int))
             np.maximum.at(self._table[:, place], columns, [hit.score for hit in hits])
         self.best_score = float(self._table[:, -2].max())
+        cycles = np.array([hit.offset_hz or 0.0 for hit in found]) / (self.info.rate_hz or 1)
+        self._carriers[columns, np.rint(cycles * self.fft_size).astype(int) % self.fft_size] = True
 
     def _columns(self, indices: Array) -> Array:
         return np.maximum(indices - self.start, 0) // self.width
+
+
+def _halved(table: Array) -> Array:
+    """Each pair of rows merged into one, which leaves the second half empty."""
+    merged = np.maximum(table[::2], table[1::2])
+    return np.vstack([merged, np.zeros_like(merged)])
 
 
 def survey(

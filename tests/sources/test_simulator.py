@@ -45,6 +45,16 @@ def test_the_truth_describes_the_bursts(real):
     assert np.abs(rest).max() < 1e-4
 
 
+def test_a_raster_puts_each_burst_on_one_of_its_channels():
+    samples, bursts = simulate(
+        np.ones(100), samples=20_000, period=200, snr_db=30, offset_hz=10e3, raster_hz=150e3
+    )
+    assert {burst.offset_hz for burst in bursts} == {10e3 + 150e3 * k for k in range(-2, 3)}
+    for burst in bursts:
+        spectrum = np.abs(np.fft.fft(samples[burst.sample :][:100]))
+        assert np.fft.fftfreq(100, 1e-6)[spectrum.argmax()] == pytest.approx(burst.offset_hz)
+
+
 def test_a_payload_follows_each_burst_at_its_power():
     samples, (burst,) = simulate(samples=20_000, snr_db=40, payload=500)
     assert power_db(samples[burst.sample + 128 :][:500]) == pytest.approx(40, abs=0.1)

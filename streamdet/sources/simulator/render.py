@@ -12,6 +12,7 @@ from streamdet.sources.simulator.scene import Scene, qpsk_template
 from streamdet.stream import Array, InputError
 
 BLOCK = 1 << 15
+_USABLE_BAND = 0.8  # a receiver's filter takes the rest, at the edges
 # Each ingredient has its own generator, so that adding one leaves the others as they were.
 _BACKGROUND, _IMPULSES, _BURSTS, _JAMMERS = range(4)
 
@@ -137,8 +138,12 @@ class Simulation:
             snr_db, phase = rng.uniform(scene.snr_db, top_db), rng.uniform(-np.pi, np.pi)
             if scene.real:
                 phase = np.pi * (phase > 0)
+            offset_hz = scene.offset_hz
+            if scene.raster_hz:
+                outermost = int(_USABLE_BAND * scene.rate_hz / 2 / scene.raster_hz)
+                offset_hz += scene.raster_hz * int(rng.integers(-outermost, outermost + 1))
             if sample + len(self.template) <= scene.samples:
-                yield Burst(sample, len(self.template), snr_db, phase, scene.offset_hz), rng
+                yield Burst(sample, len(self.template), snr_db, phase, offset_hz), rng
 
     def _waveform(self, burst: Burst, rng: np.random.Generator) -> Array:
         scene = self.scene

@@ -15,6 +15,7 @@ _LIMITS = {
     "channels": (1, 64),
     "period": (0, 2**53),
     "payload": (0, 1_000_000),
+    "raster_hz": (1e-3, 1e12),
     "impulse_bandwidth": (0.01, 1),
     "jammer_duty": (0, 1),
     "jammer_period": (1, 2**53),
@@ -40,6 +41,7 @@ class Scene:
     period: int = 20_000  # one burst, at a random place, in every so many samples; 0 for none
     payload: int = 0  # random samples that follow each burst
     offset_hz: float = 0.0
+    raster_hz: float | None = None  # if given, each burst takes a random channel at this spacing
 
     noise: str = "gaussian"
     impulse_bandwidth: float = 1.0  # as a share of the sample rate
@@ -69,8 +71,8 @@ class Scene:
                 raise InputError(f"the simulator's {name} is {value}: give {low:g} to {high:g}")
         if self.snr_max_db is not None and self.snr_max_db < self.snr_db:
             raise InputError("the simulator's snr_max_db is under its snr_db: swap them")
-        if self.real and self.offset_hz:
-            raise InputError("a real stream has no carrier to offset: leave offset_hz out")
+        if self.real and (self.offset_hz or self.raster_hz):
+            raise InputError("a real stream has no carrier: leave offset_hz and raster_hz out")
 
 
 def qpsk_template(length: int = 128, *, real: bool = False) -> Array:
