@@ -343,4 +343,7 @@ def test_short_bursts_show_in_the_overview_of_a_very_long_stream():
     overview = survey(items, info, None, [streamdet.design(SYNC)], offset_hz=50e3)
     assert COLUMNS / 2 < len(overview.spectrum) <= COLUMNS and overview.count == len(STARTS)
     assert overview.found[-1] > overview.threshold > overview.peaks[0] > 0
+    columns, cycles = overview.carriers
+    assert columns.tolist() == [len(overview.found) - 1]
+    assert cycles == pytest.approx([50e3 / RATE], abs=1 / overview.fft_size)
     assert abs(overview.spectrum[-1].argmax() / overview.fft_size - 0.5 - 0.2) < 0.15
