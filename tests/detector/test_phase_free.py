@@ -6,10 +6,14 @@ from support.backgrounds import BACKGROUNDS
 from support.cheap import SYNC, keyed, on_air, packet
 
 import streamdet
+from streamdet.detector.compete import Competition, rivalries
+from streamdet.detector.hits import EVIDENCE
 from streamdet.detector.options import Options
 from streamdet.detector.phase_free import reference
 from streamdet.detector.phase_free.front import FrontStream
 from streamdet.detector.phase_free.keying import Front, front_for
+from streamdet.detector.phase_free.search import make_searches
+from streamdet.detector.reference.scan import candidates
 
 RATE = {"rate_hz": 1e6}
 KINDS = {"on-off": None, "narrow-fsk": 0.5, "fsk": 1, "wide-fsk": 6}
@@ -97,13 +101,45 @@ def test_other_templates_are_left_alone(rng):
 @pytest.mark.parametrize(
     "front", [Front(0.5, 1, 0, 5, 4), Front(0.5, 1, 3, 2, 8), Front(0.07, 4, 2, 3, 8)]
 )
-def test_the_kernel_equals_the_reference(rng, front):
+def test_the_front_equals_the_reference(rng, front):
     stream = with_impulses(rng, cheap(rng, 1, 10, count=5)[0])
     made = FrontStream(front, 0.4)
-    outputs = np.concatenate([*made.feed(stream), made.drain()], axis=1)
-    expected = reference.products(front, reference.without_impulses(front, stream), 0.4)
-    assert outputs.shape[1] > expected.shape[1] - 10
-    np.testing.assert_allclose(outputs, expected[:, : outputs.shape[1]], rtol=1e-3, atol=1e-3)
+    made.prepare()
+    parts = np.split(stream, np.sort(rng.integers(0, 3000, 200)))
+    outputs = np.concatenate([each.copy() for part in parts for each in made.feed(part)])
+    rows = reference.products(front, reference.without_impulses(front, stream), 0.4)
+    expected = reference.outputs(front, rows)
+    assert len(outputs) > len(expected) - 10
+    np.testing.assert_allclose(outputs, expected[: len(outputs)], rtol=1e-3, atol=1e-3)
+
+
+@pytest.mark.parametrize("index", [None, 1])
+@pytest.mark.parametrize("options", [{}, {"max_offset_hz": 6e4, "clock_error": 0.02}])
+def test_the_whole_search_equals_the_reference(rng, index, options):
+    packets = [packet(rng, 20, index, 0.01, cycles, 1.0) for cycles in np.linspace(-0.05, 0.05, 8)]
+    stream = with_impulses(rng, on_air(rng, packets, 6)[0])
+    model = streamdet.design(keyed(SYNC, 20, index))
+    (search,) = make_searches([model], [model.name], Options(**options, **RATE), 1e-9)
+    search.prepare()
+    search.feed(stream)
+    found = [search.describe(row) for row in search.release(True)]
+
+    rows = reference.products(search.front, reference.without_impulses(search.front, stream))
+    table = [
+        np.r_[hit, estimates]
+        for hit, _ in candidates(search.plan, reference.outputs(search.front, rows))
+        if hit[EVIDENCE] >= search.plan.threshold
+        and (estimates := reference.estimates(search.sought, rows, hit))
+    ]
+    competition = Competition(rivalries(search.plan, None), len(table[0]))
+    expected = [search.describe(row) for row in competition.release([np.array(table)], np.inf)]
+    assert len(found) == len(expected) == len(packets)
+    close = {"sample": 1, "match": 0.02, "snr_db": 0.3, "offset_hz": 500, "clock_error": 0.002}
+    for name, within in close.items():
+        values = [[getattr(hit, name) or 0 for hit in each] for each in (found, expected)]
+        assert values[0] == pytest.approx(values[1], abs=within), name
+    # The kernel reads the noise level from a sample of each block.
+    assert [hit.score for hit in found] == pytest.approx([hit.score for hit in expected], rel=0.3)
 
 
 @pytest.mark.parametrize("index", [None, 1])

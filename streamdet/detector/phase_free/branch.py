@@ -2,12 +2,16 @@
 
 import math
 from collections.abc import Sequence
+from copy import copy
 from dataclasses import replace
+from functools import partial
+
+import numpy as np
 
 from streamdet.detector import hits, tuning
 from streamdet.detector.compete import rivalries
 from streamdet.detector.options import Options
-from streamdet.detector.phase_free.merge import Merger, finding
+from streamdet.detector.phase_free.merge import IS_COHERENT, Merger, in_band
 from streamdet.detector.phase_free.search import make_searches
 from streamdet.detector.plan.plan import Plan
 from streamdet.kfda.model import Model
@@ -23,12 +27,16 @@ class PhaseFreeBranch:
             [] if options.has_many_offsets else make_searches(models, names, options, pfa)
         )
         self._rules = rivalries(plan, options.holdoff)
-        widths = {
-            w.name: w.width * search.front.step
-            for search in self.searches
-            for w in search.plan.waveforms
-        }
-        self._merger = Merger(plan, options.holdoff, widths)
+        # Findings at one index come out in the order of their templates' names.
+        self._numbers = {name: number for number, name in enumerate(sorted(names))}
+        nominal, widths = np.zeros(len(names), self._rules.dtype), np.zeros(len(names), np.int64)
+        for search, rule in zip(plan.searches, self._rules, strict=False):
+            if not (w := plan.waveforms[search.waveform]).clock_error:
+                nominal[self._numbers[w.name]] = rule
+        for each in self.searches:
+            for w in each.plan.waveforms:
+                widths[self._numbers[w.name]] = w.width * each.front.step
+        self._merger = Merger(nominal, widths)
         self.settled = -math.inf
 
     def __bool__(self) -> bool:
@@ -50,6 +58,7 @@ class PhaseFreeBranch:
         """Compile. Returns the coherent search's plan, with its share of the false alarms."""
         for search in self.searches:
             search.prepare()
+        self._merger.prepare()
         rise = -math.log(1 - tuning.PHASE_FREE_SHARE)
         return replace(plan, threshold=plan.threshold + rise, log_trials=plan.log_trials + rise)
 
@@ -75,12 +84,20 @@ class PhaseFreeBranch:
 
         All before ``settled`` are then out. An infinite index ends the stream.
         """
-        new = [
-            finding(found, row, self._rules[int(row[hits.SEARCH])], True)
-            for found, row in zip(coherent, () if rows is None else rows, strict=True)
-        ]
+        if coherent and rows is not None:
+            samples, lengths = zip(*((each.sample, each.length) for each in coherent), strict=True)
+            findings = in_band(rows, self._rules[rows[:, hits.SEARCH].astype(int)], samples, lengths)
+            findings[:, hits.SEARCH] = [self._numbers[each.template] for each in coherent]
+            findings[:, IS_COHERENT] = True
+            self._merger.add(findings, [partial(copy, each) for each in coherent])
         for search in self.searches:
-            new += search.release(settled == math.inf)
+            winners = search.release(settled == math.inf)
+            if winners is not None and len(winners):
+                names = (search.names[int(each)] for each in winners[:, hits.SEARCH].tolist())
+                findings = search.in_band(winners)
+                findings[:, hits.SEARCH] = [self._numbers[name] for name in names]
+                findings[:, IS_COHERENT] = False
+                self._merger.add(findings, [partial(search.describe, row) for row in winners])
         frontier = min(settled, *(search.settled for search in self.searches))
         self.settled = frontier - self._merger.delay
-        return self._merger.release(new, frontier)
+        return self._merger.release(frontier)

@@ -1,115 +1,231 @@
-"""The front for a stream: what ``reference.py`` does, compiled, and a buffer at a time."""
+"""The front for a stream: what ``reference.py`` does, compiled, and a batch at a time."""
 
 from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamdet.compiled.jit import kernel, step
+from streamdet.compiled.jit import inline, lean_kernel, specialise, step
+from streamdet.compiled.vector import (
+    LANES,
+    conj,
+    deal_lanes,
+    deal_quarters,
+    if_less,
+    imag,
+    load,
+    maximum,
+    power,
+    prefetch,
+    real,
+    root,
+    splat,
+    split,
+    store,
+    to_planes,
+    zeros,
+)
 from streamdet.detector import tuning
 from streamdet.detector.phase_free.keying import Front
+from streamdet.dsp.planes import first
 from streamdet.stream import Array
 
-_BUFFER = 1 << 16  # samples
-_RUN = 512  # and how many of them are cleaned together, within the cache
+_BATCH = 1 << 16  # samples
+_RUN = 1024  # and how many of them go through every step together, within the nearest cache
 _LARGEST = 1e30  # a power over this would overflow a sum, and counts as not finite
-_REORDERED = {"reassoc", "contract"}  # lets sums use vectors, and still sees NaN
+
+# In ``Buffers.places``: where each is filled to, and where the next output of it begins.
+CLEAN_END, CLEAN_NEXT, Z_END, Z_NEXT = range(4)
+
+
+class Buffers(NamedTuple):
+    """All but the powers and the places are planes."""
+
+    raw: Array  # the last vector of samples, and then a run
+    powers: Array
+    clean: Array  # without impulses; unused if there is no filter
+    z: Array
+    products: Array
+    places: Array
 
 
 @step
-def _clean(
-    floats: Array, neighbours: int, powers: Array, peers: Array, re: Array, im: Array
-) -> None:
-    """Copy samples to ``re`` and ``im`` without impulses, or the neighbours at each end."""
-    for n in range(len(floats) // 2):
-        power = floats[2 * n] * floats[2 * n] + floats[2 * n + 1] * floats[2 * n + 1]
-        powers[n] = power if power < np.float32(_LARGEST) else np.float32(0)
-    own, kept = powers[neighbours:], floats[2 * neighbours :]
-    for n in range(len(re)):
-        peers[n] = -1
-    for k in range(2 * neighbours + 1):
-        other = powers[k:]
-        for n in range(len(re)):
-            peers[n] += np.float32(other[n] * np.float32(tuning.PEER) >= own[n])
-    enough = np.float32(tuning.PEERS * neighbours)
-    for n in range(len(re)):
-        stays, real, imaginary = (peers[n] >= enough) & (own[n] > 0), kept[2 * n], kept[2 * n + 1]
-        re[n], im[n] = (real if stays else np.float32(0)), (imaginary if stays else np.float32(0))
+def _read(floats: Array, raw: Array, powers: Array) -> None:
+    count = len(floats) // 2
+    whole = count - count % LANES
+    for n in range(0, whole, LANES):
+        store(raw, LANES + n, split(load(floats, 2 * n), load(floats, 2 * n + LANES)))
+    for n in range(whole, count):
+        raw[0, LANES + n], raw[1, LANES + n] = floats[2 * n], floats[2 * n + 1]
+    for n in range(0, LANES + count, LANES):
+        value = power(load(raw, n))
+        store(powers, n, if_less(value, _LARGEST, value, 0.0))
 
 
-def _products(floats: Array, front: Front, taps: Array, room: Array, out: Array) -> None:
-    """Fill the columns of ``out``, given all the samples that they depend on."""
-    re, im, margin = room[0], room[1], 2 * front.neighbours
-    count = len(floats) // 2 - margin
-    for at in range(0, count, _RUN):
-        end = min(at + _RUN, count)
-        run = floats[2 * at : 2 * (end + margin)]
-        _clean(run, front.neighbours, room[2], room[3], re[at:end], im[at:end])
-    count = out.shape[1] * front.averaged
-    if taps.shape[1] > 1:
-        for m in range(count + max(front.lag, 1)):
-            a, b = re[m * front.decimation :], im[m * front.decimation :]
-            real = imaginary = np.float32(0)
-            for k in range(taps.shape[1]):
-                real += a[k] * taps[0, k] - b[k] * taps[1, k]
-                imaginary += a[k] * taps[1, k] + b[k] * taps[0, k]
-            room[2, m], room[3, m] = real, imaginary
-        re, im = room[2], room[3]
-    for row, lag in enumerate((front.lag, 1, 0)):
-        later_re, later_im, reals, imaginaries = re[lag:], im[lag:], room[4], room[5]
-        for m in range(count):
-            reals[m] = later_re[m] * re[m] + later_im[m] * im[m]
-            imaginaries[m] = later_im[m] * re[m] - later_re[m] * im[m]
-        for j in range(out.shape[1]):
-            real = imaginary = np.float32(0)
-            for k in range(front.averaged):
-                index = np.uint64(j * front.averaged + k)
-                real, imaginary = real + reals[index], imaginary + imaginaries[index]
-            out[row, j] = complex(real / front.averaged, imaginary / front.averaged)
+@step
+def _blank(b: Buffers, count: int, neighbours: int, upcoming: Array, out: Array, at: int) -> None:
+    """Copy the samples that have all their neighbours by now, with zeros for impulses."""
+    raw, powers, enough = b.raw, b.powers, tuning.PEERS * neighbours
+    for n in range(0, count, LANES):
+        prefetch(upcoming, 2 * n)
+        prefetch(upcoming, 2 * n + LANES)
+        middle = n + LANES - neighbours
+        own, earlier, later = load(powers, middle), splat(0.0), splat(0.0)
+        least = own * (1 / tuning.PEER)
+        for k in range(1, neighbours + 1):
+            earlier = if_less(load(powers, middle - k), least, earlier, earlier + 1.0)
+            later = if_less(load(powers, middle + k), least, later, later + 1.0)
+        kept = if_less(0.0, own, load(raw, middle), 0j)
+        store(out, at + n, if_less(earlier + later, enough, splat(0j), kept))
+    store(raw, 0, load(raw, count))
 
 
-_compiled_products = kernel(_products, fastmath=_REORDERED)
+@inline
+def _dot(a: Array, at: int, b: Array, b_at: int, length: int) -> Any:
+    summed = first(length, load(a, at) * conj(load(b, b_at)))
+    for k in range(LANES, length, LANES):
+        summed += first(length - k, load(a, at + k) * conj(load(b, b_at + k)))
+    return summed
+
+
+@inline
+def _pair(both: Any) -> Any:
+    return both[0] + both[1]
+
+
+@inline
+def _four_dots(a: Array, b: Array, at: Any, strides: Any, j: int, length: int) -> Any:
+    """Each quarter of the result holds a share of the four sums."""
+    i, k, (s, t) = at[0] + j * strides[0], at[1] + j * strides[1], strides
+    low = deal_lanes(_dot(a, i, b, k, length), _dot(a, i + s, b, k + t, length))
+    i, k = i + 2 * s, k + 2 * t
+    high = deal_lanes(_dot(a, i, b, k, length), _dot(a, i + s, b, k + t, length))
+    return _pair(deal_lanes(_pair(low), _pair(high)))
+
+
+@step
+def _dots(a: Array, b: Array, at: Any, strides: Any, length: int, out: Array, span: range) -> None:
+    """Fill a span with Σ a · conj(b) over so many samples, from places that advance by strides."""
+    for j in range(0, len(span), LANES):
+        value = waiting = splat(0j)
+        if length == strides[0] == strides[1] == 1:
+            value = load(a, at[0] + j) * conj(load(b, at[1] + j))
+        else:
+            for half in (j, j + 8):
+                low = _four_dots(a, b, at, strides, half, length)
+                high = _four_dots(a, b, at, strides, half + 4, length)
+                waiting, value = value, _pair(deal_quarters(low, high))
+            value = _pair(deal_quarters(waiting, value))
+        store(out, span.start + j, value)
+
+
+@inline
+def sum_products(front: Front, z: Array, at: int, lag: int, count: int, out: Array) -> None:
+    """So many outputs' sums of z[m + lag] · conj(z[m]), from this place on."""
+    _dots(z, z, (at + lag, at), (front.averaged, front.averaged), front.averaged, out, range(count))
+
+
+@inline
+def as_amplitude(product: Any) -> Any:
+    """As the reference's. The product's own power could overflow."""
+    re, im = real(product), imag(product)
+    scale = maximum(maximum(re, 0.0 - re), maximum(maximum(im, 0.0 - im), 1e-36))
+    unit = product * (1.0 / scale)
+    return unit * root(scale / root(power(unit) + 1e-12))
+
+
+@step
+def _filter(front: Front, taps: Array, length: int, b: Buffers) -> None:
+    """Move what the filter has all its samples for from ``clean`` to ``z``."""
+    places, at = b.places, b.places[CLEAN_NEXT]
+    count = max((places[CLEAN_END] - at - length) // front.decimation + 1, 0)
+    filled = range(places[Z_END], places[Z_END] + count)
+    _dots(b.clean, taps, (at, 0), (front.decimation, 0), length, b.z, filled)
+    used = min(at + count * front.decimation, places[CLEAN_END])
+    for n in range(0, places[CLEAN_END] - used, LANES):
+        store(b.clean, n, load(b.clean, used + n))
+    places[CLEAN_NEXT], places[Z_END] = at + count * front.decimation - used, filled.stop
+    places[CLEAN_END] -= used
+
+
+@lean_kernel
+def _advance(floats: Array, front: Front, taps: Array, length: int, b: Buffers, out: Array) -> int:
+    """Take interleaved samples. Returns how many outputs they complete, interleaved in ``out``."""
+    places, products, done = b.places, b.products, 0
+    target, end = (b.clean, CLEAN_END) if length > 1 else (b.z, Z_END)
+    for at in range(0, len(floats), 2 * _RUN):
+        run = floats[at : at + 2 * _RUN]
+        _read(run, b.raw, b.powers)
+        _blank(b, len(run) // 2, front.neighbours, floats[at + len(run) :], target, places[end])
+        places[end] += len(run) // 2
+        if length > 1:
+            _filter(front, taps, length, b)
+        count = max((places[Z_END] - places[Z_NEXT] - max(front.lag, 1)) // front.averaged, 0)
+        sum_products(front, b.z, places[Z_NEXT], front.lag, count, products)
+        for n in range(0, count, LANES):
+            store(products, n, as_amplitude(load(products, n) * (1 / front.averaged)))
+        re, im, filled = products[0], products[1], out[done * (2 if front.lag else 1) :]
+        for n in range(count * (front.lag > 0)):
+            filled[2 * n], filled[2 * n + 1] = re[n], im[n]
+        for n in range(count * (front.lag == 0)):
+            filled[n] = re[n]
+        places[Z_NEXT], done = places[Z_NEXT] + count * front.averaged, done + count
+    return done
 
 
 class FrontStream:
     """Output j begins at the stream's index j · step, however the samples arrive."""
 
-    def __init__(self, front: Front, centre: float) -> None:
+    def __init__(self, front: Front, centre: float, history: int = 0) -> None:
+        """``z`` keeps what so many outputs before the latest batch were made of."""
         taps = front.taps(centre)
-        self._front, self._taps = front, np.array([taps.real, taps.imag], np.float32)
-        self._behind = len(taps) // 2 + front.neighbours
+        self._front, self._behind, self._kept = front, len(taps) // 2, history * front.averaged
         # An output reads this many samples beyond its own step.
-        self.ahead = self._behind + max(front.lag, 1) * front.decimation
-        size = _BUFFER + 2 * (self._behind + self.ahead + front.step)
-        self._held, self._room = np.zeros(size, np.complex64), np.zeros((6, size), np.float32)
+        self.ahead = self._behind + front.neighbours + max(front.lag, 1) * front.decimation
+        # Sixteen outputs are worked out at once, and may read past the samples' end.
+        spare = (LANES + 2) * (front.step + 2) + 2 * self.ahead
+        self._room = 2 * self._kept + spare
+        z = zeros(2, self._room + _BATCH // front.decimation + spare)
+        run = zeros(2, _RUN + LANES), zeros(_RUN + LANES), zeros(2, _RUN + spare)
+        self._buffers = Buffers(*run, z, zeros(2, _RUN + LANES), np.zeros(4, np.int64))
+        self._outputs = np.zeros(_BATCH + LANES, np.complex64 if front.lag else np.float32)
+        filter_ = to_planes(taps.conj()), len(taps)
+        self._arguments = front, *filter_, self._buffers, self._outputs.view(np.float32)
+        self.z = z
         self.reset(0)
 
     def prepare(self) -> None:
-        """Compile ahead of the first samples."""
-        floats, out = self._held.view(np.float32), np.empty((3, 0), np.complex64)
-        _compiled_products(floats, self._front, self._taps, self._room, out)
+        """Compile. Samples are taken only after this."""
+        self._advance = specialise(_advance, (_floats(self._outputs[:0]), *self._arguments))
 
     def reset(self, start: int) -> None:
         """Begin a stream at this index, with zeros before it."""
-        self._count = self._behind + start % self._front.step
-        self._held[: self._count] = 0
+        b, front = self._buffers, self._front
+        b.raw[:] = b.clean[:] = b.z[:, : LANES + front.step] = b.places[:] = 0
+        # The first samples out of the blanker are those before the stream.
+        end = LANES + self._behind + start % front.step - front.neighbours
+        b.places[[CLEAN_END, CLEAN_NEXT] if self._behind else [Z_END, Z_NEXT]] = end, LANES
+        self.first = self._next = start // front.step
+
+    @property
+    def origin(self) -> int:
+        """Output j begins at this place in ``z``, plus j times the number averaged."""
+        return int(self._buffers.places[Z_NEXT]) - self._next * self._front.averaged
 
     def feed(self, samples: Array) -> Iterator[Array]:
-        """Take samples, and give the outputs of each buffer that they fill."""
-        while len(samples):
-            part = samples[: len(self._held) - self._count]
-            self._held[self._count : self._count + len(part)] = np.asarray(part).reshape(-1)
-            self._count, samples = self._count + len(part), samples[len(part) :]
-            if self._count == len(self._held):
-                yield self.drain()
+        """Take samples, and give each batch's outputs. They last until the next is asked for."""
+        places = self._buffers.places
+        for at in range(0, len(samples), _BATCH):
+            if places[Z_END] > self._room:
+                dropped = places[Z_NEXT] - self._kept
+                self.z[:, : places[Z_END] - dropped] = self.z[:, dropped : places[Z_END]]
+                places[Z_END:] -= dropped
+            count = self._advance(_floats(samples[at : at + _BATCH]), *self._arguments)
+            self._next += count
+            yield self._outputs[:count]
 
-    def drain(self) -> Array:
-        """The outputs that are complete."""
-        margins, step = self._behind + self.ahead, self._front.step
-        out = np.empty((3, max(self._count - margins, 0) // step), np.complex64)
-        used = out.shape[1] * step
-        if used:
-            floats = self._held[: used + margins].view(np.float32)
-            _compiled_products(floats, self._front, self._taps, self._room, out)
-            self._held[: self._count - used] = self._held[used : self._count]
-            self._count -= used
-        return out
+
+def _floats(samples: Array) -> Array:
+    floats = np.ascontiguousarray(samples, np.complex64).reshape(-1).view(np.float32)
+    floats.flags.writeable = False
+    return floats

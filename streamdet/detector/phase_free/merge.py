@@ -5,103 +5,130 @@ the noise of the whole stream, so here both are measured within the signal's ban
 """
 
 import math
-from bisect import bisect_left, bisect_right
-from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any
 
-from streamdet.detector import hits, tuning
-from streamdet.detector.compete import loses, rivalries
-from streamdet.detector.plan.plan import Plan
+import numpy as np
+
+from streamdet.compiled.jit import kernel, step
+from streamdet.detector import tuning
+from streamdet.detector.compete import loses
+from streamdet.detector.hits import (
+    AFTER,
+    BEFORE,
+    EVIDENCE,
+    GAINS,
+    MATCH,
+    OMEGA,
+    POWER,
+    RESIDUAL,
+    SAMPLE,
+    SEARCH,
+)
 from streamdet.stream import Array, Detection
 
-
-class Finding(NamedTuple):
-    """A search's winner."""
-
-    detection: Detection
-    is_coherent: bool
-    hit: Array  # within the signal's band, in the stream's indices and units
+# A finding is a search's winner: a hit within the signal's band, in the stream's indices and units.
+# SEARCH is its template's number, and these columns take the place of its gains.
+IS_COHERENT, TICKET = GAINS, GAINS + 1
+_COLUMNS = GAINS + 2
 
 
-def finding(
-    detection: Detection, hit: Array, rule: Any, is_coherent: bool, unit: float = 1.0
-) -> Finding:
-    """``unit`` takes the hit's energies to the stream's."""
-    hit = hit[: hits.GAINS].copy()
-    explained = hit[hits.POWER] * hit[hits.MATCH] ** 2 * rule["length"]
-    energy = explained + hit[hits.RESIDUAL] * rule["dof"] + 1e-300
-    hit[hits.SAMPLE], hit[hits.OMEGA] = detection.sample, 0.0
-    hit[hits.MATCH], hit[hits.POWER] = math.sqrt(explained / energy), energy / detection.length
-    hit[[hits.POWER, hits.RESIDUAL, hits.BEFORE, hits.AFTER]] *= unit
-    return Finding(detection, is_coherent, hit)
+def in_band(winners: Array, rules: Array, samples: Any, lengths: Any, units: Any = 1.0) -> Array:
+    """Winners as findings, given the rule of each. ``units`` take their energies to the stream's."""
+    out = winners[:, :_COLUMNS].copy()
+    explained = out[:, POWER] * out[:, MATCH] ** 2 * rules["length"]
+    energy = explained + out[:, RESIDUAL] * rules["dof"] + 1e-300
+    out[:, SAMPLE], out[:, OMEGA] = samples, 0.0
+    out[:, MATCH], out[:, POWER] = np.sqrt(explained / energy), energy / lengths
+    for column in (POWER, RESIDUAL, BEFORE, AFTER):
+        out[:, column] *= units
+    return out
 
 
 class Merger:
     """Collects findings, and lets the winners go once all their rivals are known."""
 
-    def __init__(self, plan: Plan, holdoff: int | None, widths: dict[str, int]) -> None:
-        """Two findings of a template are of one burst if they lie within its width."""
-        rules = rivalries(plan, holdoff)
-        waveforms = [plan.waveforms[search.waveform] for search in plan.searches]
-        self._rules = {
-            w.name: r for w, r in zip(waveforms, rules, strict=True) if not w.clock_error
-        }
-        self._widths, widest = widths, max(widths.values(), default=0)
-        self.memory = int(rules["behind"].max()) + widest
-        self.delay = int(rules["ahead"].max()) + widest + 1
+    def __init__(self, rules: Array, widths: Array) -> None:
+        """Each template has a rule, and a width within which two findings are of one burst."""
+        self._rules, self._widths = rules, widths
+        self.memory = int(rules["behind"].max() + widths.max())
+        self.delay = int(rules["ahead"].max() + widths.max()) + 1
         self.reset()
+
+    def prepare(self) -> None:
+        """Compile ahead of the first finding."""
+        _standing(self._table, 0, 0, self._rules, self._widths)
 
     def reset(self) -> None:
         """Begin a stream."""
-        self._findings: list[Finding] = []
-        self._done = -math.inf
+        self._table, self._done, self._tickets = np.zeros((0, _COLUMNS)), -math.inf, 0
+        self._waiting: dict[int, Callable[[], Detection]] = {}
 
-    def release(self, new: Sequence[Finding], frontier: float) -> list[Detection]:
-        """Take findings; later ones lie at or after the frontier. Returns winners, in order."""
-        if new:
-            self._findings += new
-            self._findings.sort(key=lambda each: (_sample(each), each.detection.template))
-        begin, self._done = self._done, max(frontier - self.delay, self._done)
-        first, end, kept = (
-            bisect_left(self._findings, at, key=_sample)
-            for at in (begin, self._done, self._done - self.memory)
-        )
-        winners = [each.detection for each in self._findings[first:end] if self._stands(each)]
-        del self._findings[:kept]
-        return winners
+    def add(self, findings: Array, describers: Sequence[Callable[[], Detection]]) -> None:
+        """Take findings, each with what makes its detection, should it win."""
+        tickets = range(self._tickets, self._tickets + len(findings))
+        findings[:, TICKET], self._tickets = tickets, tickets.stop
+        self._waiting.update(zip(tickets, describers, strict=True))
+        table = np.concatenate([self._table, findings])
+        self._table = table[np.lexsort(table[:, [IS_COHERENT, SEARCH, SAMPLE]].T)]
 
-    def _rivals(self, own: Finding, behind: int, ahead: int) -> Iterator[Finding]:
-        """The other search's findings of the same template, within these distances."""
-        first = bisect_left(self._findings, _sample(own) - behind, key=_sample)
-        end = bisect_right(self._findings, _sample(own) + ahead, key=_sample)
-        for other in self._findings[first:end]:
-            is_same = other.detection.template == own.detection.template
-            if is_same and other.is_coherent != own.is_coherent:
-                yield other
+    def release(self, frontier: float) -> list[Detection]:
+        """The winners, in order, given that later findings lie at or after the frontier."""
+        begin, self._done, table = self._done, max(frontier - self.delay, self._done), self._table
+        if not self._waiting:
+            return []
+        places = begin, self._done, self._done - self.memory
+        first, end, kept = table[:, SAMPLE].searchsorted(places).tolist()
+        stands = _standing(table, first, end, self._rules, self._widths).tolist()
+        describers = [self._waiting.pop(int(each)) for each in table[first:end, TICKET].tolist()]
+        self._table = table[kept:]
+        return [describe() for describe, wins in zip(describers, stands, strict=True) if wins]
 
-    def _is_duplicate(self, own: Finding) -> bool:
-        """A burst that both searches find is the coherent one's, unless that fits it far worse."""
-        width = self._widths[own.detection.template]
-        for other in self._rivals(own, width, width):
-            coherent, free = (own, other) if own.is_coherent else (other, own)
-            fits = coherent.hit[hits.MATCH] ** 2 >= tuning.LOOK_ALIKE * free.hit[hits.MATCH] ** 2
-            if fits != own.is_coherent:
-                return True
-        return False
 
-    def _stands(self, own: Finding) -> bool:
-        if own.detection.template not in self._widths:
+@step
+def _around(table: Array, i: int, behind: int, ahead: int) -> range:
+    """The rows within these distances of one."""
+    first, last = i, i
+    while first > 0 and table[first - 1, SAMPLE] >= table[i, SAMPLE] - behind:
+        first -= 1
+    while last + 1 < len(table) and table[last + 1, SAMPLE] <= table[i, SAMPLE] + ahead:
+        last += 1
+    return range(first, last + 1)
+
+
+@step
+def _are_rivals(own: Array, other: Array) -> bool:
+    """Whether they are of one template, and from different searches."""
+    return bool(own[SEARCH] == other[SEARCH] and own[IS_COHERENT] != other[IS_COHERENT])
+
+
+@step
+def _is_duplicate(table: Array, i: int, width: int) -> bool:
+    """A burst that both searches find is the coherent one's, unless that fits it far worse."""
+    is_coherent = table[i, IS_COHERENT] > 0
+    for j in _around(table, i, width, width):
+        coherent, free = (i, j) if is_coherent else (j, i)
+        fits = table[coherent, MATCH] ** 2 >= tuning.LOOK_ALIKE * table[free, MATCH] ** 2
+        if _are_rivals(table[i], table[j]) and fits != is_coherent:
             return True
-        rule, hit = self._rules[own.detection.template], own.hit.copy()
+    return False
+
+
+@kernel
+def _standing(table: Array, begin: int, end: int, rules: Array, widths: Array) -> Array:
+    """Whether each row in a range of a table, which is in order of time, loses to no other."""
+    stands, hit = np.empty(end - begin, np.bool_), np.empty(_COLUMNS)
+    for i in range(begin, end):
+        for column in range(_COLUMNS):
+            hit[column] = table[i, column]
         # Where a transmission has proved coherent, that search would have found another burst too.
         # So what only the phase-free one finds there is not spared for its evidence.
-        hit[hits.EVIDENCE] *= own.is_coherent
-        return not self._is_duplicate(own) and not any(
-            loses(hit, other.hit, _sample(other) < _sample(own), rule)
-            and not self._is_duplicate(other)
-            for other in self._rivals(own, rule["behind"], rule["ahead"])
-        )
-
-
-def _sample(each: Finding) -> int:
-    return each.detection.sample
+        hit[EVIDENCE] *= hit[IS_COHERENT]
+        rule, width = rules[int(hit[SEARCH])], widths[int(hit[SEARCH])]
+        wins = not _is_duplicate(table, i, width)
+        for j in _around(table, i, rule.behind, rule.ahead):
+            if wins and _are_rivals(hit, table[j]):
+                is_beaten = loses(hit, table[j], table[j, SAMPLE] < hit[SAMPLE], rule)
+                wins = not is_beaten or _is_duplicate(table, j, width)
+        stands[i - begin] = wins
+    return stands

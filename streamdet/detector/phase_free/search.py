@@ -1,7 +1,7 @@
 """Seeks the templates that share a front in what that front makes of the stream."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 import msgspec
@@ -11,57 +11,21 @@ from streamdet.detector import hits, tuning
 from streamdet.detector.compete import Competition, rivalries
 from streamdet.detector.events import describe
 from streamdet.detector.options import Options
+from streamdet.detector.phase_free.estimate import estimate, make_sought
 from streamdet.detector.phase_free.front import FrontStream
 from streamdet.detector.phase_free.keying import Front, front_for
-from streamdet.detector.phase_free.merge import Finding, finding
-from streamdet.detector.phase_free.reference import POWER, PRODUCT, TURN, as_amplitude, products
+from streamdet.detector.phase_free.merge import in_band
+from streamdet.detector.phase_free.pattern import Pattern
+from streamdet.detector.phase_free.reference import ESTIMATES, PATTERN
 from streamdet.detector.plan.plan import HISTORY, make_plan, make_waveforms
 from streamdet.detector.plan.threshold import COMMONEST, RAREST
-from streamdet.detector.plan.waveform import at_stream_rate, make_waveform
+from streamdet.detector.plan.waveform import at_stream_rate
 from streamdet.detector.scanner import WARM_UP, Scanner
-from streamdet.dsp.framing import Framer
-from streamdet.kfda.model import MIN_LENGTH, Model
-from streamdet.stream import Array
+from streamdet.dsp.framing import Framer, Span
+from streamdet.kfda.model import Model
+from streamdet.stream import Array, Detection
 
-_ESTIMATES = 3  # columns after a hit's own: radians per sample, and the signal and noise powers
-_QUIET_PARTS = 8
-
-
-class Pattern:
-    """What a front makes of a template."""
-
-    def __init__(self, model: Model, template: Array, front: Front) -> None:
-        self.scale = float(np.abs(template).max())
-        template = template / self.scale
-        whole = (len(template) - front.lag * front.decimation) // front.step
-        rows = products(front, template)[:, : max(whole, 1)]
-        values = as_amplitude(rows[PRODUCT]) if front.lag else np.sqrt(rows[POWER].real)
-        centred = values - values.mean()
-        self.length, self.power = len(template), float(np.mean(np.abs(template) ** 2))
-        self.mean, self.variance = complex(values.mean()), float(centred.var())
-        # What the estimates find in the template itself.
-        self.turn = complex(rows[TURN].sum() if front.lag else rows[TURN] @ centred)
-        self.product = abs(np.vdot(centred, rows[PRODUCT])) / len(values)
-        self.values, self._model = centred if front.lag else values, model
-
-    def model(self, name: str) -> Model:
-        """With the template's own g: the front has left few impulses for it."""
-        return replace(
-            self._model, template=self.values, alpha=self.values, name=name, rate_hz=None
-        )
-
-    def is_telling(self) -> bool:
-        """Whether it has enough symbols to be told from a payload without the carrier's help."""
-        if (
-            len(self.values) < max(MIN_LENGTH, tuning.ENOUGH_DOF)
-            or self.variance < 0.05 * self.power
-        ):
-            return False
-        options = Options(envelope=not np.iscomplexobj(self.values))
-        return (
-            make_waveform(self.model(self._model.name), options, np.ones(1)).dof
-            >= tuning.PHASE_FREE_DOF
-        )
+_COLUMNS = hits.GAINS + 2 + ESTIMATES
 
 
 class PhaseFreeSearch:
@@ -72,12 +36,11 @@ class PhaseFreeSearch:
     ) -> None:
         """It may cause this share of the false alarms, whose chance is ``pfa`` a sample."""
         self.front, self._patterns, self._rate_hz = front, patterns, options.rate_hz
-        self._centre = math.tau * options.offsets_hz[0] / (options.rate_hz or 1)
-        self._stream, self._threads = FrontStream(front, self._centre), options.threads
+        centre = math.tau * options.offsets_hz[0] / (options.rate_hz or 1)
         powers = np.abs(np.fft.fft(taps := front.taps(0), 2 * len(taps))) ** 2
         self._noise_gain = float(powers.mean())
         # Outputs for each independent value of the noise.
-        self._colour = max(float(np.mean(powers**2)) / self._noise_gain**2 / front.step, 1.0)
+        colour = max(float(np.mean(powers**2)) / self._noise_gain**2 / front.step, 1.0)
         holdoff = None if options.holdoff is None else options.holdoff // front.step
         self.options = Options(
             pfa=(own_pfa := max(min(pfa * share * front.step, COMMONEST), RAREST)),
@@ -93,8 +56,26 @@ class PhaseFreeSearch:
         # A tone has become a constant by now, so there is nothing to whiten.
         self.plan = replace(plan, whitens=False)
         self._rules = rivalries(self.plan, holdoff)
-        self._framer = Framer(*plan.grid, 0, front.lag > 0, 1)
+        self._framer = Framer(*plan.grid, plan.grid.size, front.lag > 0, 1)
         self._scanner: Scanner | None = None
+        self._stream, self._threads = FrontStream(front, centre, 3 * plan.grid.size), options.threads
+        searched = [plan.waveforms[search.waveform] for search in plan.searches]
+        records, weights = np.zeros(len(searched), PATTERN), [w.template * w.scale for w in searched]
+        for index, w in enumerate(searched):
+            # The match alone, with no level of noise to go by, must bear most of a hit out.
+            dof = len(w.template) / colour * (1 if front.lag else 0.5)
+            least = math.sqrt(-math.expm1(-tuning.BORNE_OUT * plan.threshold / dof))
+            p = patterns[w.name]
+            records[index] = len(w.template), least, p.power / p.product, p.mean, p.turn
+        self.sought = make_sought(front, centre, plan.grid.size // 2, records, weights)
+        self.names = [w.name for w in searched]
+        # Each search's template in the stream's samples, and what takes its powers to the stream's.
+        self._lengths = np.array(
+            [round(patterns[w.name].length / (1 + (w.clock_error or 0))) for w in searched]
+        )
+        self._units = front.step * np.array(
+            [patterns[name].power / patterns[name].variance for name in self.names]
+        )
         self.reset(0)
 
     @property
@@ -113,6 +94,7 @@ class PhaseFreeSearch:
         self._scanner = Scanner(self.plan, self._threads)
         self._scanner.run(self._framer.idle())
         self._stream.prepare()
+        self._keep(np.zeros((0, hits.GAINS + 2)))
 
     def take_best_score(self) -> float:
         """The highest since the last call."""
@@ -126,8 +108,7 @@ class PhaseFreeSearch:
         self._start, self.settled = start, -math.inf
         self._stream.reset(start)
         self._framer.reset(start // self.front.step)
-        self._competition = Competition(self._rules, hits.GAINS + 2 + _ESTIMATES)
-        self._recent = np.zeros((3, 0), np.complex64)  # the front's latest outputs
+        self._competition = Competition(self._rules, _COLUMNS)
         self._hits: list[Array] = []
         if self._scanner:
             self._scanner.forget()
@@ -135,74 +116,35 @@ class PhaseFreeSearch:
     def feed(self, samples: Array) -> None:
         """Take the next samples."""
         for outputs in self._stream.feed(samples):
-            self._scan(outputs)
+            self._scan(self._framer.feed(outputs))
 
-    def release(self, has_ended: bool) -> list[Finding]:
-        """The findings that are complete, in order. All before ``settled`` are then out."""
+    def release(self, has_ended: bool) -> Array | None:
+        """The winners that are complete, in order. All before ``settled`` are then out."""
         if has_ended:
             self.feed(np.zeros(self._stream.ahead, np.complex64))
-        self._scan(self._stream.drain(), has_ended)
+        self._scan(self._framer.flush() if has_ended else self._framer.drain())
         scanned = self._framer.next_block * self.plan.grid.hop - self.plan.slack
         frontier = math.inf if has_ended else scanned
         winners, self._hits = self._competition.release(self._hits, frontier), []
         self.settled = (frontier - self._competition.delay - 1) * self.front.step
-        return [] if winners is None else [self._finding(row) for row in winners]
+        return winners
 
-    def _scan(self, outputs: Array, has_ended: bool = False) -> None:
-        assert self._scanner
-        self._recent = np.concatenate([self._recent[:, -2 * self.plan.grid.size :], outputs], 1)
-        values = as_amplitude(outputs[PRODUCT]) if self.front.lag else np.sqrt(outputs[POWER].real)
-        tables = [table for span in self._framer.feed(values) for table in self._scanner.run(span)]
-        for spans in (self._framer.drain, self._framer.flush)[: 1 + has_ended]:
-            tables += [table for span in spans() for table in self._scanner.run(span)]
-        for hit in (hit for table in tables for hit in table):
-            if self._stands_out(hit) and (estimates := self._estimate(hit)):
-                self._hits.append(np.r_[hit, estimates][None])
+    def in_band(self, winners: Array) -> Array:
+        """The winners as the merger compares them."""
+        searches = winners[:, hits.SEARCH].astype(int)
+        positions = (winners[:, hits.SAMPLE] + winners[:, hits.FRACTION]) * self.front.step
+        samples, lengths = np.maximum(np.rint(positions), self._start), self._lengths[searches]
+        return in_band(winners, self._rules[searches], samples, lengths, self._units[searches])
 
-    def _stands_out(self, hit: Array) -> bool:
-        """Whether the match alone, with no level of noise to go by, bears most of a hit out."""
-        length = self._rules[int(hit[hits.SEARCH])]["length"]
-        dof = length / self._colour * (1 if self.front.lag else 0.5)
-        return bool(
-            hit[hits.MATCH] ** 2 > -math.expm1(-tuning.BORNE_OUT * self.plan.threshold / dof)
-        )
-
-    def _estimate(self, hit: Array) -> tuple[float, float, float] | None:
-        """The columns that follow a hit's own, or None if it is the template's inverse."""
-        w = self.plan.waveforms[self.plan.searches[int(hit[hits.SEARCH])].waveform]
-        pattern, front = self._patterns[w.name], self.front
-        at = int(hit[hits.SAMPLE]) - self._framer.end + self._recent.shape[1]
-        window = self._recent[:, max(at, 0) : at + len(w.template)].astype(complex)
-        weights = w.template[max(-at, 0) :][: window.shape[1]] * w.scale
-        product = np.vdot(weights, window[PRODUCT]) / len(weights)
-        # Inverted bits give the same product on another carrier, but with the opposite mean.
-        mean = as_amplitude(window[PRODUCT]).mean()
-        if front.lag and (mean * np.conj(product * pattern.mean)).real < 0:
-            return None
-        turn = window[TURN].sum() if front.lag else window[TURN] @ weights
-        omega = _nearest(turn * pattern.turn.conjugate(), front.decimation, self._centre)
-        if front.lag:
-            omega = _nearest(product, front.lag * front.decimation, omega)
-        signal = abs(product) / pattern.product * pattern.power
-        # The noise is what the signal leaves of the window, or the quietest stretch before it.
-        noise = max(window[POWER].real.mean() - signal, 0.01 * signal)
-        before = self._recent[POWER, max(at - self.plan.grid.size // 2, 0) : max(at, 0)].real
-        for part in np.array_split(before, _QUIET_PARTS) if len(before) >= _QUIET_PARTS else ():
-            noise = min(noise, float(part.mean()))
-        return omega, signal, noise / self._noise_gain
-
-    def _finding(self, row: Array) -> Finding:
-        hit, (omega, signal, noise), step = (
-            row[:-_ESTIMATES],
-            row[-_ESTIMATES:].tolist(),
-            self.front.step,
-        )
+    def describe(self, row: Array) -> Detection:
+        """A winner in the stream's indices and units."""
+        hit, (omega, signal, noise) = row[:-ESTIMATES], row[-ESTIMATES:].tolist()
         (found,) = describe(self.plan, None, hit[None], 0)
-        pattern = self._patterns[found.template]
-        position = float(hit[hits.SAMPLE] + found.fraction) * step
+        pattern, noise = self._patterns[found.template], noise / self._noise_gain
+        position = float(hit[hits.SAMPLE] + found.fraction) * self.front.step
         sample, rate_hz = max(round(position), self._start), self._rate_hz
         fraction = position - round(position)
-        found = msgspec.structs.replace(
+        return msgspec.structs.replace(
             found,
             sample=sample,
             score=found.score + self._score_shift,
@@ -211,16 +153,21 @@ class PhaseFreeSearch:
             offset_hz=((omega / math.tau + 0.5) % 1 - 0.5) * rate_hz if rate_hz else None,
             fraction=fraction,
             amplitude=math.sqrt(signal / pattern.power) / pattern.scale,
-            length=round(pattern.length / (1 + (found.clock_error or 0))),
+            length=int(self._lengths[int(hit[hits.SEARCH])]),
             time_s=(sample + fraction) / rate_hz if rate_hz else None,
         )
-        rule = self._rules[int(hit[hits.SEARCH])]
-        return finding(found, hit, rule, False, step * pattern.power / pattern.variance)
 
+    def _scan(self, spans: Iterable[Span]) -> None:
+        assert self._scanner
+        for span in spans:
+            for table in self._scanner.run(span):
+                self._keep(table)
 
-def _nearest(product: complex, lag: int, guess: float) -> float:
-    """The frequency nearest a guess that gives a product with this lag its phase."""
-    return guess + float(np.angle(product * np.exp(-1j * guess * lag))) / lag
+    def _keep(self, table: Array) -> None:
+        """Add the estimates to the hits that stand, while the front still has their samples."""
+        stream, out = self._stream, np.empty((len(table), _COLUMNS))
+        if count := estimate(table, self.sought, stream.z, stream.origin, stream.first, out):
+            self._hits.append(out[:count])
 
 
 def make_searches(
