@@ -86,7 +86,9 @@ class PhaseFreeBranch:
         """
         if coherent and rows is not None:
             samples, lengths = zip(*((each.sample, each.length) for each in coherent), strict=True)
-            findings = in_band(rows, self._rules[rows[:, hits.SEARCH].astype(int)], samples, lengths)
+            findings = in_band(
+                rows, self._rules[rows[:, hits.SEARCH].astype(int)], samples, lengths
+            )
             findings[:, hits.SEARCH] = [self._numbers[each.template] for each in coherent]
             findings[:, IS_COHERENT] = True
             self._merger.add(findings, [partial(copy, each) for each in coherent])

@@ -26,7 +26,7 @@ from streamdet.compiled.vector import (
     zeros,
 )
 from streamdet.detector import tuning
-from streamdet.detector.phase_free.keying import Front
+from streamdet.detector.phase_free.keying import MOST_NEIGHBOURS, Front
 from streamdet.dsp.planes import first
 from streamdet.stream import Array
 
@@ -49,17 +49,32 @@ class Buffers(NamedTuple):
     places: Array
 
 
+@inline
+def _finite_power(value: Any) -> Any:
+    return if_less(power(value), _LARGEST, power(value), 0.0)
+
+
 @step
 def _read(floats: Array, raw: Array, powers: Array) -> None:
     count = len(floats) // 2
     whole = count - count % LANES
     for n in range(0, whole, LANES):
-        store(raw, LANES + n, split(load(floats, 2 * n), load(floats, 2 * n + LANES)))
+        value = split(load(floats, 2 * n), load(floats, 2 * n + LANES))
+        store(raw, LANES + n, value)
+        store(powers, LANES + n, _finite_power(value))
     for n in range(whole, count):
         raw[0, LANES + n], raw[1, LANES + n] = floats[2 * n], floats[2 * n + 1]
-    for n in range(0, LANES + count, LANES):
-        value = power(load(raw, n))
-        store(powers, n, if_less(value, _LARGEST, value, 0.0))
+    for n in (0, LANES + whole):
+        store(powers, n, _finite_power(load(raw, n)))
+
+
+@inline
+def _peers(powers: Array, middle: int, neighbours: int) -> Any:
+    least, earlier, later = load(powers, middle) * (1 / tuning.PEER), splat(0.0), splat(0.0)
+    for k in range(1, neighbours + 1):
+        earlier += if_less(load(powers, middle - k), least, splat(0.0), 1.0)
+        later += if_less(load(powers, middle + k), least, splat(0.0), 1.0)
+    return earlier + later
 
 
 @step
@@ -70,21 +85,21 @@ def _blank(b: Buffers, count: int, neighbours: int, upcoming: Array, out: Array,
         prefetch(upcoming, 2 * n)
         prefetch(upcoming, 2 * n + LANES)
         middle = n + LANES - neighbours
-        own, earlier, later = load(powers, middle), splat(0.0), splat(0.0)
-        least = own * (1 / tuning.PEER)
-        for k in range(1, neighbours + 1):
-            earlier = if_less(load(powers, middle - k), least, earlier, earlier + 1.0)
-            later = if_less(load(powers, middle + k), least, later, later + 1.0)
-        kept = if_less(0.0, own, load(raw, middle), 0j)
-        store(out, at + n, if_less(earlier + later, enough, splat(0j), kept))
+        if neighbours == MOST_NEIGHBOURS:  # as a constant, it lets the compiler unroll the loop
+            peers = _peers(powers, middle, MOST_NEIGHBOURS)
+        else:
+            peers = _peers(powers, middle, neighbours)
+        kept = if_less(0.0, load(powers, middle), load(raw, middle), 0j)
+        store(out, at + n, if_less(peers, enough, splat(0j), kept))
     store(raw, 0, load(raw, count))
 
 
 @inline
 def _dot(a: Array, at: int, b: Array, b_at: int, length: int) -> Any:
-    summed = first(length, load(a, at) * conj(load(b, b_at)))
-    for k in range(LANES, length, LANES):
-        summed += first(length - k, load(a, at + k) * conj(load(b, b_at + k)))
+    whole = (length - 1) & -LANES
+    summed = first(length - whole, load(a, at + whole) * conj(load(b, b_at + whole)))
+    for k in range(0, whole, LANES):
+        summed += load(a, at + k) * conj(load(b, b_at + k))
     return summed
 
 

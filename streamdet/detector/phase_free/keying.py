@@ -11,7 +11,7 @@ from streamdet.detector.plan.waveform import main_lobe
 from streamdet.kfda.band import occupied_band
 from streamdet.stream import Array
 
-_MOST_NEIGHBOURS = 8
+MOST_NEIGHBOURS = 8  # on each side: the front keeps one vector of earlier samples
 
 
 class Front(NamedTuple):
@@ -45,9 +45,9 @@ def front_for(template: Array, options: Options) -> Front | None:
     turns = np.angle(template[1:] * template[:-1].conj())
     if _is_on_off(template):
         lobe, lag = main_lobe(np.abs(template)), 0.0
-        neighbours = min(_MOST_NEIGHBOURS, lobe)
+        neighbours = min(MOST_NEIGHBOURS, lobe)
     elif _is_fsk(template, turns):
-        lobe, neighbours = main_lobe(turns), _MOST_NEIGHBOURS
+        lobe, neighbours = main_lobe(turns), MOST_NEIGHBOURS
         lag = min(tuning.PRODUCT_TURN / turns.std(), 2 * lobe)
     else:
         return None

@@ -34,7 +34,7 @@ _COLUMNS = GAINS + 2
 
 
 def in_band(winners: Array, rules: Array, samples: Any, lengths: Any, units: Any = 1.0) -> Array:
-    """Winners as findings, given the rule of each. ``units`` take their energies to the stream's."""
+    """Winners as findings, given each one's rule. ``units`` take their powers to the stream's."""
     out = winners[:, :_COLUMNS].copy()
     explained = out[:, POWER] * out[:, MATCH] ** 2 * rules["length"]
     energy = explained + out[:, RESIDUAL] * rules["dof"] + 1e-300

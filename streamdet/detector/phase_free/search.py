@@ -58,9 +58,15 @@ class PhaseFreeSearch:
         self._rules = rivalries(self.plan, holdoff)
         self._framer = Framer(*plan.grid, plan.grid.size, front.lag > 0, 1)
         self._scanner: Scanner | None = None
-        self._stream, self._threads = FrontStream(front, centre, 3 * plan.grid.size), options.threads
+        self._stream, self._threads = (
+            FrontStream(front, centre, 3 * plan.grid.size),
+            options.threads,
+        )
         searched = [plan.waveforms[search.waveform] for search in plan.searches]
-        records, weights = np.zeros(len(searched), PATTERN), [w.template * w.scale for w in searched]
+        records, weights = (
+            np.zeros(len(searched), PATTERN),
+            [w.template * w.scale for w in searched],
+        )
         for index, w in enumerate(searched):
             # The match alone, with no level of noise to go by, must bear most of a hit out.
             dof = len(w.template) / colour * (1 if front.lag else 0.5)
