@@ -17,6 +17,7 @@ from streamdet.detector.stages.correlate import (
     weigh_spectrum,
 )
 from streamdet.detector.stages.decide import is_hopeless, judge
+from streamdet.detector.stages.follow import follow
 from streamdet.detector.stages.settings import Settings
 from streamdet.detector.stages.shape import Shaped, finish, shape_channel, take_envelope
 from streamdet.detector.stages.whiten import Whitened, has_interference, whiten
@@ -164,6 +165,8 @@ def _scan(
         summary[NOISE] = _mean(block.noise) * block.unit**2
         for index in range(len(s.searches)):
             if correlate(s, index, slot, white, shaped, correlated) and reports:
+                if s.searches[index].most:
+                    follow(s, index, shaped.spectrum[0], owned, correlated)
                 passed = _judge_candidates(s, index, owned, end, stages, summary, hits[count:])
                 for row in range(count, count + passed):
                     _place(hits[row], origin, rotation.vectors, found.sums)

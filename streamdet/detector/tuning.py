@@ -111,6 +111,16 @@ SCALLOP_DB = 0.9
 CLOCK_LOSS_DB = 0.45
 """The most that a burst loses midway between two clock rates."""
 
+RIDGE_LOSS_DB = 1.2
+"""The most that it loses between a chirp's hypotheses, whose match falls along the ridge too."""
+
+PROBE_SHARE = 0.5
+"""The least of a template's energy that screens for it. With less, noise makes too many peaks."""
+
+PROBE_CELLS = 16
+"""A probe's peaks are told apart this many times more finely than candidates are, since repeated
+chirps give one in every period."""
+
 BURST_POWER = 12.0
 """An output of the correlator this many times its block's mean is no part of the background."""
 

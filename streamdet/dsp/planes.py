@@ -1,5 +1,6 @@
 """Small whole-array operations on planes, for kernels."""
 
+import math
 from typing import Any
 
 from streamdet.compiled.jit import inline, step
@@ -49,3 +50,17 @@ def clear(x: Array, begin: int, end: int) -> None:
     """Zero a range, and up to one vector beyond it."""
     for n in range(begin, end, LANES):
         store(x, n, 0j)
+
+
+@step
+def turn(x: Array, out: Array, size: int, omega: float) -> None:
+    """``out[n] = x[n] · exp(j · omega · n)``, in whole vectors."""
+    head, each, stride = load(x, 0), complex(math.cos(omega), math.sin(omega)), 1 + 0j
+    for n in range(LANES):
+        out[0, n], out[1, n] = stride.real, stride.imag
+        stride *= each
+    within, start = load(out, 0), stride
+    store(out, 0, head * within)
+    for n in range(LANES, size, LANES):
+        store(out, n, load(x, n) * (within * start))
+        start *= stride

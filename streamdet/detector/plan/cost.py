@@ -15,7 +15,7 @@ _BLOCK_BYTES, _TEMPLATE_BYTES, _TRANSFORM_BYTES = 100, 200, 8
 
 def outputs_per_sample(plan: Plan) -> float:
     """The screen's work, to which its time is nearly proportional."""
-    outputs = sum(len(s.shifts) * (s.points or plan.grid.size) for s in plan.searches)
+    outputs = sum(len(s.hypotheses) * (s.points or plan.grid.size) for s in plan.searches)
     return outputs * plan.channels * plan.receivers / plan.grid.hop
 
 
@@ -23,6 +23,7 @@ def bytes_needed(plan: Plan) -> int:
     """Roughly, with one thread."""
     size, longest = plan.grid.size, max(len(w.template) for w in plan.waveforms)
     responses = len(plan.searches) * max(s.points or size for s in plan.searches)
+    responses += 2 * size * len(plan.searches) * any(s.ridge for s in plan.searches)
     filters = len(plan.offsets) * fft_size(longest + len(plan.channel)) * (len(plan.channel) > 1)
     return (
         _BLOCK_BYTES * size * plan.channels * plan.receivers

@@ -245,7 +245,9 @@ def make_plan(
     polarity = 1 if options.envelope else _POLARITIES[options.polarity]
     is_complex = _has_phase(options, complex_input) and not options.envelope
     centred = [
-        make_search(number, waveform, reach, grid.size, is_complex, options.holdoff, is_working)
+        make_search(
+            number, waveform, reach, grid.size, is_complex, options.holdoff, is_working, channels
+        )
         for number, waveform in enumerate(waveforms)
     ]
     searches = [

@@ -1,11 +1,13 @@
 """Where a template is sought: its frequencies, and the band that the screen looks at."""
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from streamdet.detector import tuning
+from streamdet.detector.plan.ridge import Ridge, find_ridge
 from streamdet.detector.plan.waveform import Waveform
 from streamdet.detector.rule import doubt
 from streamdet.dsp import fft
@@ -30,6 +32,12 @@ class Search(NamedTuple):
     cell: int  # a candidate tops all within this many samples
     apart: int  # bins between two bursts that it can tell from one
     ripple: float  # the ratio by which two blocks' output powers may differ by chance
+    ridge: Ridge | None
+
+    @property
+    def hypotheses(self) -> Sequence[int]:
+        """The shifts that the kernel tries."""
+        return self.ridge.bank if self.ridge else self.shifts
 
 
 def make_search(
@@ -40,6 +48,7 @@ def make_search(
     is_complex: bool,
     holdoff: int | None,
     is_working: bool,
+    channels: int,
 ) -> Search:
     """The search over ± ``reach``, in blocks of this size."""
     length, scallop = len(w.template), 10 ** (-tuning.SCALLOP_DB / 10)
@@ -53,6 +62,8 @@ def make_search(
         band, points, kept = 0, 0, 1.0
     if is_working and points in (0, size):
         kept = abs(powers @ np.exp(1j * np.pi * np.fft.fftfreq(size)) / powers.sum()) ** 2
+    shifts = range(-most * step, most * step + 1, step)
+    ridge = find_ridge(w.alpha, size, shifts, w.width) if channels == 1 else None
     slack = w.width + 1.0 + (2 * reach / abs(w.coupling) if w.coupling else 0)
     slack = max(min(slack, cell / 2), size / (points or size))
     dof = (1.0 if is_complex else 0.5) * powers.sum() ** 2 / (powers**2).sum()
@@ -62,7 +73,7 @@ def make_search(
         centre=0.0,
         low=-reach,
         high=reach,
-        shifts=range(-most * step, most * step + 1, step),
+        shifts=shifts,
         band=band,
         points=points,
         kept=kept * math.exp(-((min(reach, math.pi * step / size) * w.duration) ** 2)),
@@ -70,6 +81,7 @@ def make_search(
         cell=cell,
         apart=math.ceil(tuning.RESOLVED * size / length),
         ripple=doubt(dof / 2),
+        ridge=ridge,
     )
 
 

@@ -49,6 +49,8 @@ class Correlated(Record):
     colours: Array  # [channel]: the output's variance over that in white noise
     history: Array  # [search]: the colour of the latest blocks, infinite where there is none yet
     near_miss: float  # the highest |T|² over its variance
+    weight: float  # takes the last hypothesis's |T|² to a height
+    boost: float  # the largest of ``boosts``
     energies: Array  # [search, hypothesis]: of the whitened weights
     versions: Array  # [search]: the whitener's, when those were worked out
     places: Array  # [bin]: where a block's transform puts it
@@ -63,7 +65,8 @@ def make_correlated(s: Settings, shaped: Shaped) -> Correlated:
     """Room for one thread."""
     searches, live = s.searches, len(shaped.channels)
     most = int(np.where(searches["points"], searches["points"], s.size).max())
-    reach = int((searches["points"] + searches["count"] * searches["shift_step"]).max())
+    most, spans = max(most, searches["ridge_points"].max()), s.shifts.max() - s.shifts.min()
+    reach = most + spans
     times = np.zeros(2 * searches["points"].max(), np.int32)
     for points in set(searches["points"].tolist()) - {0}:
         times[points : 2 * points] = fft.bin_numbers(points)
@@ -76,6 +79,8 @@ def make_correlated(s: Settings, shaped: Shaped) -> Correlated:
         colours=np.ones(live),
         history=zeros(len(searches), HISTORY),
         near_miss=0.0,
+        weight=0.0,
+        boost=0.0,
         energies=np.ones((len(searches), searches["count"].max())),
         versions=np.zeros(len(searches), np.int64),
         places=places.astype(np.int32),
@@ -92,7 +97,7 @@ def _whitened_energies(s: Settings, search: Any, lags: Array, energies: Array) -
     """Each hypothesis's, from the autocorrelations of the weights and of the filter."""
     own = s.lags[search.waveform]
     for h in range(search.count):
-        omega = search.centre + math.tau * (search.first_shift + h * search.shift_step) / s.size
+        omega = search.centre + math.tau * s.shifts[search.first + h] / s.size
         turn, summed = complex(math.cos(omega), math.sin(omega)), 0j
         for lag in range(WHITENER_TAPS - 1, 0, -1):
             summed = (summed + own[lag] * lags[lag].conjugate()) * turn
@@ -168,9 +173,10 @@ def _find_quiet(shaped: Shaped, size: int, length: int, boosts: Array) -> float:
 
 
 @step
-def _sort_bins(spectrum: Array, search: Any, places: Array, bins: Array) -> None:
-    first, mask = search.band + search.first_shift, len(places) - 1
-    for k in range(search.points + (search.count - 1) * search.shift_step):
+def sort_bins(spectrum: Array, first: int, count: int, places: Array, bins: Array) -> None:
+    """Copy a run of bins, in their natural order."""
+    mask = len(places) - 1
+    for k in range(count):
         at = uint64(places[uint64((first + k) & mask)])
         bins[0, k], bins[1, k] = spectrum[0, at], spectrum[1, at]
 
@@ -182,9 +188,11 @@ def _transform(s: Settings, index: int, h: int, c: int, shaped: Shaped, out: Cor
     if not search.points:
         fft.correlate(shaped.spectrum[c], response, output, s.size, s.twiddles)
         return
-    bins, at = out.bins[c], h * search.shift_step
+    lowest = s.shifts[search.first]
+    bins, at = out.bins[c], s.shifts[search.first + h] - lowest
     if h == 0:
-        _sort_bins(shaped.spectrum[c], search, out.places, bins)
+        count = search.points + s.shifts[search.first + search.count - 1] - lowest
+        sort_bins(shaped.spectrum[c], search.band + lowest, count, out.places, bins)
     for k in range(0, search.points, LANES):
         # A forward transform of the conjugate takes bins in their natural order.
         store(output, k, load(response, k) * conj(load(bins, at + k)))
@@ -209,7 +217,7 @@ def correlate(
     history[slot] = math.inf
     colour, screen = usual(history, search.ripple), s.screens[live] * search.kept
     sure = tuning.SURE_MATCH * length * search.kept
-    boost, found, highest = _find_quiet(shaped, s.size, length, out.boosts), False, 0.0
+    boost, found, top = _find_quiet(shaped, s.size, length, out.boosts), False, 0.0
     for h in range(search.count):
         height, earlier = 0.0, False
         for c in range(len(shaped.channels)):
@@ -223,15 +231,15 @@ def correlate(
                 out.colours[c] += own / search.count
                 bar = screen_bar(screen, min(colour, own), sure)
                 weight = 1 / (bar * channel.power * energies[h])
-                height = peak * weight
+                height, out.weight, out.boost = peak * weight, weight, boost
                 if live > 1 or height * boost > 1:
                     height = _add(out.output, points, weight, s.polarity, earlier, out.sums[0])
                 earlier = True
-        highest = max(highest, height)
+        top = max(top, height)
         if height * boost > 1:
-            _keep_best(out.sums, points, search.first_shift + h * search.shift_step, found)
+            _keep_best(out.sums, points, s.shifts[search.first + h], found)
             found = True
-    out.near_miss = min(highest, 1.0) * screen_bar(screen, colour, sure) / colour
+    out.near_miss = min(top, 1.0) * screen_bar(screen, colour, sure) / colour
     for c in range(len(shaped.channels)):
         if shaped.channels[c].noise > 0:
             history[slot] = min(history[slot], out.colours[c])
@@ -268,7 +276,7 @@ def _put_in_order(s: Settings, search: Any, length: int, boosted: bool, out: Cor
 
 
 @step
-def _highest(values: Array, n: int, begin: int, end: int) -> int:
+def highest(values: Array, n: int, begin: int, end: int) -> int:
     """Whichever is highest: n, or an index in a range."""
     peaks = splat(0.0)
     for at in range(begin, end, LANES):
@@ -295,8 +303,8 @@ def next_candidate(heights: Array, n: int, owned: range, radius: int) -> int:
             seen = n + 1
             while seen < min(n + radius + 1, owned.stop):
                 stop = min(n + radius + 1, owned.stop)
-                n, seen = _highest(heights, n, seen, stop), stop
-            if _highest(heights, n, max(n - radius, owned.start), n) == n:
+                n, seen = highest(heights, n, seen, stop), stop
+            if highest(heights, n, max(n - radius, owned.start), n) == n:
                 return n
             n = seen
     return owned.stop

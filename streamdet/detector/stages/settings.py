@@ -7,6 +7,7 @@ import numpy as np
 
 from streamdet.compiled.vector import to_planes, zeros
 from streamdet.detector.plan.plan import WHITENER_TAPS, Plan
+from streamdet.detector.plan.ridge import sweep, swept_spectrum
 from streamdet.dsp import fft
 from streamdet.dsp.shaping import fit_curve
 from streamdet.stream import Array
@@ -22,7 +23,9 @@ WAVEFORM = np.dtype(
     align=True,
 )
 SEARCH = np.dtype(
-    [(name, np.int64) for name in ("waveform", "channel", "first_shift", "shift_step", "count")]
+    [(name, np.int64) for name in ("waveform", "channel", "first", "count")]
+    + [(name, np.int64) for name in ("most", "ridge_band", "ridge_bins", "ridge_points")]
+    + [(name, np.float64) for name in ("share", "slope")]
     + [(name, np.int64) for name in ("band", "points", "slack", "cell", "apart")]
     + [(name, np.float64) for name in ("centre", "low", "high", "kept", "ripple")],
     align=True,
@@ -47,6 +50,8 @@ class Settings(NamedTuple):
     screens: Array
     waveforms: Array  # of WAVEFORM
     searches: Array  # of SEARCH
+    shifts: Array  # of all hypotheses: a search has ``count`` from its ``first`` on
+    ridges: Array  # [search, 2] planes: the sweep for a block's bins, and the template's response
     taps: Array  # [waveform, ALPHA ... PHASES] planes; the last has the template's phases alone
     lags: Array  # [waveform]: alpha's autocorrelation, as far as the whitener reaches
     responses: Array  # [search] planes: alpha's spectrum, as ``correlate.py`` wants it
@@ -68,6 +73,7 @@ def make_settings(plan: Plan) -> Settings:
     window_size = fft.fft_size(longest + max(WHITENER_TAPS, 2 * margin))
     filtered_size = size if plan.envelope else window_size
     table, table_low, table_spacing, _ = plan.table
+    searches = _searches(plan)
     return Settings(
         *plan.grid,
         channels=plan.channels,
@@ -81,11 +87,13 @@ def make_settings(plan: Plan) -> Settings:
         min_match=plan.min_match,
         screens=plan.screens,
         waveforms=_waveforms(plan),
-        searches=_searches(plan),
+        searches=searches,
+        shifts=np.concatenate([search.hypotheses for search in plan.searches]),
+        ridges=_ridges(plan, searches),
         taps=np.asarray(_taps(plan, longest)),
         lags=np.array([_lags(w.alpha) for w in plan.waveforms]),
         responses=_responses(plan),
-        twiddles=fft.twiddles(max(size, window_size)),
+        twiddles=fft.twiddles(max(size, window_size, int(searches["ridge_points"].max()))),
         curves=np.array([fit_curve(plan.model.radial(is_iq)) for is_iq in (False, True)]),
         table=table,
         table_low=table_low,
@@ -107,13 +115,38 @@ def _waveforms(plan: Plan) -> Array:
 
 
 def _searches(plan: Plan) -> Array:
-    records = np.zeros(len(plan.searches), SEARCH)
+    records, first = np.zeros(len(plan.searches), SEARCH), 0
     for record, search in zip(records, plan.searches, strict=True):
-        shifts = search.shifts
-        derived = {"first_shift": shifts.start, "shift_step": shifts.step, "count": len(shifts)}
-        for name in SEARCH.names or ():
-            record[name] = derived[name] if name in derived else getattr(search, name)
+        for name in set(SEARCH.names or ()) & set(search._fields):
+            record[name] = getattr(search, name)
+        record["first"], record["count"] = first, len(search.hypotheses)
+        first += len(search.hypotheses)
+        if ridge := search.ridge:
+            record["share"], record["slope"], record["most"] = ridge.share, ridge.slope, ridge.most
+            record["kept"] *= ridge.share
+            centre = round(search.centre * plan.grid.size / math.tau)
+            record["ridge_band"] = centre + ridge.band.start - ridge.most
+            record["ridge_bins"] = len(ridge.band) + 2 * ridge.most
+            record["ridge_points"] = fft.fft_size(record["ridge_bins"])
     return records
+
+
+def _ridges(plan: Plan, records: Array) -> Array:
+    size, ridges = plan.grid.size, zeros(len(records), 2, 2, records["ridge_points"].max())
+    for planes, record, search in zip(ridges, records, plan.searches, strict=True):
+        if ridge := search.ridge:
+            start, points = int(record["ridge_band"]), int(record["ridge_points"])
+            bins = range(start, start + record["ridge_bins"])
+            taps = _on_carrier(plan.waveforms[search.waveform].alpha, search.centre)
+            swept = swept_spectrum(ridge, taps, size, bins[ridge.most : -ridge.most])
+            planes[0, :, : len(bins)] = to_planes(sweep(ridge, size, bins))[:, : len(bins)]
+            planes[1, :, :points] = fft.response(swept / size, points)[:, :points]
+    return ridges
+
+
+def _on_carrier(weights: Array, omega: float) -> Array:
+    """With unit energy."""
+    return weights * np.exp(1j * omega * np.arange(len(weights))) / np.linalg.norm(weights)
 
 
 def _taps(plan: Plan, longest: int) -> Array:
@@ -138,7 +171,7 @@ def _responses(plan: Plan) -> Array:
     responses = zeros(len(plan.searches), 2, max(s.points or size for s in plan.searches))
     for planes, search in zip(responses, plan.searches, strict=True):
         alpha = plan.waveforms[search.waveform].alpha
-        taps = alpha * np.exp(1j * search.centre * np.arange(len(alpha))) / math.sqrt(len(alpha))
+        taps = _on_carrier(search.ridge.probe if search.ridge else alpha, search.centre)
         if search.points:
             band = np.fft.fft(taps, size).take(search.band + np.arange(search.points), mode="wrap")
             values = to_planes(band / (np.linalg.norm(band) * math.sqrt(size)))
