@@ -37,6 +37,7 @@ RIVALRY = np.dtype(
         ("behind", np.int64),  # the reach of a transmission
         ("ahead", np.int64),
         ("dof", np.float64),
+        ("threshold", np.float64),
         ("doubt", np.float64),  # the ratio by which two residuals may differ by chance
         ("resolution", np.float64),  # frequencies within so many radians per sample are one
         ("centre", np.float64),  # the frequency that a hit's own is counted from
@@ -60,7 +61,7 @@ def rivalries(plan: Plan, holdoff: int | None) -> Array:
         is_tuned = len(plan.offsets) > 1 or len(search.shifts) > 1
         is_tuned |= plan.is_working and plan.receivers > 1
         tuned = tuning.RESOLVED * math.tau / length if is_tuned else math.inf, 0.0, math.tau
-        records[index] = 0, numbers[w.name], search.waveform, *near, *reach, w.dof, doubt, *tuned
+        records[index] = 0, numbers[w.name], search.waveform, *near, *reach, w.dof, plan.threshold, doubt, *tuned
     records = np.tile(records, plan.receivers)
     records["receiver"] = np.arange(len(records)) // len(plan.searches)
     return records
@@ -94,6 +95,13 @@ def loses(hit: Array, rival: Array, is_later: bool, r: Any) -> bool:
         return bool(distance <= r["overlap"] and mine < share * theirs)
     if is_later and distance < r["overlap"] + WHITENER_TAPS and mine < tuning.ECHO * theirs:
         return True
+    # A faint payload cannot be told from the noise, yet it makes chance matches likelier.
+    hidden = (hit[RESIDUAL] * r["doubt"] - rival[RESIDUAL]) * r["dof"] / r["length"]
+    may_hide = rival[AFTER] > rival[RESIDUAL] and hidden > tuning.ACCOUNTED[1] * theirs
+    is_outclassed = hit[EVIDENCE] < tuning.OUTCLASSED * rival[EVIDENCE]
+    is_marginal = hit[EVIDENCE] < tuning.IN_FAINT_PAYLOAD * r["threshold"]
+    if is_later and may_hide and is_outclassed and is_marginal and r["dof"] >= tuning.ENOUGH_DOF:
+        return True
     has_risen = hit[RESIDUAL] > tuning.STEADY_LEVEL[1] * rival[RESIDUAL]
     unexplained = (hit[RESIDUAL] - rival[RESIDUAL]) * r["dof"] / r["length"]
     # The same transmitter is as loud here, the template explains much less of it, and the
@@ -103,7 +111,7 @@ def loses(hit: Array, rival: Array, is_later: bool, r: Any) -> bool:
         and hit[MATCH] ** 2 < share * rival[MATCH] ** 2
         and hit[POWER] * share**2 < rival[POWER]
         and hit[RESIDUAL] > r["doubt"] * rival[RESIDUAL]
-        and hit[EVIDENCE] < tuning.OUTCLASSED * rival[EVIDENCE]
+        and is_outclassed
         and unexplained > tuning.ACCOUNTED[0 if has_risen else 1] * theirs
         and hit[BEFORE if is_later else AFTER] > r["doubt"] ** 2 * rival[RESIDUAL]
     )

@@ -219,6 +219,10 @@ ACCOUNTED = (0.03, 0.15)
 """Its residual holds at least the first share of the rival's power, even at the packet's very end;
 and the second if it has risen by no more than the noise may have drifted."""
 
+IN_FAINT_PAYLOAD = 1.4
+"""Where a better burst's payload may hide in the noise, a hit needs this many times the threshold.
+That costs 1.5 dB, and only behind a packet of about 19 to 26 dB."""
+
 ECHO = 1e-3
 """A filter's tail, just after a burst, has under this share of its power."""
 
