@@ -61,7 +61,17 @@ def rivalries(plan: Plan, holdoff: int | None) -> Array:
         is_tuned = len(plan.offsets) > 1 or len(search.shifts) > 1
         is_tuned |= plan.is_working and plan.receivers > 1
         tuned = tuning.RESOLVED * math.tau / length if is_tuned else math.inf, 0.0, math.tau
-        records[index] = 0, numbers[w.name], search.waveform, *near, *reach, w.dof, plan.threshold, doubt, *tuned
+        records[index] = (
+            0,
+            numbers[w.name],
+            search.waveform,
+            *near,
+            *reach,
+            w.dof,
+            plan.threshold,
+            doubt,
+            *tuned,
+        )
     records = np.tile(records, plan.receivers)
     records["receiver"] = np.arange(len(records)) // len(plan.searches)
     return records

@@ -20,8 +20,10 @@ from streamdet.detector.stages.decide import is_hopeless, judge
 from streamdet.detector.stages.follow import follow
 from streamdet.detector.stages.settings import Settings
 from streamdet.detector.stages.shape import Shaped, finish, shape_channel, take_envelope
+from streamdet.detector.stages.spare import Spared, are_faint, spare
 from streamdet.detector.stages.whiten import Whitened, has_interference, whiten
 from streamdet.dsp.framing import Span
+from streamdet.dsp.planes import rescale
 from streamdet.stream import Array
 
 NOISE, NEAR_MISS, BEST_EVIDENCE = range(3)  # the entries of a summary
@@ -37,19 +39,29 @@ def _swap_buffers(block: Conditioned, shaped: Shaped, correlated: Correlated) ->
     block.x, correlated.output = block.raw, shaped.spectrum[0]
 
 
+@step
+def _respare(s: Settings, c: int, upcoming: Array, shaped: Shaped, spared: Spared) -> None:
+    """Shape a channel anew, so that a strong signal hides no burst on another frequency."""
+    channel = shaped.channels[c]
+    spare(s, shaped.x[c], channel.noise, upcoming, spared)
+    rescale(spared.spectrum, shaped.spectrum[c], s.size, spared.unit / spared.plain_unit, 0j)
+    channel.level, channel.calm = channel.power, 1.0
+
+
 @inline
 def _front(
     s: Settings,
     block: Conditioned,
     slot: int,
-    spare: int,
+    unowned: int,
     upcoming: Array,
     white: Whitened,
     shaped: Shaped,
+    spared: Spared,
 ) -> bool:
     """From a conditioned block to its shaped spectrum. Returns whether it holds anything."""
     for refit in (False, True):
-        whiten(s, block, slot == 0, refit, spare, white)
+        whiten(s, block, slot == 0, refit, unowned, white)
         shaped.x = white.x
         for c in range(len(shaped.channels) if s.whitens or not s.envelope else 0):
             shaped.channels[c].noise = white.noise[c]
@@ -66,6 +78,9 @@ def _front(
         )
         if noise > 0:
             shape_channel(s, shaped.x[0], noise, False, 0, upcoming, shaped)
+    for c in range(s.channels * s.is_shared):
+        if white.noise[c] > 0 and not are_faint(shaped.spectrum[c], s.size, block.scratch):
+            _respare(s, c, upcoming, shaped, spared)
     finish(s, block, white.quietest, slot, shaped)
     for c in range(s.channels if white.state[0].active and not s.envelope else 0):
         weigh_spectrum(shaped.spectrum[c], white.response, s.size)
@@ -77,7 +92,7 @@ def _judge_candidates(
     s: Settings, index: int, owned: range, end: int, stages: Any, summary: Array, hits: Array
 ) -> int:
     """Judge the candidates that one search has at the owned positions. Returns how many passed."""
-    block, _, white, shaped, correlated, found, fitted, beam = stages
+    block, _, white, shaped, correlated, found, fitted, beam, _ = stages
     search, count = s.searches[index], 0
     w, spacing = s.waveforms[search.waveform], s.size // (search.points or s.size)
     last, colours = end - w.length, correlated.colours
@@ -140,7 +155,7 @@ def _scan(
     span: Span, first_reported: int, s: Settings, stages: Any, summary: Array, hits: Array
 ) -> tuple[int, int]:
     """The work of ``scan``, in a frame that is not crowded with copies of its arguments."""
-    block, rotation, white, shaped, correlated, found, _, _ = stages
+    block, rotation, white, shaped, correlated, found, _, _, spared = stages
     stride_bits, count = s.channels * (1 + s.complex_input) * (span.bits or 32), 0
     shares_buffers = s.channels == len(s.searches) == 1 and not s.searches[0].points
     for number in range(span.first_block, span.end_block):
@@ -155,7 +170,7 @@ def _scan(
             _swap_buffers(block, shaped, correlated)
         condition(s, span, origin, range(owned.start, owned.stop * reports), slot, rotation, block)
         upcoming = span.floats[(origin + end - span.start) * stride_bits >> 5 :]
-        if not _front(s, block, slot, owned.start, upcoming, white, shaped):
+        if not _front(s, block, slot, owned.start, upcoming, white, shaped, spared):
             correlated.history[:, slot], shaped.means[:, slot], summary[NOISE] = (
                 math.inf,
                 math.inf,
@@ -184,5 +199,5 @@ def scan(
     Blocks before ``first_reported`` only bring the background up to date.
     """
     front = refer(stages[0]), refer(stages[1]), refer(stages[2]), refer(stages[3])
-    back = refer(stages[4]), refer(stages[5]), refer(stages[6]), refer(stages[7])
+    back = refer(stages[4]), refer(stages[5]), refer(stages[6]), refer(stages[7]), refer(stages[8])
     return _scan(refer(span), first_reported, refer(s), front + back, summary, hits)

@@ -18,6 +18,7 @@ from streamdet.detector.stages.locate import make_located
 from streamdet.detector.stages.measure import make_beam
 from streamdet.detector.stages.settings import Settings, make_settings
 from streamdet.detector.stages.shape import make_shaped
+from streamdet.detector.stages.spare import make_spared
 from streamdet.detector.stages.whiten import late_repair, make_whitened
 from streamdet.detector.tails import log_tail
 from streamdet.dsp.framing import Span
@@ -37,7 +38,8 @@ class Worker:
         self.shaped = make_shaped(s)
         self.correlated, live = make_correlated(s, self.shaped), len(self.shaped.channels)
         front = self.block, make_rotation(live, s.size * (live > 1)), self.white, self.shaped
-        back = make_located(s, self.shaped), make_fitted(s, live), make_beam(s, live)
+        spared = make_spared(s.size * s.is_shared, s.slope)
+        back = make_located(s, self.shaped), make_fitted(s, live), make_beam(s, live), spared
         self.summary = np.zeros(3)
         most_in_a_block = 2 * int((s.size // s.searches["cell"] + 2).sum())
         self._hits = np.zeros((2 * max(most_in_a_block, 128), GAINS + 2 * live))

@@ -54,10 +54,6 @@ LIFT = 4.0
 """Outliers in such a window are raised until a perfect burst has this many times the threshold's
 power, which leaves room for a distorted one."""
 
-CROWDED_LIFT = 10.0
-"""With several channels they are raised at least this far, since they may carry a weaker burst on
-another frequency. This restores one that is 10 dB down."""
-
 CONTRAST = (0.1, 0.5)
 """A raised outlier that is weaker than its neighbours keeps that, down to this share of the power.
 An envelope has no phase, and would be left with no shape at all."""
@@ -83,6 +79,10 @@ would delay the detections by many template lengths, and one channel would save 
 MIDWAY_LOSS = 0.25
 """The most of a peak's power that is lost midway between two working samples: two samples a symbol
 will do. The screen allows for it, and the fit wins it back."""
+
+PART_WIDTH = 0.5
+"""The span of each channel into which a search is split, in main bands. A strong burst hides others
+within its own channel."""
 
 STRONG_BIN = 10.0
 """A bin this many times the spectrum's floor holds a signal. Noise gives one in 20,000."""

@@ -37,7 +37,7 @@ def resample(samples: Array, ratio: float) -> Array:
 
 
 def decimate(samples: Array, taps: Array, step: int) -> Array:
-    """Every ``step``-th output of a symmetric filter, over a waveform with zeros around it."""
+    """Every ``step``-th output of a correlation with centred taps, over a waveform amid zeros."""
     count, half = len(samples) // step, len(taps) // 2
     side = -(-half // step)
     phases = np.pad(taps, (side * step - half, (side + 1) * step - half - 1)).reshape(-1, step)
@@ -45,4 +45,4 @@ def decimate(samples: Array, taps: Array, step: int) -> Array:
     for k, phase in enumerate(phases):
         out[2 * side - k :][:count] += rows @ phase
     out = out[side : side + count]
-    return out if np.iscomplexobj(samples) else out.real.copy()
+    return out if np.iscomplexobj(samples) or np.iscomplexobj(taps) else out.real.copy()

@@ -117,7 +117,7 @@ def test_the_correlator_measures_the_same_colour(staged):
     plan, blocks = staged
     history, ratios = deque(maxlen=HISTORY), []
     for number, worker, block in blocks:
-        reference.screen(plan, plan.searches[0], block, history)
+        reference.screen(plan, plan.searches[0], block, reference.screened(plan, block), history)
         ratios.append(worker.correlated.history[0, number % HISTORY] / history[-1])
     assert_near_1(ratios, 0.03, 0.08)
 

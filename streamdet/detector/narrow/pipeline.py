@@ -145,7 +145,8 @@ class NarrowPipeline(Pipeline):
         whole = round(found.fraction * step)
         sample, fraction = found.sample * step + whole, found.fraction * step - whole
         own = (found.offset_hz or 0.0) / (rate_hz or 1.0)
-        cycles = own * whole + round(centres[channel] * 2**64) * sample % 2**64 / 2**64
+        mixed = round((centres[channel] + self.narrowing.shift) * 2**64) * sample % 2**64 / 2**64
+        cycles = own * whole + self.narrowing.shift * fraction + mixed
         sample = max(sample, self._first_sample)
         return msgspec.structs.replace(
             found,

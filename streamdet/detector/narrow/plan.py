@@ -24,6 +24,7 @@ from streamdet.stream import Array
 PASSES, TRANSITION, MARGIN = 0.4, 0.1, 24
 _LEAST_DECIMATION, _MOST_DECIMATION = 4, 4096  # under the first, a second pass saves nothing
 _CACHED_BLOCK = 1 << 13
+_OFF_CENTRE = 0.1  # of its width: a band that is less so is left where it is
 _LONGEST_UNTOLD = 1_000_000  # a longer template would take gigabytes at the stream's rate
 
 
@@ -33,6 +34,7 @@ class Narrowing:
 
     decimation: int
     centres: Sequence[float]  # of the channels, in cycles per sample of the stream
+    shift: float  # the middle of the templates' band, which is moved to 0 Hz with each channel
     passes: float  # the filter's edge, in cycles per working sample
     is_complex: bool  # whether the working streams are
     dilution: float  # the noise in the band that records refer to, over that in a working stream
@@ -74,17 +76,19 @@ def choose_narrowing(
     is_told = options.bandwidth_hz or options.max_offset_hz or options.has_offset
     if not is_told and shortest <= _LONGEST_UNTOLD and _is_keyed(models, complex_input):
         return None
-    edge, spread = _widths(models, options)
-    edge *= 1 + options.most_clock_error
+    low, high, main, spread = _widths(models, options)
     stated = options.bandwidth_hz and options.bandwidth_hz / rate / 2
     if options.bandwidth_hz is not None:
         check_bandwidth(options.bandwidth_hz, rate)
+    shift = (low + high) / 2 * (is_complex and not stated and not options.raster_hz)
+    shift *= abs(shift) > _OFF_CENTRE * (high - low)
+    edge = max(high - shift, shift - low) + max(high, -low) * options.most_clock_error
     edge = min(edge, stated or 0.5, (options.raster_hz or rate) / rate / 2)
 
-    # A span far wider than the signal is split into channels, unless it is searched without phase.
+    # A span with room for two signals is split into channels, unless it is searched without phase.
     reach, parts = options.max_offset_hz / rate, 1
-    if reach > 2 * edge and (options.has_many_offsets or not _is_keyed(models, complex_input)):
-        parts = min(math.ceil(reach / edge), MOST_CHANNELS // len(offsets))
+    if 2 * reach > main and (options.has_many_offsets or not _is_keyed(models, complex_input)):
+        parts = min(math.ceil(2 * reach / main / tuning.PART_WIDTH), MOST_CHANNELS // len(offsets))
     is_shared = len(offsets) * parts > 1
     most = min(
         PASSES / (edge + reach / parts),
@@ -96,7 +100,6 @@ def choose_narrowing(
     if most < _LEAST_DECIMATION:
         return None
     decimation = 1 << int(math.log2(most))
-    parts = max(math.ceil(reach / (PASSES / decimation - edge) - 1e-9), 1) if reach else 1
     reach /= parts
     centres = [hz / rate + (2 * k + 1 - parts) * reach for hz in offsets for k in range(parts)]
     working = replace(
@@ -116,18 +119,24 @@ def choose_narrowing(
     # again at the working rate gets filters of its own there.
     band = stated or (edge if len(centres) > 1 or is_complex > complex_input else 0.5)
     passes = min((band + reach) * decimation, PASSES)
-    narrowed = decimated(models, options.rate_hz, decimation, passes)
+    narrowed = decimated(models, options.rate_hz, decimation, passes, shift)
     if len(choose_channels(narrowed, working).centres_hz) > 1:
         given = options.bandwidth_hz and min(options.bandwidth_hz, rate / decimation)
         working, passes, dilution = replace(working, bandwidth_hz=given), PASSES, 1.0
     else:
         dilution = max(min(band + reach, 0.5) * decimation / (passes + TRANSITION / 2), 1.0)
     band_hz = 2 * edge * rate if stated or (options.has_offset and not reach) else None
-    return Narrowing(decimation, centres, passes, is_complex, dilution, narrowed, working, band_hz)
+    return Narrowing(
+        decimation, centres, shift, passes, is_complex, dilution, narrowed, working, band_hz
+    )
 
 
 def decimated(
-    models: Sequence[Model], rate_hz: float | None, decimation: int, passes: float = PASSES
+    models: Sequence[Model],
+    rate_hz: float | None,
+    decimation: int,
+    passes: float = PASSES,
+    shift: float = 0.0,
 ) -> list[Model]:
     """The models through the channel filter. One made for another rate comes near this one."""
     out, rate = [], rate_hz or 1.0
@@ -135,8 +144,14 @@ def decimated(
         own_rate = model.rate_hz if model.rate_hz and rate_hz else rate
         exact = decimation * own_rate / rate
         whole, template = max(int(exact + 1e-9), 1), model.template
-        if passes / exact < PASSES:
-            template = decimate(template, _filter(passes, exact), whole)
+        taps = _filter(passes, exact) if passes / exact < PASSES else np.ones(1)
+        if shift:
+            # Filtering around the band and then moving it spares a copy at the stream's rate.
+            omega = math.tau * shift * decimation / exact
+            taps = taps * np.exp(-1j * omega * (np.arange(len(taps)) - len(taps) // 2))
+        template = decimate(template, taps, whole)
+        if shift:
+            template = template * np.exp(-1j * omega * whole * np.arange(len(template)))
         refuse_cut(model, template)
         out.append(replace(model, template=template, alpha=template, rate_hz=own_rate / whole))
     return out
@@ -146,18 +161,18 @@ def _filter(passes: float, decimation: float) -> Array:
     return low_pass(passes / decimation, (passes + TRANSITION) / decimation)
 
 
-def _widths(models: Sequence[Model], options: Options) -> tuple[float, float]:
-    """The furthest edge and the largest deviation of any template's band, in cycles per sample."""
-    edge = spread = 0.0
+def _widths(models: Sequence[Model], options: Options) -> tuple[float, ...]:
+    """Over all templates, in cycles per sample: the band's edges, main width and deviation."""
+    rows = []
     for model in models:
         powers = power_spectrum(model.template)
-        low, high = band_of(powers, tuning.WHOLE_BAND)
+        (low, high), main = band_of(powers, tuning.WHOLE_BAND), band_of(powers, tuning.MAIN_BAND)
         frequencies = np.arange(len(powers)) / len(powers) - 0.5
         powers *= (low <= frequencies) & (frequencies <= high)
         deviation = math.sqrt(np.cov(frequencies, aweights=powers, ddof=0)) + 1 / len(powers)
         ratio = len(model.template) / stream_length(model, options.rate_hz)
-        edge, spread = max(edge, -low * ratio, high * ratio), max(spread, deviation * ratio)
-    return edge, spread
+        rows.append(np.array([-low, high, main[1] - main[0], deviation]) * ratio)
+    return tuple((np.max(rows, axis=0) * [-1, 1, 1, 1]).tolist())
 
 
 def _is_keyed(models: Sequence[Model], complex_input: bool) -> bool:

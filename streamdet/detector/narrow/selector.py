@@ -7,15 +7,15 @@ from typing import Any
 import numpy as np
 
 from streamdet.compiled.jit import specialise
-from streamdet.compiled.vector import LANES, to_planes, zeros
+from streamdet.compiled.vector import to_planes, zeros
 from streamdet.detector.narrow.plan import Narrowing
 from streamdet.detector.narrow.select import Selection, select
 from streamdet.detector.plan.plan import Plan
 from streamdet.detector.stages.condition import make_conditioned
 from streamdet.detector.stages.settings import Settings
+from streamdet.detector.stages.spare import make_spared
 from streamdet.dsp import fft
 from streamdet.dsp.framing import Framer, Span
-from streamdet.dsp.shaping import STRETCH
 from streamdet.dsp.spatial import make_rotation
 from streamdet.stream import Array
 
@@ -34,8 +34,9 @@ class Selector:
             size=size, hop=hop, lead=lead, complex_input=is_iq, twiddles=fft.twiddles(size)
         )
         self._block = make_conditioned(self._settings)
-        self._selection = _make_selection(narrowing, plan.model.radial(is_iq).mean_slope)
-        self._stages = self._block, make_rotation(1, 0), self._selection
+        self._selection = _make_selection(narrowing)
+        spared = make_spared(size, plan.model.radial(is_iq).mean_slope)
+        self._stages = self._block, make_rotation(1, 0), self._selection, spared
         # A block that has moved inwards begins up to one step further in.
         self._framer = Framer(size + self._step, hop, lead, batch, is_iq, 1)
         rows, outputs = len(narrowing.centres), hop // self._step
@@ -89,8 +90,12 @@ class Selector:
                 yield self._streams[:, : max(count, 0)]
 
 
-def _make_selection(narrowing: Narrowing, slope: float) -> Selection:
-    size, step, centres = narrowing.grid.size, narrowing.decimation, np.array(narrowing.centres)
+def _make_selection(narrowing: Narrowing) -> Selection:
+    size, step, centres = (
+        narrowing.grid.size,
+        narrowing.decimation,
+        np.add(narrowing.centres, narrowing.shift),
+    )
     points, taps = size // step, narrowing.taps
     bins = (fft.bin_numbers(points) + points // 2) % points - points // 2
     nearest = np.rint(centres * size).astype(int)
@@ -99,18 +104,10 @@ def _make_selection(narrowing: Narrowing, slope: float) -> Selection:
     return Selection(
         decimation=step,
         points=points,
-        slope=slope,
         places=np.argsort(fft.bin_numbers(size))[(nearest[:, None] + bins) % size].astype("u4"),
         response=to_planes(response[bins].real / size),
         turns=to_planes(np.exp(math.tau * 1j * turns)),
         frequencies=np.array([round(each * 2**64) % 2**64 for each in centres], np.uint64),
-        ones=to_planes(np.ones(size)),
-        spectrum=zeros(2, size),
-        strong=zeros(2, size),
-        rest=zeros(2, size),
         bins=zeros(2, points),
-        counts=np.zeros(size // LANES + 1, np.int32),
-        levels=zeros(size // STRETCH),
-        shares=zeros(16),
         noise=np.zeros(1),
     )

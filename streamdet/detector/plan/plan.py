@@ -92,8 +92,7 @@ class Plan:
     def lift(self, waveform: Waveform) -> float:
         """How far over g's mean power outliers are raised where they may be a strong burst."""
         needed = tuning.LIFT * self.threshold * (1 if self.is_complex else 2)
-        least = tuning.CROWDED_LIFT if len(self.offsets) > 1 else 1.0
-        return max(least, needed / waveform.large) / waveform.depth
+        return max(1.0, needed / waveform.large) / waveform.depth
 
     @cached_property
     def channel_gain(self) -> float:

@@ -18,6 +18,7 @@ from streamdet.detector.plan.plan import HISTORY, Plan
 from streamdet.detector.plan.search import Search
 from streamdet.detector.reference import front
 from streamdet.detector.reference.decision import Block, judge
+from streamdet.detector.reference.spare import are_faint, kept_share, spare
 from streamdet.detector.rule import Measurements, screen_bar
 from streamdet.dsp.shaping import STRETCH
 from streamdet.stream import Array, Detection
@@ -56,8 +57,9 @@ def candidates(plan: Plan, samples: Array) -> Iterator[tuple[Array, Measurements
     """Every candidate of a stream as a hit, whatever its evidence, and what was measured of it."""
     colours: list[deque[float]] = [deque(maxlen=HISTORY) for _ in plan.searches]
     for origin, owned, block in blocks(plan, samples):
+        shaped = screened(plan, block)
         for index, search in enumerate(plan.searches):
-            heights, omegas, colour = screen(plan, search, block, colours[index])
+            heights, omegas, colour = screen(plan, search, block, shaped, colours[index])
             last = block.end - len(plan.waveforms[search.waveform].alpha)
             heights[: owned.start] = heights[min(owned.stop, max(last + 1, 0)) :] = 0
             is_peak = heights == maximum_filter1d(heights, 2 * search.cell + 1, mode="constant")
@@ -141,22 +143,32 @@ def blocks(plan: Plan, samples: Array) -> Iterator[tuple[int, range, Block]]:
         yield origin, range(max(number * hop - origin, 0), (number + 1) * hop - origin), block
 
 
-def screen(plan: Plan, search: Search, block: Block, history: deque[float]) -> tuple[Array, ...]:
+def screened(plan: Plan, block: Block) -> tuple[Array, Array, Array]:
+    """The spectra to correlate; their power; and the share of that where nothing is raised."""
+    y, powers = block.y.copy(), np.mean(np.abs(block.y) ** 2, axis=1) + 1e-9
+    is_calm = [
+        front.strong_parts(plan, *each) == 0 for each in zip(block.x, block.noise, strict=True)
+    ]
+    calm = np.mean(np.abs(y) ** 2 * is_calm, axis=1) / powers + 1e-9
+    for c, (x, noise) in enumerate(zip(block.x, block.noise, strict=True)):
+        if len(plan.offsets) > 1 and not are_faint(y[c]):
+            arguments = plan, x, noise, plan.complex_input
+            y[c] = spare(*arguments) * kept_share(*arguments) / noise**0.5 - block.offset[c]
+            powers[c], calm[c] = block.power[c], 1.0
+    return np.fft.fft(y), powers, calm
+
+
+def screen(
+    plan: Plan, search: Search, block: Block, shaped: tuple[Array, ...], history: deque[float]
+) -> tuple[Array, ...]:
     """Each position's height, 0 unless it passes, and its frequency; each channel's colour."""
     size, alpha = plan.grid.size, plan.waveforms[search.waveform].alpha
     if len(history) == HISTORY:
         history.popleft()
     level = plan.screens[len(block.x)] * search.kept
     sure = tuning.SURE_MATCH * len(alpha) * search.kept
-    usual, powers_y = (
-        front.usual(history, search.ripple),
-        np.mean(np.abs(block.y) ** 2, axis=1) + 1e-9,
-    )
-    spectrum, colour = np.fft.fft(block.y), np.zeros(len(block.x))
-    is_calm = [
-        front.strong_parts(plan, *each) == 0 for each in zip(block.x, block.noise, strict=True)
-    ]
-    calm = np.mean(np.abs(block.y) ** 2 * is_calm, axis=1) / powers_y + 1e-9
+    usual, colour = front.usual(history, search.ripple), np.zeros(len(block.x))
+    spectrum, powers_y, calm = shaped
     heights, omegas = np.zeros(size), np.zeros(size)
     for shift in search.shifts:
         omega = search.centre + math.tau * shift / size

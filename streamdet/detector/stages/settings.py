@@ -43,6 +43,8 @@ class Settings(NamedTuple):
     envelope: bool
     is_complex: bool
     fill: float
+    is_shared: bool  # whether there are several radio channels
+    slope: float  # g's mean slope, if so
     whitens: bool
     polarity: int
     threshold: float
@@ -73,7 +75,7 @@ def make_settings(plan: Plan) -> Settings:
     window_size = fft.fft_size(longest + max(WHITENER_TAPS, 2 * margin))
     filtered_size = size if plan.envelope else window_size
     table, table_low, table_spacing, _ = plan.table
-    searches = _searches(plan)
+    searches, is_shared = _searches(plan), len(plan.offsets) > 1
     return Settings(
         *plan.grid,
         channels=plan.channels,
@@ -81,6 +83,8 @@ def make_settings(plan: Plan) -> Settings:
         envelope=plan.envelope,
         is_complex=plan.is_complex,
         fill=plan.fill,
+        is_shared=is_shared,
+        slope=plan.model.radial(plan.complex_input).mean_slope if is_shared else 1.0,
         whitens=plan.whitens,
         polarity=plan.polarity,
         threshold=plan.threshold,
