@@ -16,6 +16,7 @@ from streamdet.detector.hits import (
     AFTER,
     BEFORE,
     EVIDENCE,
+    IN_PAYLOAD,
     MATCH,
     OMEGA,
     POWER,
@@ -107,9 +108,9 @@ def loses(hit: Array, rival: Array, is_later: bool, r: Any) -> bool:
         return True
     # A faint payload cannot be told from the noise, yet it makes chance matches likelier.
     hidden = (hit[RESIDUAL] * r["doubt"] - rival[RESIDUAL]) * r["dof"] / r["length"]
-    may_hide = rival[AFTER] > rival[RESIDUAL] and hidden > tuning.ACCOUNTED[1] * theirs
+    may_hide = hidden > tuning.ACCOUNTED[1] * theirs
     is_outclassed = hit[EVIDENCE] < tuning.OUTCLASSED * rival[EVIDENCE]
-    is_marginal = hit[EVIDENCE] < tuning.IN_FAINT_PAYLOAD * r["threshold"]
+    is_marginal = hit[IN_PAYLOAD] < r["threshold"]
     if is_later and may_hide and is_outclassed and is_marginal and r["dof"] >= tuning.ENOUGH_DOF:
         return True
     has_risen = hit[RESIDUAL] > tuning.STEADY_LEVEL[1] * rival[RESIDUAL]

@@ -40,7 +40,8 @@ def leak_needed(hit: Array, rival: Array, r: Any, theirs: Any, has_images: bool)
         return math.inf
     # Within the rival's band its payload may be anything. Further off it has only sidelobes.
     half_band = math.pi * r["dof"] / r["length"]
-    if not overlaps and abs(omega_between(hit, rival, r, theirs, 1)) < half_band:
+    is_in_payload = is_same and delay > r["length"] / 2 and mine < tuning.OUTCLASSED * explained
+    if (is_in_payload or not overlaps) and abs(omega_between(hit, rival, r, theirs, 1)) < half_band:
         return 0.0
     # What a faulty transmitter puts outside the template leaks too, but not a third signal.
     power = max(rival[POWER] - explained / (rival[SNR] + 1e-30), explained)

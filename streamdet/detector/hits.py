@@ -7,4 +7,5 @@ SNR = 5  # per sample, as a ratio
 OMEGA = 6  # radians per sample
 POWER = 7  # the window's, in the stream's units
 RESIDUAL, BEFORE, AFTER = 8, 9, 10  # as in ``rule.Measurements``, in the stream's units
-GAINS = 11  # from here on, the real and imaginary part of each channel's
+IN_PAYLOAD = 11  # the evidence that is left if a faint payload may be there
+GAINS = 12  # from here on, the real and imaginary part of each channel's

@@ -45,6 +45,15 @@ def impulse_knee(outliers: float, is_complex: bool) -> float:
 
 
 @portable
+def widest_burst(is_shared: bool) -> float:
+    """The power beyond which g is widened for a window's climb.
+
+    A burst keeps its phase on g's shoulder, but there it would mute another in a shared band.
+    """
+    return 1.0 if is_shared else tuning.OUTLIER / 2
+
+
+@portable
 def stray_mean(mean_power: float, before: float, after: float, dof: float) -> float:
     """The power of a fitted mean that neither side shares. It is no DC then, but residual."""
     # A single pulse is exempt, as in ``combine``: it is no different from an impulse that rings.
@@ -66,18 +75,46 @@ def doubt(dof: float) -> float:
 
 
 @portable
+def _t_test(
+    m: Measurements, dof: float, share: float, is_complex: bool, channels: int
+) -> tuple[float, float, float, float]:
+    """The evidence against clutter, by the variance that is left in the window itself.
+
+    With it come the evidence if that variance were certain, the variance, and its freedom.
+    """
+    shape, left = 1.0 if is_complex else 0.5, max(dof - 1 - share, 1.0)
+    residual = m.residual * dof / left + 1e-7 * m.distinct + 1e-30
+    flat = max(m.flatness - 1 / math.sqrt(dof), 0.0) if is_complex else 0.0
+    ratio = -log_tail(shape * m.distinct / (residual * (1 + 2 * flat)), shape * channels)
+    return shape * left * math.log1p(ratio / (shape * left)), ratio, residual, left
+
+
+@portable
+def in_payload(
+    m: Measurements,
+    evidence: float,
+    patchy: float,
+    dof: float,
+    share: float,
+    is_complex: bool,
+    channels: int,
+) -> float:
+    """The evidence that is left if the window may lie in a payload too faint to show.
+
+    ``patchy`` is the residual's variance as measured in a few long parts. A payload that matches
+    some parts of the template and not the others raises it.
+    """
+    against_clutter = _t_test(m, dof, share, is_complex, channels)[0]
+    evenness = min(m.residual * doubt(tuning.PARTS / 2) / (patchy + 1e-30), 1.0)
+    return max(against_clutter, evidence / tuning.IN_FAINT_PAYLOAD) * evenness
+
+
+@portable
 def combine(m: Measurements, dof: float, share: float, is_complex: bool, channels: int) -> float:
     """The evidence for a burst. ``share`` of the template's energy lies outside its lines."""
     shape = 1.0 if is_complex else 0.5
-    total = shape * channels
-    against_noise = -log_tail(shape * max(m.weak, m.strong), total)
-
-    # Against clutter: a t-test, by the variance that is left in the window itself.
-    left = max(dof - 1 - share, 1.0)
-    residual = m.residual * dof / left + 1e-7 * m.distinct + 1e-30
-    flat = max(m.flatness - 1 / math.sqrt(dof), 0.0) if is_complex else 0.0
-    ratio = -log_tail(shape * m.distinct / (residual * (1 + 2 * flat)), total)
-    against_clutter = shape * left * math.log1p(ratio / (shape * left))
+    against_noise = -log_tail(shape * max(m.weak, m.strong), shape * channels)
+    against_clutter, ratio, residual, left = _t_test(m, dof, share, is_complex, channels)
 
     # Clutter seldom begins exactly with the window, and more seldom ends with it too.
     most, spill = against_clutter, (m.distinct / (share * dof * m.background)) ** (1 / 3)

@@ -79,7 +79,10 @@ def _front(
         if noise > 0:
             shape_channel(s, shaped.x[0], noise, False, 0, upcoming, shaped)
     for c in range(s.channels * s.is_shared):
-        if white.noise[c] > 0 and not are_faint(shaped.spectrum[c], s.size, block.scratch):
+        is_raised = shaped.channels[c].calm < 1 - 1e-6
+        if white.noise[c] > 0 and (
+            is_raised or not are_faint(shaped.spectrum[c], s.size, block.scratch)
+        ):
             _respare(s, c, upcoming, shaped, spared)
     finish(s, block, white.quietest, slot, shaped)
     for c in range(s.channels if white.state[0].active and not s.envelope else 0):

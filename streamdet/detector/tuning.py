@@ -220,8 +220,12 @@ ACCOUNTED = (0.03, 0.15)
 and the second if it has risen by no more than the noise may have drifted."""
 
 IN_FAINT_PAYLOAD = 1.4
-"""Where a better burst's payload may hide in the noise, a hit needs this many times the threshold.
-That costs 1.5 dB, and only behind a packet of about 19 to 26 dB."""
+"""Where a better burst's payload may hide in the noise, a hit needs this many times the threshold,
+or to pass the test against clutter. That costs at most 1.5 dB, and only behind a weak packet."""
+
+PARTS = 16
+"""Its match must also be spread evenly over this many parts of the template: about one to a chirp
+of LoRa, whose payload matches a few of them."""
 
 ECHO = 1e-3
 """A filter's tail, just after a burst, has under this share of its power."""

@@ -16,8 +16,10 @@ from streamdet.detector.rule import (
     Measurements,
     combine,
     impulse_knee,
+    in_payload,
     stray_mean,
     strong_share,
+    widest_burst,
 )
 from streamdet.stream import Array
 
@@ -75,16 +77,19 @@ def side_variance(
 
 
 def against_clutter(w: Waveform, beam: Array, distinct: Array, found: Fit) -> tuple[float, ...]:
-    """A window's |T|² for the template less its lines; its residual's variance and flatness."""
+    """A window's |T|² for the template less its lines; and the residual's variance, its
+    flatness, and its variance in long parts."""
     distinct = distinct * np.exp(1j * found.omega * w.times)
     gain = np.vdot(distinct, beam) / (np.vdot(distinct, found.model) + 1e-30)
     errors = beam - gain * found.model
     pieces = np.convolve(errors * distinct.conj(), np.ones(w.piece))
+    parts = range(0, len(beam), -(-len(beam) // (tuning.PARTS * 16)) * 16)
     weighted, even = energy(pieces) / (w.piece * energy(distinct)), energy(errors) / len(errors)
     return (
         abs(np.vdot(distinct, beam)) ** 2 / energy(distinct),
         (weighted * (1 - w.evenness) + even * w.evenness) * w.piece_gain,
         w.is_keyed * np.sum((pieces * np.exp(-1j * np.angle(gain))) ** 2).real / energy(pieces),
+        energy(np.add.reduceat(errors * distinct.conj(), parts)) / energy(distinct),
     )
 
 
@@ -107,7 +112,7 @@ def judge(
     limits = tuning.HEADROOM * np.sqrt(typical * w.crest) * is_strong
     limited = x * np.minimum(limits[:, None] / (np.abs(x) + 1e-30), 1)
     levels = np.exp(np.log(powers + 0.01) @ np.abs(w.template) ** 2 / length)[:, None]
-    levels = np.maximum(levels * w.crest / (tuning.OUTLIER / 2), 1)
+    levels = np.maximum(levels * w.crest / widest_burst(len(plan.offsets) > 1), 1)
     y = np.where(is_strong[:, None], limited, levels**0.5 * g(plan, x, levels, is_iq) - offset)
     n, omega = climb(
         y / np.maximum(levels**0.5, limits[:, None]),
@@ -186,7 +191,7 @@ def judge(
 
     beam = steering.conj() @ (z[:, window] - found.means[:, None])
     explained = abs(np.vdot(found.model, beam)) ** 2 / energy(found.model)
-    distinct, residual, flatness = against_clutter(w, beam, taps[1], found)
+    distinct, residual, flatness, patchy = against_clutter(w, beam, taps[1], found)
     # Pieces cannot resolve the whitener's notches, and would take them for a lower variance.
     is_whitened = len(block.whitener) > 1 and not is_unfiltered
     least = background / quiet if is_whitened else tuning.LEAST_RESIDUAL * min(quiet, 1)
@@ -195,7 +200,7 @@ def judge(
     lines = max(explained - distinct, 0)
     if weak.sum() * w.share * residual > distinct and not is_unfiltered:
         # What g removed may be all that the window has of clutter.
-        through_g, left, flat = against_clutter(w, steering.conj() @ shaped, taps[1], found)
+        through_g, left, flat, _ = against_clutter(w, steering.conj() @ shaped, taps[1], found)
         left = max(left, least * block.power[0], tuning.LEAST_RESIDUAL)
         distinct, flatness = max((distinct, flatness), (through_g * residual / left, flat))
     measured = Measurements(
@@ -213,7 +218,9 @@ def judge(
     hit, whole = np.zeros(hits.GAINS + 2 * len(block.vectors)), math.floor(found.delay + 0.5)
     hit[[hits.SAMPLE, hits.FRACTION, hits.OMEGA]] = n + whole, found.delay - whole, found.estimate
     if plan.polarity * found.gains[0].real >= 0:
-        hit[hits.EVIDENCE] = combine(measured, w.dof, w.share, plan.is_complex, len(x))
+        terms = w.dof, w.share, plan.is_complex, len(x)
+        hit[hits.EVIDENCE] = combine(measured, *terms)
+        hit[hits.IN_PAYLOAD] = in_payload(measured, hit[hits.EVIDENCE], patchy, *terms)
     hit[hits.MATCH] = math.sqrt(explained / energy(beam))
     powers = [energy(beam) / length, measured.residual, measured.before, measured.after]
     hit[[hits.POWER, hits.RESIDUAL, hits.BEFORE, hits.AFTER]] = (

@@ -151,7 +151,7 @@ def screened(plan: Plan, block: Block) -> tuple[Array, Array, Array]:
     ]
     calm = np.mean(np.abs(y) ** 2 * is_calm, axis=1) / powers + 1e-9
     for c, (x, noise) in enumerate(zip(block.x, block.noise, strict=True)):
-        if len(plan.offsets) > 1 and not are_faint(y[c]):
+        if len(plan.offsets) > 1 and not (is_calm[c].all() and are_faint(y[c])):
             arguments = plan, x, noise, plan.complex_input
             y[c] = spare(*arguments) * kept_share(*arguments) / noise**0.5 - block.offset[c]
             powers[c], calm[c] = block.power[c], 1.0

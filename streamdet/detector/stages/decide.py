@@ -217,6 +217,7 @@ def judge(
     power, whole, distinct, residual, flatness = measure.measure_window(
         w, found.taps, found.carrier, fitted, beam
     )
+    patchy = measure.measure_parts(w, found.taps, beam)
     # Pieces cannot resolve the whitener's notches, and would take them for a lower variance.
     least = colour if filtered and not is_unfiltered else tuning.LEAST_RESIDUAL * min(quiet, 1.0)
     mean = 0j
@@ -254,7 +255,11 @@ def judge(
     hit[hits.MATCH] = min(math.sqrt(whole / (power * w.length + 1e-30)), 1.0)
     if s.polarity * shares[0].gain.real < 0:
         return 0.0
-    return rule.combine(measured, w.dof, w.share, s.is_complex, live)
+    evidence = rule.combine(measured, w.dof, w.share, s.is_complex, live)
+    hit[hits.IN_PAYLOAD] = rule.in_payload(
+        measured, evidence, patchy, w.dof, w.share, s.is_complex, live
+    )
+    return evidence
 
 
 @inline

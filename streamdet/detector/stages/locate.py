@@ -25,7 +25,7 @@ from streamdet.compiled.vector import (
     zeros,
 )
 from streamdet.detector import tuning
-from streamdet.detector.rule import strong_share
+from streamdet.detector.rule import strong_share, widest_burst
 from streamdet.detector.stages.settings import ALPHA, CURVATURE, PHASES, TEMPLATE, Settings
 from streamdet.detector.stages.shape import Shaped
 from streamdet.detector.stages.whiten import Whitened
@@ -149,6 +149,7 @@ def begin(
     if white.state[0].active and not s.envelope:
         _whiten_taps(s, search.waveform, omega, white, out)
         out.taps = out.filtered
+    room = widest_burst(s.is_shared)
     for c in range(len(shaped.channels)):
         channel, x, y = shaped.channels[c], shaped.x[c], out.y[c]
         logs = outlying = mass = splat(0.0)
@@ -163,7 +164,7 @@ def begin(
             if total(mass) > strong_share(channel.outliers) * w.length:
                 limit = tuning.HEADROOM * math.sqrt(2 ** (total(outlying) / total(mass)) * w.crest)
             out.limits[c] = limit * math.sqrt(channel.noise)
-            level = max(2 ** (total(logs) / w.length) * w.crest / (tuning.OUTLIER / 2), 1.0)
+            level = max(2 ** (total(logs) / w.length) * w.crest / room, 1.0)
             out.weights[c] = 1 / max(level, limit**2)
             unit, noise, offset = channel.noise**-0.5, channel.noise * level, channel.offset
             curve = scaled(s.curves[int(s.complex_input and not s.envelope)], unit)

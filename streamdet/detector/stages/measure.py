@@ -30,7 +30,7 @@ from streamdet.detector import tuning
 from streamdet.detector.rule import SIDE_BIAS
 from streamdet.detector.stages.fit import Fitted
 from streamdet.detector.stages.settings import DISTINCT, PHASES, TEMPLATE, Settings
-from streamdet.dsp.planes import first, squared
+from streamdet.dsp.planes import energy_of, first, squared
 from streamdet.stream import Array
 
 
@@ -167,6 +167,18 @@ def measure_window(
         (weighted * (1 - w.evenness) + even * w.evenness) * w.piece_gain,
         flatness * w.is_keyed,
     )
+
+
+@step
+def measure_parts(w: Any, taps: Array, beam: Beam) -> float:
+    """After ``measure_window``, the residual's variance as its sums over long parts show it."""
+    powers, part = 0.0, -(-w.length // (tuning.PARTS * LANES)) * LANES
+    for begin in range(0, w.length, part):
+        summed = splat(0j)
+        for k in range(begin, min(begin + part, w.length), LANES):
+            summed += load(beam.samples, k)
+        powers += squared(total(summed))
+    return powers / (energy_of(taps[DISTINCT], 0, w.length) + 1e-30)
 
 
 @step
