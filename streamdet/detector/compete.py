@@ -25,6 +25,7 @@ from streamdet.detector.hits import (
     SEARCH,
 )
 from streamdet.detector.plan.plan import HISTORY, WHITENER_TAPS, Plan
+from streamdet.detector.plan.waveform import Waveform
 from streamdet.stream import Array
 
 RIVALRY = np.dtype(
@@ -41,6 +42,7 @@ RIVALRY = np.dtype(
         ("threshold", np.float64),
         ("doubt", np.float64),  # the ratio by which two residuals may differ by chance
         ("resolution", np.float64),  # frequencies within so many radians per sample are one
+        ("image", np.int64),  # how far off a mirror image may match; negative if it cannot
         ("centre", np.float64),  # the frequency that a hit's own is counted from
         ("period", np.float64),  # after which frequencies repeat: 2π at the stream's rate
     ],
@@ -61,7 +63,8 @@ def rivalries(plan: Plan, holdoff: int | None) -> Array:
         doubt = rule.doubt(w.dof / 2) if w.dof >= tuning.ENOUGH_DOF else 1e100
         is_tuned = len(plan.offsets) > 1 or len(search.shifts) > 1
         is_tuned |= plan.is_working and plan.receivers > 1
-        tuned = tuning.RESOLVED * math.tau / length if is_tuned else math.inf, 0.0, math.tau
+        image = _image_reach(plan, w) if is_tuned and plan.complex_input else -1
+        tuned = tuning.RESOLVED * math.tau / length if is_tuned else math.inf, image, 0.0, math.tau
         records[index] = (
             0,
             numbers[w.name],
@@ -76,6 +79,13 @@ def rivalries(plan: Plan, holdoff: int | None) -> Array:
     records = np.tile(records, plan.receivers)
     records["receiver"] = np.arange(len(records)) // len(plan.searches)
     return records
+
+
+def _image_reach(plan: Plan, w: Waveform) -> int:
+    """A mirror image is the conjugate, and no hit unless that passes the test against clutter."""
+    match, delay = w.mirrored
+    resembles = -w.dof * math.log1p(1e-9 - match) > tuning.SCREEN * plan.threshold
+    return abs(delay) + 2 * w.width if resembles else -1
 
 
 @portable

@@ -23,7 +23,7 @@ _CACHED_BINS = 1 << 22
 
 
 @portable
-def leak_needed(hit: Array, rival: Array, r: Any, theirs: Any, has_images: bool) -> float:
+def leak_needed(hit: Array, rival: Array, r: Any, theirs: Any) -> float:
     """The normalised correlation by which a rival would account for a hit; infinite if none."""
     delay, explained = hit[SAMPLE] - rival[SAMPLE], rival[POWER] * rival[MATCH] ** 2
     mine, is_same = hit[POWER] * hit[MATCH] ** 2, r["template"] == theirs["template"]
@@ -34,7 +34,8 @@ def leak_needed(hit: Array, rival: Array, r: Any, theirs: Any, has_images: bool)
     overlaps = -r["radius"] <= delay <= theirs["radius"]
     # An imbalance of I and Q mirrors a burst faintly about 0 Hz.
     is_mirrored = abs(omega_between(hit, rival, r, theirs, -1)) <= r["resolution"]
-    if is_same and overlaps and has_images and is_mirrored and mine < tuning.IMAGE * explained:
+    is_image = is_mirrored and abs(delay) <= r["image"] and mine < tuning.IMAGE * explained
+    if is_same and is_image:
         return 0.0
     if not (loses(hit, rival, delay > 0, r) if is_same else overlaps and is_better):
         return math.inf
@@ -51,7 +52,7 @@ def leak_needed(hit: Array, rival: Array, r: Any, theirs: Any, has_images: bool)
 
 
 @kernel
-def _suspects(winners: Array, table: Array, rules: Array, has_images: bool, out: Array) -> int:
+def _suspects(winners: Array, table: Array, rules: Array, out: Array) -> int:
     """Write a row for each winner and rival that may account for it. Returns how many there are.
 
     It holds the winner's index, the two waveforms, the leak needed, their distance in frequency,
@@ -68,7 +69,7 @@ def _suspects(winners: Array, table: Array, rules: Array, has_images: bool, out:
             theirs, early = rules[int(table[j, SEARCH])], table[j, SAMPLE] - hit[SAMPLE]
             if early > r.ahead:
                 break
-            needed = leak_needed(hit, table[j], r, theirs, has_images)
+            needed = leak_needed(hit, table[j], r, theirs)
             if needed <= 1 and count < len(out):
                 row, apart = out[count], omega_between(hit, table[j], r, theirs, 1)
                 row[0], row[1], row[2], row[3], row[4] = (
@@ -93,7 +94,6 @@ class Crosstalk:
         self._templates = templates or [w.template for w in plan.waveforms]
         self._rules, self._cycle = rules, math.tau * oversampling
         self._size = fft_size(2 * max(map(len, self._templates)))
-        self._has_images = plan.complex_input and not plan.envelope
         self._spectrum = lru_cache(None)(self._spectrum_of)
         self._bounds = lru_cache(max(_CACHED_BINS // self._size, 1))(self._bounds_of)
         self._leak = lru_cache(1 << 14)(self._leak_at)
@@ -101,7 +101,7 @@ class Crosstalk:
 
     def standing(self, winners: Array, table: Array) -> Array:
         """The winners that no hit accounts for in their table. Both are in order of time."""
-        arguments = winners, table, self._rules, self._has_images
+        arguments = winners, table, self._rules
         while (count := _suspects(*arguments, self._room)) > len(self._room):
             self._room = np.zeros((2 * count, 6))
         stands, suspects = np.ones(len(winners), bool), self._room[:count]

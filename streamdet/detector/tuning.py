@@ -87,14 +87,19 @@ within its own channel."""
 STRONG_BIN = 10.0
 """A bin this many times the spectrum's floor holds a signal. Noise gives one in 20,000."""
 
+MOST_STRONG = (0.25, 0.02)
+"""The bar rises until no more than the first share of the bins is strong, or it is the second share
+of their mean. Else a floor that a receiver's filter has emptied would make all the noise a signal."""
+
 WORTH_SPARING = 0.25
 """Such bins pass g by if they hold this much power beside the others. g hardly distorts less."""
 
-SPARING_ROUNDS = 3
+SPARING_ROUNDS = 5
 """The most times that they are estimated. Each round leaves less of the impulses in them."""
 
 SPARING_PROGRESS = 0.7
-"""A round that leaves more than this share of the last one's noise is the last."""
+"""A round that leaves more than this share of the last one's noise is the last. So is one that
+leaves no impulses, and no more noise than the spectrum's floor over this share."""
 
 # The screen
 

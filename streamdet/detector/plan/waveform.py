@@ -74,6 +74,14 @@ class Waveform:
         return max(math.sqrt(np.average(self.times**2, weights=abs(self.template) ** 2)), 0.5)
 
     @cached_property
+    def mirrored(self) -> tuple[float, int]:
+        """Its best squared match with its own conjugate, and the delay that gives it."""
+        size, length = fft_size(2 * len(self.template)), len(self.template)
+        own, mirror = np.fft.fft([self.template, self.template.conj()], size)
+        matches = np.abs(np.fft.ifft(own * mirror.conj())) ** 2 / length**2
+        return min(float(matches.max()), 1.0), (int(matches.argmax()) + length) % size - length
+
+    @cached_property
     def times(self) -> Array:
         """Each sample's index, counted from the centre of the energy."""
         index = np.arange(len(self.template))

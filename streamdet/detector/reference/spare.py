@@ -17,7 +17,7 @@ def spare(plan: Plan, x: Array, noise: float, is_iq: bool) -> Array:
     y = _through_g(plan, x, noise, levels, is_iq)
     is_plain = np.all(levels == noise) and are_faint(y)
     for _ in range(0 if is_plain else tuning.SPARING_ROUNDS):
-        strong = _strong_part(y)
+        strong, floor = _strong_part(y), front.noise_power(np.fft.fft(y)) / len(y)
         strong.imag *= is_iq
         before, noise = levels.max(), front.noise_power(x - strong) or noise
         levels = np.full(len(x), noise)
@@ -25,7 +25,8 @@ def spare(plan: Plan, x: Array, noise: float, is_iq: bool) -> Array:
         has_impulses = (
             np.mean(np.abs(x - strong) ** 2 > tuning.OUTLIER * noise) * tuning.IMPULSE > 1
         )
-        if noise > tuning.SPARING_PROGRESS * before or not has_impulses:
+        is_done = noise * tuning.SPARING_PROGRESS < floor and not has_impulses
+        if is_done or noise > tuning.SPARING_PROGRESS * before:
             break
     return y
 
@@ -46,8 +47,11 @@ def kept_share(plan: Plan, x: Array, noise: float, is_iq: bool) -> float:
 
 def _strong_part(y: Array) -> Array:
     spectrum = np.fft.fft(y)
-    is_strong = np.abs(spectrum) ** 2 > tuning.STRONG_BIN * front.noise_power(spectrum)
-    return np.fft.ifft(spectrum * is_strong)
+    powers, bar = np.abs(spectrum) ** 2, tuning.STRONG_BIN * front.noise_power(spectrum)
+    share, least = tuning.MOST_STRONG
+    while np.mean(powers > bar) > share and 0 < bar < least * powers.mean():
+        bar *= 4
+    return np.fft.ifft(spectrum * (powers > bar))
 
 
 def _local_levels(x: Array, noise: float) -> Array:

@@ -12,6 +12,7 @@ from streamdet.compiled.address import Record
 from streamdet.compiled.jit import inline, step
 from streamdet.compiled.vector import (
     LANES,
+    count_less,
     if_less,
     imag,
     join,
@@ -90,27 +91,37 @@ def _widen_g(s: Settings, x: Array, noise: float, gain: float, c: Spared) -> flo
     return highest
 
 
-@inline
-def _bar(spectrum: Array, size: int, scratch: Array) -> float:
-    """The power over which a bin is strong."""
-    return tuning.STRONG_BIN * noise_power(spectrum, size, 0j, True, scratch)
+@step
+def _over(spectrum: Array, size: int, bar: float) -> tuple[int, float, float]:
+    """How many bins are over a bar, their power, and that of all."""
+    count, strong, whole = 0, splat(0.0), splat(0.0)
+    for k in range(0, size, LANES):
+        q = power(load(spectrum, k))
+        count, strong, whole = count + count_less(bar, q), strong + if_less(bar, q, q, 0.0), whole + q
+    return count, total(strong), total(whole)
 
 
 @step
+def _strong_bins(spectrum: Array, size: int, scratch: Array) -> tuple[float, bool]:
+    """The power over which a bin is strong, and whether all such hold little beside the others."""
+    bar = tuning.STRONG_BIN * noise_power(spectrum, size, 0j, True, scratch)
+    count, strong, whole = _over(spectrum, size, bar)
+    while count > tuning.MOST_STRONG[0] * size and 0 < bar < tuning.MOST_STRONG[1] * whole / size:
+        bar *= 4
+        count, strong, whole = _over(spectrum, size, bar)
+    return bar, strong < tuning.WORTH_SPARING * (whole - strong)
+
+
+@inline
 def are_faint(spectrum: Array, size: int, scratch: Array) -> bool:
     """Whether the strong bins hold little power beside the others."""
-    strong = whole = splat(0.0)
-    bar = _bar(spectrum, size, scratch)
-    for k in range(0, size, LANES):
-        q = power(load(spectrum, k))
-        strong, whole = strong + if_less(bar, q, q, 0.0), whole + q
-    return total(strong) < tuning.WORTH_SPARING * (total(whole) - total(strong))
+    return _strong_bins(spectrum, size, scratch)[1]
 
 
 @step
 def _subtract_strong(s: Settings, x: Array, gain: float, c: Spared) -> None:
     """Split a block into ``c.strong``, from the strong bins, and ``c.rest``."""
-    spectrum, strong, bar = c.spectrum, c.strong, _bar(c.spectrum, s.size, c.scratch)
+    spectrum, strong, bar = c.spectrum, c.strong, _strong_bins(c.spectrum, s.size, c.scratch)[0]
     for k in range(0, s.size, LANES):
         value = load(spectrum, k)
         store(spectrum, k, if_less(bar, power(value), value * (gain / s.size), 0j))
@@ -129,6 +140,7 @@ def spare(s: Settings, x: Array, noise: float, upcoming: Array, c: Spared) -> No
     fft.forward(spectrum, s.size, s.twiddles, upcoming[s.size :])
     is_plain = level == noise and are_faint(spectrum, s.size, c.scratch)
     for _ in range(0 if is_plain else tuning.SPARING_ROUNDS):
+        floor = noise_power(spectrum, s.size, 0j, True, c.scratch) * gain**2 / s.size
         _subtract_strong(s, x, gain, c)
         noise = noise_power(c.rest, s.size, 0j, s.complex_input, c.scratch) or noise
         gain = _through_g(s, c.rest, noise, upcoming, c)
@@ -136,7 +148,8 @@ def spare(s: Settings, x: Array, noise: float, upcoming: Array, c: Spared) -> No
             store(spectrum, n, load(spectrum, n) + load(c.strong, n) * (1 / gain))
         fft.forward(spectrum, s.size, s.twiddles, upcoming[s.size :])
         has_impulses = c.counts[s.size // LANES] * tuning.IMPULSE > s.size
-        if noise > tuning.SPARING_PROGRESS * level or not has_impulses:
+        is_done = noise * tuning.SPARING_PROGRESS < floor and not has_impulses
+        if is_done or noise > tuning.SPARING_PROGRESS * level:
             break
         level = noise
     c.unit, c.noise = gain, noise
