@@ -44,11 +44,21 @@ def leak_needed(hit: Array, rival: Array, r: Any, theirs: Any) -> float:
     is_in_payload = is_same and delay > r["length"] / 2 and mine < tuning.OUTCLASSED * explained
     if (is_in_payload or not overlaps) and abs(omega_between(hit, rival, r, theirs, 1)) < half_band:
         return 0.0
-    # What a faulty transmitter puts outside the template leaks too, but not a third signal.
-    power = max(rival[POWER] - explained / (rival[SNR] + 1e-30), explained)
-    power = min(power, explained / tuning.LOOK_ALIKE**2)
     needed = math.sqrt(mine * r["length"]) - tuning.CONFIDENCE * math.sqrt(hit[RESIDUAL])
-    return float(needed / math.sqrt(power * theirs["length"]))
+    return float(needed / math.sqrt(explained * theirs["length"]))
+
+
+@portable
+def _unknown(hit: Array, rival: Array, r: Any) -> float:
+    """How much of a rival's signal is not its template, as a share of that in amplitude.
+
+    That is what a faulty transmitter adds, and a preamble or prefix in the hit's window.
+    """
+    explained, early = rival[POWER] * rival[MATCH] ** 2, rival[SAMPLE] - hit[SAMPLE]
+    fault = rival[POWER] / explained - 1 - 1 / (rival[SNR] + 1e-30)
+    # More than this is a third signal.
+    fault = min(max(fault, 0.0), 1 - tuning.LOOK_ALIKE)
+    return float(math.sqrt(fault) + (0 < early <= r["radius"]) * early / r["length"])
 
 
 @kernel
@@ -56,7 +66,7 @@ def _suspects(winners: Array, table: Array, rules: Array, out: Array) -> int:
     """Write a row for each winner and rival that may account for it. Returns how many there are.
 
     It holds the winner's index, the two waveforms, the leak needed, their distance in frequency,
-    and the share of the winner's window that lies before a rival which it overlaps.
+    and ``_unknown``.
     """
     count = begin = 0
     for i in range(len(winners)):
@@ -79,7 +89,7 @@ def _suspects(winners: Array, table: Array, rules: Array, out: Array) -> int:
                     needed,
                     apart,
                 )
-                row[5] = (0 < early <= r.radius) * early / r.length
+                row[5] = _unknown(hit, table[j], r)
             count += needed <= 1
     return count
 
@@ -105,20 +115,19 @@ class Crosstalk:
         while (count := _suspects(*arguments, self._room)) > len(self._room):
             self._room = np.zeros((2 * count, 6))
         stands, suspects = np.ones(len(winners), bool), self._room[:count]
-        for index, *pair, needed, apart, early in suspects[suspects[:, 3].argsort()].tolist():
+        for index, *pair, needed, apart, unknown in suspects[suspects[:, 3].argsort()].tolist():
             if stands[int(index)]:
                 below, (mine, theirs) = math.floor(apart / self._cycle * self._size), map(int, pair)
                 stands[int(index)] = needed > 0 and not self._leaks(
-                    mine, theirs, below, needed, early
+                    mine, theirs, below, needed, unknown
                 )
         return winners[stands]
 
-    def _leaks(self, mine: int, theirs: int, below: int, needed: float, early: float) -> bool:
+    def _leaks(self, mine: int, theirs: int, below: int, needed: float, unknown: float) -> bool:
         """Whether so much leaks at a shift between ``below`` and the next bin."""
         bound = self._bounds(mine, theirs)[below % self._size]
-        # What precedes the rival may repeat the template, as a preamble or a prefix does.
         return bool(bound >= needed) and any(
-            self._leak(mine, theirs, shift % self._size) + early * bound >= needed
+            self._leak(mine, theirs, shift % self._size) + unknown * bound >= needed
             for shift in (below, below + 1)
         )
 

@@ -67,8 +67,9 @@ whose rounding is anything but Gaussian."""
 MAIN_BAND = 0.8
 """Bursts lie side by side if the bands that hold this share of their power do not overlap."""
 
-WHOLE_BAND = 0.99
-"""Without ``--bandwidth`` a channel keeps this share of a template's power, and loses 0.04 dB."""
+WHOLE_BAND = 0.98
+"""Without ``--bandwidth`` a channel keeps this share of a template's power, and loses under 0.1 dB.
+A wider one lets in more of its neighbours."""
 
 # The working rate
 

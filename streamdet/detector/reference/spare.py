@@ -15,18 +15,17 @@ def spare(plan: Plan, x: Array, noise: float, is_iq: bool) -> Array:
     """A block through g, with its strong narrowband signals subtracted first and added back."""
     levels = _local_levels(x, noise)
     y = _through_g(plan, x, noise, levels, is_iq)
-    is_plain = np.all(levels == noise) and are_faint(y)
-    for _ in range(0 if is_plain else tuning.SPARING_ROUNDS):
-        strong, floor = _strong_part(y), front.noise_power(np.fft.fft(y)) / len(y)
+    for _ in range(0 if are_faint(y) else tuning.SPARING_ROUNDS):
+        strong, floor = _strong_part(y), _floor(np.fft.fft(y)) / len(y)
         strong.imag *= is_iq
         before, noise = levels.max(), front.noise_power(x - strong) or noise
-        levels = np.full(len(x), noise)
+        levels = _local_levels(x - strong, noise)
         y = strong + _through_g(plan, x - strong, noise, levels, is_iq)
         has_impulses = (
             np.mean(np.abs(x - strong) ** 2 > tuning.OUTLIER * noise) * tuning.IMPULSE > 1
         )
-        is_done = noise * tuning.SPARING_PROGRESS < floor and not has_impulses
-        if is_done or noise > tuning.SPARING_PROGRESS * before:
+        is_done = levels.max() * tuning.SPARING_PROGRESS < floor and not has_impulses
+        if is_done or levels.max() > tuning.SPARING_PROGRESS * before:
             break
     return y
 
@@ -45,9 +44,14 @@ def kept_share(plan: Plan, x: Array, noise: float, is_iq: bool) -> float:
     return plan.model.radial(is_iq).mean_slope * (1 - min(front.quantile(outliers, 0.25), 0.5))
 
 
+def _floor(spectrum: Array) -> float:
+    """The power of a bin of noise: the median over bands."""
+    return float(np.median([front.noise_power(band) for band in spectrum.reshape(16, -1)]))
+
+
 def _strong_part(y: Array) -> Array:
     spectrum = np.fft.fft(y)
-    powers, bar = np.abs(spectrum) ** 2, tuning.STRONG_BIN * front.noise_power(spectrum)
+    powers, bar = np.abs(spectrum) ** 2, tuning.STRONG_BIN * _floor(spectrum)
     share, least = tuning.MOST_STRONG
     while np.mean(powers > bar) > share and 0 < bar < least * powers.mean():
         bar *= 4

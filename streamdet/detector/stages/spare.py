@@ -97,7 +97,11 @@ def _over(spectrum: Array, size: int, bar: float) -> tuple[int, float, float]:
     count, strong, whole = 0, splat(0.0), splat(0.0)
     for k in range(0, size, LANES):
         q = power(load(spectrum, k))
-        count, strong, whole = count + count_less(bar, q), strong + if_less(bar, q, q, 0.0), whole + q
+        count, strong, whole = (
+            count + count_less(bar, q),
+            strong + if_less(bar, q, q, 0.0),
+            whole + q,
+        )
     return count, total(strong), total(whole)
 
 
@@ -138,18 +142,17 @@ def spare(s: Settings, x: Array, noise: float, upcoming: Array, c: Spared) -> No
     gain = c.plain_unit = _through_g(s, x, noise, upcoming, c)
     level = _widen_g(s, x, noise, gain, c)
     fft.forward(spectrum, s.size, s.twiddles, upcoming[s.size :])
-    is_plain = level == noise and are_faint(spectrum, s.size, c.scratch)
-    for _ in range(0 if is_plain else tuning.SPARING_ROUNDS):
+    for _ in range(0 if are_faint(spectrum, s.size, c.scratch) else tuning.SPARING_ROUNDS):
         floor = noise_power(spectrum, s.size, 0j, True, c.scratch) * gain**2 / s.size
         _subtract_strong(s, x, gain, c)
         noise = noise_power(c.rest, s.size, 0j, s.complex_input, c.scratch) or noise
         gain = _through_g(s, c.rest, noise, upcoming, c)
+        before, level = level, _widen_g(s, c.rest, noise, gain, c)
         for n in range(0, s.size, LANES):
             store(spectrum, n, load(spectrum, n) + load(c.strong, n) * (1 / gain))
         fft.forward(spectrum, s.size, s.twiddles, upcoming[s.size :])
         has_impulses = c.counts[s.size // LANES] * tuning.IMPULSE > s.size
-        is_done = noise * tuning.SPARING_PROGRESS < floor and not has_impulses
-        if is_done or noise > tuning.SPARING_PROGRESS * level:
+        is_done = level * tuning.SPARING_PROGRESS < floor and not has_impulses
+        if is_done or level > tuning.SPARING_PROGRESS * before:
             break
-        level = noise
     c.unit, c.noise = gain, noise
