@@ -117,7 +117,8 @@ def loses(hit: Array, rival: Array, is_later: bool, r: Any) -> bool:
     if is_later and distance < r["overlap"] + WHITENER_TAPS and mine < tuning.ECHO * theirs:
         return True
     # A faint payload cannot be told from the noise, yet it makes chance matches likelier.
-    hidden = (hit[RESIDUAL] * r["doubt"] - rival[RESIDUAL]) * r["dof"] / r["length"]
+    sides = min(rival[AFTER], hit[BEFORE] * r["doubt"]) * tuning.SIDE_ERROR
+    hidden = (min(hit[RESIDUAL] * r["doubt"], sides) - rival[RESIDUAL]) * r["dof"] / r["length"]
     may_hide = hidden > tuning.ACCOUNTED[1] * theirs
     is_outclassed = hit[EVIDENCE] < tuning.OUTCLASSED * rival[EVIDENCE]
     is_marginal = hit[IN_PAYLOAD] < r["threshold"]

@@ -89,8 +89,8 @@ STRONG_BIN = 10.0
 """A bin this many times the spectrum's floor holds a signal. Noise gives one in 20,000."""
 
 MOST_STRONG = (0.25, 0.02)
-"""The bar rises until no more than the first share of the bins is strong, or it is the second share
-of their mean. Else a floor that a receiver's filter has emptied would make all the noise a signal."""
+"""The bar rises until no more than the first share of the bins is strong, or it is the second
+share of their mean. Else a band that a receiver has emptied would make all the noise a signal."""
 
 WORTH_SPARING = 0.25
 """Such bins pass g by if they hold this much power beside the others. g hardly distorts less."""
@@ -186,6 +186,9 @@ SHORTEST_SIDE = 32
 
 SIDE_FLOOR = 0.05
 """Added to each power of a side, so that its geometric mean is not ruled by a few near zero."""
+
+SIDE_ERROR = 1.1
+"""The ratio by which a side's variance, being a geometric mean, may read low however long it is."""
 
 STEADY_LINES = (6.0, 4.0)
 """The template's lines make a side loud when their |T|² there is this many times its variance."""

@@ -111,9 +111,13 @@ def _long_run(
 ) -> complex:
     """Remember a block's median, and return the median of the latest ones."""
     medians[0, slot], medians[1, slot] = own.real * out.unit, own.imag * out.unit
-    # A keyed payload pulls the median to one of its levels, which tells nothing of DC.
-    is_large = 4 * squared(own) > mean_distance(x, size, 0j) ** 2
-    if is_large and not _is_better(x, size, own, 0j, True, out.scratch):
+    # A keyed payload pulls the median to one of its levels, which tells nothing of DC. And a tone
+    # has so few samples near its centre that a median of some of them may lie anywhere.
+    distance = mean_distance(x, size, 0j)
+    is_keyed = 4 * squared(own) > distance**2 and not _is_better(
+        x, size, own, 0j, True, out.scratch
+    )
+    if is_keyed or (64 * squared(own) > distance**2 and mean_distance(x, size, own) > distance):
         medians[0, slot] = medians[1, slot] = math.inf
     usual_median = complex(quantile(medians[0], 0.5), quantile(medians[1], 0.5))
     return usual_median * (1 / out.unit) if usual_median.real < math.inf else 0j
