@@ -46,7 +46,7 @@ def design(
     Parameters
     ----------
     template
-        The waveform to look for, of 8 to 1,000,000 samples.
+        The waveform to look for, of 8 to 10,000,000 samples.
     output
         The model, an .npz file.
     noise

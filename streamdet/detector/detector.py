@@ -10,6 +10,7 @@ import numpy as np
 from streamdet.detector.narrow.pipeline import NarrowPipeline
 from streamdet.detector.narrow.plan import choose_narrowing
 from streamdet.detector.options import Options, Polarity
+from streamdet.detector.passband import as_passband
 from streamdet.detector.peaks import Peaks
 from streamdet.detector.pipeline import Pipeline
 from streamdet.detector.plan import threshold
@@ -95,7 +96,7 @@ class Detector:
         self.pfa = threshold.false_alarm_probability(self.options)
         self._offsets_hz = np.array(asked_offsets(self.options))
         # Until the samples show otherwise, they are taken for one channel of IQ.
-        self._plan_for(True, 1)
+        self._plan_for(self._models, self.options, True, 1)
         self._best_score = self._peak_score = 0.0
         self._end: float
         self._layout: tuple[bool, int] | None = None
@@ -157,9 +158,13 @@ class Detector:
     def prepare(self, is_complex: bool = True, channels: int = 1) -> None:
         """Fix the kind of samples and compile. The first samples do this otherwise."""
         layout_of(np.zeros((0, channels)))
-        refuse_misfits(self._models, self.options, is_complex, channels)
+        is_single = channels == 1 or self.options.separate
+        may_shift = is_single and not is_complex
+        self._passband = as_passband(self._models, self.options, self.pfa) if may_shift else None
+        models, options = self._passband[:2] if self._passband else (self._models, self.options)
+        refuse_misfits(models, options, is_complex, channels)
         if self._layout or (is_complex, channels) != (True, 1):
-            self._plan_for(is_complex, channels)
+            self._plan_for(models, options, is_complex, channels)
         batch = min(_BATCH_SAMPLES / channels, _BATCH_SECONDS * (self.options.rate_hz or math.inf))
         self.pipeline.prepare(int(batch))
         self._layout = (is_complex, channels)
@@ -203,8 +208,9 @@ class Detector:
         if self._layout:
             self.pipeline.reset(self._start)
 
-    def _plan_for(self, is_complex: bool, channels: int) -> None:
-        models, options = self._models, self.options
+    def _plan_for(
+        self, models: Sequence[Model], options: Options, is_complex: bool, channels: int
+    ) -> None:
         narrowing = choose_narrowing(models, options, self.pfa, is_complex, channels)
         self.pipeline = (
             NarrowPipeline(models, options, narrowing, is_complex, channels)
@@ -220,6 +226,8 @@ class Detector:
 
     def _release(self, found: list[Detection]) -> list[Detection]:
         self._settled = self.pipeline.settled
+        if self._passband:
+            found = list(map(self._passband.restate, found))
         if self._holdoff:
             self._peaks.add(found)
             found, self._settled = self._peaks.release(self._settled), self._peaks.settled

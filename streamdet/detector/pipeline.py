@@ -15,7 +15,7 @@ from streamdet.detector.options import Options
 from streamdet.detector.phase_free.branch import PhaseFreeBranch
 from streamdet.detector.plan import threshold
 from streamdet.detector.plan.channels import choose_channels
-from streamdet.detector.plan.cost import refuse_excess
+from streamdet.detector.plan.cost import refuse_excess, refuse_long
 from streamdet.detector.plan.plan import HISTORY, make_plan, make_waveforms
 from streamdet.detector.receivers import Receivers
 from streamdet.detector.scanner import WARM_UP
@@ -38,11 +38,12 @@ class Pipeline:
     ) -> None:
         """``narrowing`` is given if the streams are its working streams."""
         self.options, pfa = options, threshold.false_alarm_probability(options)
+        refuse_long(models, options, self.decimation)
         band = choose_channels(models, options, is_complex)
         waveforms = make_waveforms(models, options)
         fill = narrowing.fill if narrowing else 1.0
         self.plan = make_plan(models[0], waveforms, options, is_complex, channels, band, fill)
-        refuse_excess(self.plan, options)
+        refuse_excess(self.plan, options, self.decimation)
         self.rules = rivalries(self.plan, options.holdoff)
         self.crosstalk = Crosstalk(self.plan, self.rules)
         suits = is_complex and channels == 1

@@ -71,6 +71,10 @@ WHOLE_BAND = 0.98
 """Without ``--bandwidth`` a channel keeps this share of a template's power, and loses under 0.1 dB.
 A wider one lets in more of its neighbours."""
 
+CLEAR_OF_MIRROR = 0.1
+"""A real template is on a carrier if this share of its width lies between it and 0 Hz, and between
+it and half the rate. The channel filter then has room to stop its mirror image."""
+
 # The working rate
 
 WORKING_LENGTH = (256, 32)

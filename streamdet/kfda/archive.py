@@ -11,7 +11,7 @@ import numpy as np
 
 from streamdet.stream import Array, InputError
 
-MAX_FILE_BYTES = 40 << 20  # room for the longest template and its weights
+MAX_FILE_BYTES = 320 << 20  # room for the longest template and its weights
 
 Content = TypeVar("Content")
 

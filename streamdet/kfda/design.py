@@ -27,7 +27,7 @@ def design(
     kernel_variance: float | None = None,
     alternate: bool = False,
 ) -> Model:
-    """Design the detector for a template of 8 to 1,000,000 real or complex samples, at any scale.
+    """Design the detector for a template of 8 to 10,000,000 real or complex samples, at any scale.
 
     ``noise`` is a capture (which may hold DC and some bursts), a ``Noise`` or a noise's name.
     Without it the design is a compromise that suits Gaussian and impulsive noise alike.

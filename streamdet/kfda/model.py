@@ -15,7 +15,7 @@ from streamdet.stream import Array, InputError
 
 VERSION = 1
 MIN_LENGTH = 8
-MAX_LENGTH = 1_000_000
+MAX_LENGTH = 10_000_000
 MAX_NAME_LENGTH = 256
 
 _STREAMS = {"real": False, "complex": True}

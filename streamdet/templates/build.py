@@ -4,7 +4,7 @@ from dataclasses import dataclass, fields
 
 import numpy as np
 
-from streamdet.sources.waveforms.read import MAX_SAMPLES
+from streamdet.kfda.model import MAX_LENGTH
 from streamdet.stream import Array, InputError
 from streamdet.templates import lora, sequences
 from streamdet.templates.modulation import (
@@ -156,9 +156,9 @@ def _refuse_misfits(recipe: Recipe, duration: str | None) -> None:
 
 
 def _bounded(length: float) -> int:
-    if not 1 <= length <= MAX_SAMPLES:
+    if not 1 <= length <= MAX_LENGTH:
         raise InputError(
-            f"that makes {length:,.0f} samples, and a template has 1 to {MAX_SAMPLES:,}: "
+            f"that makes {length:,.0f} samples, and a template has 1 to {MAX_LENGTH:,}: "
             f"use a {'higher' if length < 1 else 'lower'} rate"
         )
     return round(length)

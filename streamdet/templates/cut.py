@@ -12,7 +12,6 @@ from streamdet.dsp.resample import resample
 from streamdet.kfda.model import MAX_LENGTH
 from streamdet.sources.blocks import first_channel
 from streamdet.sources.files import open_file
-from streamdet.sources.waveforms.read import MAX_SAMPLES
 from streamdet.stream import Array, Chunk, Gap, InputError
 from streamdet.templates.band import without_impulses
 from streamdet.templates.bursts import find_bursts
@@ -86,7 +85,7 @@ class Capture:
             advice = "; if it carries a payload, cut only its fixed part" * (count is None)
             log.info(f"the strongest burst is at {where}, and no other is like it{advice}")
         samples = self._checked(start, length if count is None else count) - bursts.steady
-        packet = self.read(start, min(common.packet_length * step, MAX_SAMPLES)) - bursts.steady
+        packet = self.read(start, min(common.packet_length * step, MAX_LENGTH)) - bursts.steady
         # On-off transmitters seldom keep their phase from pulse to pulse, or their frequency from
         # day to day. But an envelope cannot be sought at an offset without a band.
         is_on_off = self._report(packet) == ON_OFF
@@ -111,7 +110,7 @@ class Capture:
             raise InputError(
                 f"the capture has {self.length:,} samples: keep --start and --duration within it"
             )
-        if count > MAX_SAMPLES:
+        if count > MAX_LENGTH:
             raise InputError(f"{count:,} samples are too many for a template: shorten --duration")
         if any(isinstance(item, Gap) for item in self.open(start=start, duration=count)):
             raise InputError("samples were lost within the cut: choose another --start")

@@ -176,4 +176,5 @@ def _widths(models: Sequence[Model], options: Options) -> tuple[float, ...]:
 
 
 def _is_keyed(models: Sequence[Model], complex_input: bool) -> bool:
-    return complex_input and any(front_for(model.template, Options()) for model in models)
+    sampled = (model.template[:: len(model.template) // _LONGEST_UNTOLD + 1] for model in models)
+    return complex_input and any(front_for(each, Options()) for each in sampled)

@@ -1,10 +1,13 @@
 """Refuses a search that would take too long or too much memory, and says what would fit."""
 
 import math
+from collections.abc import Sequence
 
 from streamdet.detector.options import Options
-from streamdet.detector.plan.plan import Plan
+from streamdet.detector.plan.plan import Plan, block_size
+from streamdet.detector.plan.waveform import stream_length
 from streamdet.dsp.fft import fft_size
+from streamdet.kfda.model import Model
 from streamdet.stream import InputError
 
 MOST_OUTPUTS = 20_000  # of the correlator, for each sample of the stream
@@ -32,17 +35,27 @@ def bytes_needed(plan: Plan) -> int:
     )
 
 
-def refuse_excess(plan: Plan, options: Options) -> None:
-    """Raise InputError past either limit."""
-    if (needed := bytes_needed(plan)) > MOST_BYTES:
-        longest = max(len(w.template) for w in plan.waveforms)
+def refuse_long(models: Sequence[Model], options: Options, decimation: int) -> None:
+    """Raise InputError for templates that are over the limit already, before they are studied."""
+    longest = max(stream_length(model, options.rate_hz) for model in models)
+    needed = _BLOCK_BYTES * block_size(longest) + _TEMPLATE_BYTES * longest * len(models)
+    _refuse_bytes(needed, longest * decimation)
+
+
+def _refuse_bytes(needed: int, longest: int) -> None:
+    if needed > MOST_BYTES:
         # Transforms come in powers of two, so memory may fall by half as much as the length.
         raise InputError(
             f"this search needs {needed / 2**30:.1f} GiB, and the limit is {MOST_BYTES >> 30}: "
             f"use fewer templates or channels, or templates of up to "
             f"{longest * MOST_BYTES // needed // 2:,} samples at the stream's rate"
         )
-    if (excess := outputs_per_sample(plan) / MOST_OUTPUTS) > 1:
+
+
+def refuse_excess(plan: Plan, options: Options, decimation: int) -> None:
+    """Raise InputError past either limit."""
+    _refuse_bytes(bytes_needed(plan), decimation * max(len(w.template) for w in plan.waveforms))
+    if (excess := outputs_per_sample(plan) / decimation / MOST_OUTPUTS) > 1:
         remedy = f"{math.ceil(excess)} times fewer templates, channels or clock rates"
         hypotheses = min(len(search.shifts) for search in plan.searches)
         if hypotheses > 4 * excess:

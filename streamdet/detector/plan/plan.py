@@ -28,6 +28,7 @@ COARSE_BANDS, FINE_BANDS = 64, 256  # of the spectra that start the whitener, an
 _MOST_OUTLINES = 32
 _SHORTEST_BLOCK = 2048
 _CACHED_BLOCK = 1 << 14  # up to here, less overlap is worth a longer transform
+_LARGE_BLOCK = 1 << 18
 _POLARITIES = {"either": 0, "positive": 1, "negative": -1}
 
 
@@ -217,8 +218,14 @@ def make_grid(waveforms: Sequence[Waveform], channel: Array) -> Grid:
     lined = [len(w.template) // 2 for w in waveforms if w.distinct is not w.template]
     lead = max([margin, WHITENER_TAPS, *lined]) // 16 * 16
     read = lead + longest + margin
-    size = fft_size(max(_SHORTEST_BLOCK, 3 * read, min(4.5 * read, _CACHED_BLOCK)))
+    size = block_size(read)
     return Grid(size, (size - read + 1) // 16 * 16, lead)
+
+
+def block_size(read: int) -> int:
+    """For a window and its margins of this many samples. The largest blocks spare memory."""
+    roomy = max(min(3 * read, _LARGE_BLOCK), min(4.5 * read, _CACHED_BLOCK))
+    return fft_size(max(_SHORTEST_BLOCK, 2 * read, roomy))
 
 
 def make_plan(

@@ -6,13 +6,12 @@ from pathlib import Path
 
 import numpy as np
 
+from streamdet.kfda.model import MAX_LENGTH
 from streamdet.sources.containers import npy
 from streamdet.sources.containers.names import read_name
 from streamdet.sources.files import UnknownFormat, open_file
 from streamdet.sources.waveforms.text import TEXT_SUFFIXES, from_columns, read_text
 from streamdet.stream import Array, Chunk, InputError
-
-MAX_SAMPLES = 1_000_000
 
 
 def read_template(
@@ -40,7 +39,7 @@ def read_template(
 def _check_length(length: int, path: Path) -> None:
     if length == 0:
         raise InputError(f"{path} is empty: a template needs samples")
-    if length > MAX_SAMPLES:
+    if length > MAX_LENGTH:
         raise InputError(
             f"{path} has {length:,} samples, too many for a template: "
             "cut the burst out with 'streamdet template'"

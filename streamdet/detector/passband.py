@@ -1,0 +1,83 @@
+"""A real template on a carrier is sought as its complex envelope, at any phase of that carrier.
+
+A path or a filter shifts the phase, which no delay undoes for a signal that is not narrow.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import msgspec
+import numpy as np
+
+from streamdet.detector import tuning
+from streamdet.detector.options import Options
+from streamdet.dsp.fft import fft_size
+from streamdet.kfda.band import occupied_band
+from streamdet.kfda.model import Model
+from streamdet.stream import Detection
+
+
+class Passband(NamedTuple):
+    """The search that stands for the user's."""
+
+    models: Sequence[Model]
+    options: Options
+    carrier: float  # cycles per sample
+    has_rate: bool  # whether the user gave one
+
+    def restate(self, found: Detection) -> Detection:
+        """One of its detections, in terms of the real template."""
+        assert self.options.rate_hz and found.offset_hz is not None
+        phase = found.phase_rad + math.tau * self.carrier * found.fraction
+        offset_hz = found.offset_hz - self.carrier * self.options.rate_hz
+        return msgspec.structs.replace(
+            found,
+            phase_rad=math.remainder(phase, math.tau),
+            offset_hz=offset_hz if self.has_rate else None,
+            time_s=found.time_s if self.has_rate else None,
+        )
+
+
+def as_passband(models: Sequence[Model], options: Options, pfa: float) -> Passband | None:
+    """For a real stream. None if a template reaches 0 Hz, or the options say what to do."""
+    is_told = options.has_offset or options.bandwidth_hz is not None or options.envelope
+    if is_told or options.polarity != "either":
+        return None
+    if any(model.paper or np.iscomplexobj(model.template) for model in models):
+        return None
+    rate = options.rate_hz or 1.0
+    ratios = [m.rate_hz / rate if m.rate_hz and options.rate_hz else 1.0 for m in models]
+    bands = np.array([occupied_band(m.template, tuning.WHOLE_BAND, one_sided=True) for m in models])
+    low, high = (bands[:, 0] * ratios).min(), (bands[:, 1] * ratios).max()
+    reach = options.max_offset_hz / rate + high * options.most_clock_error
+    if min(low, 0.5 - high) - reach < tuning.CLEAR_OF_MIRROR * (high - low + 2 * reach):
+        return None
+    carrier = float(low + high) / 2
+    return Passband(
+        [
+            _envelope(model, carrier / ratio, options)
+            for model, ratio in zip(models, ratios, strict=True)
+        ],
+        replace(
+            options,
+            rate_hz=rate,
+            false_alarms=None,
+            pfa=pfa,
+            offset_hz=carrier * rate,
+            max_offset_hz=reach * rate,
+        ),
+        carrier,
+        options.rate_hz is not None,
+    )
+
+
+def _envelope(model: Model, carrier: float, options: Options) -> Model:
+    """The template's positive frequencies, moved down. Like a burst's, they are half of it."""
+    length = len(model.template)
+    spectrum = np.fft.rfft(model.template, fft_size(1.1 * length))
+    values = np.fft.ifft(spectrum, 2 * (len(spectrum) - 1))[:length]
+    values = values * np.exp(-1j * math.tau * carrier * np.arange(length))
+    rate_hz = model.rate_hz if options.rate_hz else None
+    return replace(model, template=values, alpha=values, rate_hz=rate_hz)
