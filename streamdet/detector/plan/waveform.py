@@ -219,9 +219,9 @@ def _has_baseline(template: Array) -> bool:
 def _without_lines(template: Array) -> Array:
     """Take out the steady sinusoids: an on-off carrier, FSK's tones, a 0101 preamble."""
     rest, index = template.astype(complex), np.arange(len(template))
-    size, best = fft_size(8 * len(template)) if len(template) < 1 << 16 else 0, template
+    size, best = _padded(len(template)), template
     for _ in range(_MOST_LINES):
-        spectrum = np.fft.fft(rest, size or fft_size(2 * len(template)))
+        spectrum = np.fft.fft(rest, size)
         top = int(np.argmax(np.abs(spectrum)))
         line = spectrum[top] / len(index) * np.exp(2j * np.pi * top / len(spectrum) * index)
         rest = rest - line
@@ -232,6 +232,11 @@ def _without_lines(template: Array) -> Array:
         if share * dof > (tuning.LINE + math.log(dof)) * (left + share):
             best = rest
     return best if np.iscomplexobj(template) or best is template else best.real
+
+
+def _padded(length: int) -> int:
+    """A transform that places a line finely, or for a long template spares memory."""
+    return fft_size(length * (8 if length < 1 << 16 else 2))
 
 
 def _correlation_length(values: Array) -> float:
@@ -260,7 +265,7 @@ def _pieces(distinct: Array) -> tuple[int, float, float]:
 
 def _coupling(template: Array, width: int) -> float:
     """For a chirp, the carrier offset that undoes a delay of one sample. Otherwise 0."""
-    lag, size = 2 * width, fft_size(8 * len(template))
+    lag, size = 2 * width, _padded(len(template))
     # The ambiguity function at a delay that would otherwise ruin the match.
     matches = np.abs(np.fft.fft(template[lag:] * template[:-lag].conj(), size)) / len(template)
     top = int(np.argmax(matches))
