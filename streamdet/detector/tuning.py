@@ -115,8 +115,9 @@ does not make."""
 SHORT_SCREEN = 0.6
 """That share falls by this over √(large samples): one impulse takes more of a shorter burst."""
 
-SCALLOP_DB = 0.9
-"""The most that the screen loses between two frequencies, and again by narrowing the band."""
+SCALLOP_DB = 1.5
+"""The most that the screen loses between two frequencies, and again by narrowing the band. Its
+threshold falls to match, so more would only make noise outrank weak bursts."""
 
 CLOCK_LOSS_DB = 0.45
 """The most that a burst loses midway between two clock rates."""

@@ -96,7 +96,7 @@ class NarrowPipeline(Pipeline):
 
     def prepare(self, batch: int) -> None:
         """Compile. Small chunks will be collected until they amount to ``batch`` samples."""
-        super().prepare(0)
+        super().prepare(self.narrowing.longest_piece)
         settings = self._receivers.scanners[0].settings
         self._selectors = [
             Selector(self.narrowing, self.plan, settings, self._is_iq, batch)
@@ -127,7 +127,7 @@ class NarrowPipeline(Pipeline):
     def _scan(self, pieces: Iterable[Iterable[Array]]) -> list[Detection]:
         found: list[Detection] = []
         for each in zip(*pieces, strict=True):
-            found += self._feed([stream for piece in each for stream in piece]) or ()
+            found += self._feed([stream for piece in each for stream in piece]) or super().drain()
         return found
 
     def _release(self, hits: list[Array], has_ended: bool) -> list[Detection]:

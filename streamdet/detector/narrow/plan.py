@@ -23,6 +23,7 @@ from streamdet.stream import Array
 # The channel filter, in cycles per working sample, and the working samples that it takes to settle.
 PASSES, TRANSITION, MARGIN = 0.4, 0.1, 24
 _LEAST_DECIMATION, _MOST_DECIMATION = 4, 4096  # under the first, a second pass saves nothing
+_MOST_OUTPUTS = 1 << 20
 _CACHED_BLOCK = 1 << 13
 _OFF_CENTRE = 0.1  # of its width: a band that is less so is left where it is
 _LONGEST_UNTOLD = 1_000_000  # a longer template would take gigabytes at the stream's rate
@@ -47,6 +48,11 @@ class Narrowing:
         """The blocks in which the stream is shaped and filtered."""
         points = 512 if 512 * self.decimation <= _CACHED_BLOCK else 256
         return Grid(*(n * self.decimation for n in (points, points - 2 * MARGIN, MARGIN)))
+
+    @property
+    def longest_piece(self) -> int:
+        """The most working samples of each channel that are handed on at once."""
+        return min(_MOST_OUTPUTS // len(self.centres), _MOST_OUTPUTS // 16)
 
     @property
     def fill(self) -> float:

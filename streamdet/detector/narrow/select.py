@@ -26,11 +26,13 @@ class Selection(NamedTuple):
 
     decimation: int
     points: int
-    places: Array  # [channel]: where its bins lie in a block's spectrum
+    passed: Array  # those of them that the filter does not stop
+    places: Array  # [channel]: where these lie in a block's spectrum
     response: Array  # planes: the filter, on those bins
     turns: Array  # [channel] planes: they take off the offset that whole bins leave
     frequencies: Array  # [channel]: in 2⁻⁶⁴ cycles per sample, so that a phase is exact
     bins: Array
+    output: Array
     noise: Array  # one power: the latest block's
 
 
@@ -46,10 +48,10 @@ def _take(
     out: Array,
 ) -> None:
     """Fill ``out`` with channel k of the block at ``origin``, from its ``first`` output on."""
-    bins, places, turns, re, im = c.bins, c.places[k], c.turns[k], spectrum[0], spectrum[1]
-    for b in range(c.points):
-        bins[0, b], bins[1, b] = re[places[b]], im[places[b]]
-    fft.correlate(bins, c.response, bins, c.points, s.twiddles)
+    bins, places, turns, re, im = c.output, c.places[k], c.turns[k], spectrum[0], spectrum[1]
+    for b, slot in enumerate(c.passed):
+        c.bins[0, slot], c.bins[1, slot] = re[places[b]], im[places[b]]
+    fft.correlate(c.bins, c.response, bins, c.points, s.twiddles)
     angle = -math.tau * 2.0**-64 * (c.frequencies[k] * np.uint64(origin))
     phase = complex(math.cos(angle) * unit, math.sin(angle) * unit)
     for m in range(0, c.points, LANES):

@@ -8,7 +8,7 @@ import numpy as np
 
 from streamdet.compiled.jit import specialise
 from streamdet.compiled.vector import to_planes, zeros
-from streamdet.detector.narrow.plan import Narrowing
+from streamdet.detector.narrow.plan import TRANSITION, Narrowing
 from streamdet.detector.narrow.select import Selection, select
 from streamdet.detector.plan.plan import Plan
 from streamdet.detector.stages.condition import make_conditioned
@@ -18,8 +18,6 @@ from streamdet.dsp import fft
 from streamdet.dsp.framing import Framer, Span
 from streamdet.dsp.spatial import make_rotation
 from streamdet.stream import Array
-
-_MOST_OUTPUTS = 1 << 20  # of all channels together, in one piece
 
 
 class Selector:
@@ -40,7 +38,7 @@ class Selector:
         # A block that has moved inwards begins up to one step further in.
         self._framer = Framer(size + self._step, hop, lead, batch, is_iq, 1)
         rows, outputs = len(narrowing.centres), hop // self._step
-        self._blocks = max(min(_MOST_OUTPUTS // rows, 1 << 16) // outputs, 1)
+        self._blocks = narrowing.longest_piece // outputs
         self._out = np.zeros((rows, self._blocks * outputs), np.complex64)
         self._streams = self._out if narrowing.is_complex else self._out.real
         self._arguments: Any = self._settings, self._stages, self._out.view(np.float32)
@@ -98,16 +96,21 @@ def _make_selection(narrowing: Narrowing) -> Selection:
     )
     points, taps = size // step, narrowing.taps
     bins = (fft.bin_numbers(points) + points // 2) % points - points // 2
+    passed = np.flatnonzero(np.abs(bins) < (narrowing.passes + TRANSITION) * points)
     nearest = np.rint(centres * size).astype(int)
     response = np.fft.fft(np.roll(np.pad(taps, (0, size - len(taps))), -(len(taps) // 2)))
     turns = np.outer(nearest / size - centres, np.arange(0, size, step))
     return Selection(
         decimation=step,
         points=points,
-        places=np.argsort(fft.bin_numbers(size))[(nearest[:, None] + bins) % size].astype("u4"),
+        passed=passed.astype("u4"),
+        places=np.argsort(fft.bin_numbers(size))[(nearest[:, None] + bins[passed]) % size].astype(
+            "u4"
+        ),
         response=to_planes(response[bins].real / size),
         turns=to_planes(np.exp(math.tau * 1j * turns)),
         frequencies=np.array([round(each * 2**64) % 2**64 for each in centres], np.uint64),
         bins=zeros(2, points),
+        output=zeros(2, points),
         noise=np.zeros(1),
     )

@@ -64,6 +64,9 @@ def make_search(
         kept = abs(powers @ np.exp(1j * np.pi * np.fft.fftfreq(size)) / powers.sum()) ** 2
     shifts = range(-most * step, most * step + 1, step)
     ridge = find_ridge(w.alpha, size, shifts, w.width) if channels == 1 else None
+    # A probe's peaks are dear to follow, so its screen allows for half the worst loss only.
+    between = math.exp(-((min(reach, math.pi * step / size) * w.duration) ** 2))
+    between = 10 ** (-tuning.RIDGE_LOSS_DB / 20) if ridge else between
     slack = w.width + 1.0 + (2 * reach / abs(w.coupling) if w.coupling else 0)
     slack = max(min(slack, cell / 2), size / (points or size))
     dof = (1.0 if is_complex else 0.5) * powers.sum() ** 2 / (powers**2).sum()
@@ -76,7 +79,7 @@ def make_search(
         shifts=shifts,
         band=band,
         points=points,
-        kept=kept * math.exp(-((min(reach, math.pi * step / size) * w.duration) ** 2)),
+        kept=kept * between,
         slack=math.ceil(slack),
         cell=cell,
         apart=math.ceil(tuning.RESOLVED * size / length),
