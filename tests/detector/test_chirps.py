@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from support import signals
 from support.frames import on_air
+from support.reference import by_reference
 from support.signals import tally
 
 import streamdet
@@ -48,3 +49,40 @@ def test_a_zadoff_chu_sequence_amid_data_is_timed_to_the_sample(root):
     stream, starts = on_air(rng, [burst() for _ in range(30)], 5000)
     events = streamdet.detect(stream, template, rate_hz=RATE_HZ, max_offset_hz=1e4)
     assert tally(events, starts + 618) == (len(starts), 0)
+
+
+def chirp(chips, shift=0):
+    """Two samples a chip."""
+    return np.exp(1j * np.pi * np.cumsum((np.arange(2 * chips) / 2 + shift) % chips / chips - 0.5))
+
+
+def preamble(chips):
+    down = np.tile(chirp(chips).conj(), 3)[: 9 * chips // 2]
+    return np.r_[np.tile(chirp(chips), 8), chirp(chips, 8), chirp(chips, 16), down]
+
+
+@pytest.mark.parametrize("template", [preamble(32), chirp(256)], ids=["repeated", "lone"])
+def test_following_the_ridge_finds_what_the_whole_grid_does(template):
+    rng = np.random.default_rng(3)
+    gains = (10 ** rng.uniform(1.55, 1.9, 40) / len(template)) ** 0.5
+    stream, _ = on_air(rng, [gain * mistuned(rng, template, 7e4) for gain in gains], 3000)
+    made = streamdet.Detector(streamdet.design(template), rate_hz=RATE_HZ, max_offset_hz=7e4)
+    found, (search,) = made.process(stream) + made.flush(), made.plan.searches
+    assert len(search.hypotheses) < len(search.shifts) / 3
+    expected = by_reference(made, stream)
+    clear = [event.sample for event in expected if event.score > made.threshold + 2]
+    assert len(clear) >= 25
+    assert tally(found, clear, search.slack)[0] == len(clear)
+
+
+def test_a_payload_of_chirps_under_the_noise_gives_no_extras():
+    """Each chirp has 21 dB of energy, so a few that line up with the template's make a peak."""
+    rng, chips = np.random.default_rng(4), 1024
+
+    def frame():
+        payload = [chirp(chips, shift) for shift in rng.integers(chips, size=24)]
+        return 0.25 * mistuned(rng, np.concatenate([preamble(chips), *payload]), 7e4)
+
+    stream, starts = on_air(rng, [frame() for _ in range(8)], 30_000)
+    events = streamdet.detect(stream, preamble(chips), rate_hz=RATE_HZ, max_offset_hz=7e4)
+    assert tally(events, starts) == (len(starts), 0)

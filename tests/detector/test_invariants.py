@@ -16,21 +16,23 @@ CASES = {
     "envelope": {"envelope": True},
     "hold-off": {"holdoff": 4000},
     "channel": {"offset_hz": 1e5, "bandwidth_hz": 8e4},
+    "working rate": {"offset_hz": [-1e5, 1e5], "max_offset_hz": 1e3},
 }
+NARROW = ("channel", "working rate")
 
 
 def scene(case, count):
     """A detector's maker, and a stream with bursts of many levels, impulses and a NaN."""
     rng = np.random.default_rng(1)
     kind = {"real": signals.bpsk, "envelope": signals.manchester}.get(case, signals.qpsk)
-    template = signals.oversampled(rng, 800, 16) if case == "channel" else kind(rng, 100)
+    template = signals.oversampled(rng, 800, 16) if case in NARROW else kind(rng, 100)
     stream = noise(rng, count * (3 if case == "array" else 1), "class-a", case != "real")
     stream = stream.reshape(count, -1)
     for at in range(0, count - len(template), 1999):
         add(stream, at, template[:, None], rng.uniform(0, 40))
-    if case in ("tone", "channel"):
+    if case in ("tone", *NARROW):
         turns = np.exp(0.2j * np.pi * np.arange(count))[:, None]
-        stream[:] = stream * turns if case == "channel" else stream + 300 * turns
+        stream[:] = stream * turns if case in NARROW else stream + 300 * turns
     stream[count // 3] = np.nan
     model = streamdet.design(template)
 
@@ -70,7 +72,7 @@ def test_any_cut_gives_the_same_events(case):
 
 @pytest.mark.parametrize("case", CASES)
 def test_the_past_beyond_the_stated_memory_does_not_matter(case):
-    make, stream = scene(case, 900_000 if case == "channel" else 400_000)
+    make, stream = scene(case, {"channel": 900_000, "working rate": 1_900_000}.get(case, 400_000))
     whole = run(make(), [stream])
     for start in (1, 61_001, 66_000, 123_457):
         late = make(start=start)

@@ -86,6 +86,27 @@ def test_a_strong_burst_and_its_mirror_image_are_one_burst():
     assert_found(found, [(0, 150e3, 20)])
 
 
+def test_a_weak_burst_at_a_strong_ones_mirror_frequency_is_no_image():
+    """This template's conjugate does not resemble it."""
+    bursts = [(0, 200e3, 22), (0, -200e3, -5)]
+    template, stream = scene(bursts)
+    assert_found(streamdet.detect(stream, template, rate_hz=RATE_HZ, raster_hz=100e3), bursts)
+
+
+@pytest.mark.parametrize("snr_db", [5, 7, 9])
+def test_a_neighbour_on_the_shoulder_of_g_mutes_no_burst(snr_db):
+    """Square pulses fill the stream's band, so there is no working rate to part the two."""
+    rng = np.random.default_rng(8)
+    sync, stream = signals.bpsk(rng, 128), noise(rng, 220_000)
+    bursts = [(0, -100e3, snr_db), (1500, 100e3, -8)]
+    for at in STARTS:
+        for delay, hz, level_db in bursts:
+            packet = np.repeat(np.r_[sync, signals.bpsk(rng, 200)], 16)
+            add(stream, at + delay, on(packet, hz), level_db)
+    found = streamdet.detect(stream, np.repeat(sync, 16), rate_hz=RATE_HZ, offset_hz=[-1e5, 1e5])
+    assert_found(found, bursts)
+
+
 def test_a_bank_of_similar_templates_gives_the_best():
     rng = np.random.default_rng(3)
     common, stream = signals.qpsk(rng, 200), noise(rng, 220_000)
