@@ -123,7 +123,7 @@ def _judge_candidates(
             count += evidence >= s.threshold and hit[columns.MATCH] >= s.min_match
         # A second burst may overlap one that has passed, on another frequency.
         may_hide = k == top and count > before and search.count > 1
-        k = runner_up(correlated, top, outputs, radius, search.apart) if may_hide else -1
+        k = runner_up(correlated, search, top, outputs, radius, spacing) if may_hide else -1
         if k < 0:
             k = top = next_candidate(correlated.heights, top + radius + 1, outputs, radius)
     return count

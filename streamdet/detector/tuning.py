@@ -96,8 +96,8 @@ MOST_STRONG = (0.25, 0.02)
 """The bar rises until no more than the first share of the bins is strong, or it is the second
 share of their mean. Else a band that a receiver has emptied would make all the noise a signal."""
 
-WORTH_SPARING = 0.25
-"""Such bins pass g by if they hold this much power beside the others. g hardly distorts less."""
+WORTH_SPARING = 0.05
+"""Such bins pass g by if they hold this much power beside the others. g hardly shrinks less."""
 
 SPARING_ROUNDS = 5
 """The most times that they are estimated. Each round leaves less of the impulses in them."""

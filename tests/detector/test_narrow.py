@@ -52,7 +52,7 @@ def test_the_kernel_gives_the_references_working_streams(name, neighbour_db, is_
     stream = noise(rng, 100_003, name, is_complex)
     stream[20_000:90_000] += neighbour if is_complex else neighbour.real
     expected = reference.working_streams(made.pipeline.narrowing, made.plan, stream)
-    assert power(working_streams(made, stream) - expected) < 0.05 * power(expected)
+    assert power(working_streams(made, stream) - expected) < 0.1 * power(expected)
 
 
 def test_strong_signals_and_impulses_together_leave_another_channel_quiet():

@@ -179,7 +179,7 @@ def test_too_wide_a_search_is_refused_with_a_span_that_fits():
 
 
 def test_too_much_memory_is_refused():
-    model = streamdet.design(signals.qpsk(np.random.default_rng(7), 200_000))
+    model = streamdet.design(signals.qpsk(np.random.default_rng(7), 300_000))
     with pytest.raises(streamdet.InputError, match=r"GiB.*templates of up to"):
         streamdet.Detector(model).prepare(True, 64)
 

@@ -70,8 +70,13 @@ def candidates(plan: Plan, samples: Array) -> Iterator[tuple[Array, Measurements
                 if hit[hits.EVIDENCE] < plan.threshold or hit[hits.MATCH] < plan.min_match:
                     continue
                 # A second burst may overlap this one, on another frequency.
-                is_apart = abs(omegas - omegas[n]) * plan.grid.size / math.tau > search.apart + 0.5
-                others = heights * is_apart * (abs(np.arange(len(heights)) - n) <= search.cell)
+                shifts = abs(omegas - omegas[n]) * plan.grid.size / math.tau
+                distances = abs(np.arange(len(heights)) - n)
+                # Or the grid of frequencies may have made the true peak look lower.
+                is_as_high = (shifts > 0) & (distances > 2 * search.slack)
+                is_as_high &= heights > search.kept * heights[n]
+                is_apart = (shifts > search.apart + 0.5) | is_as_high
+                others = heights * is_apart * (distances <= search.cell)
                 if others[m := int(others.argmax())] > tuning.RUNNER_UP * heights[n]:
                     hit, measured = judge(plan, search, block, m, omegas[m], colour)
                     hit[hits.SAMPLE], hit[hits.SEARCH] = hit[hits.SAMPLE] + origin, index

@@ -311,10 +311,22 @@ def next_candidate(heights: Array, n: int, owned: range, radius: int) -> int:
 
 
 @step
-def runner_up(out: Correlated, n: int, owned: range, radius: int, apart: int) -> int:
-    """The highest output around n that is on another frequency and worth judging, or −1."""
-    best, height = -1, max(tuning.RUNNER_UP * out.heights[n], 1.0)
+def runner_up(out: Correlated, search: Any, n: int, owned: range, radius: int, spacing: int) -> int:
+    """The highest output around n that is on another frequency and worth judging, or −1.
+
+    It may be a second burst, or the true peak, which the screen's grid has made look lower.
+    """
+    best, height, level = (
+        -1,
+        max(tuning.RUNNER_UP * out.heights[n], 1.0),
+        search.kept * out.heights[n],
+    )
     for k in range(max(n - radius, owned.start), min(n + radius + 1, owned.stop)):
-        if out.heights[k] > height and abs(out.shifts[k] - out.shifts[n]) > apart:
-            best, height = k, out.heights[k]
+        if out.heights[k] > height:
+            shift = abs(out.shifts[k] - out.shifts[n])
+            is_as_high = (
+                shift and abs(k - n) * spacing > 2 * search.slack and out.heights[k] > level
+            )
+            if shift > search.apart or is_as_high:
+                best, height = k, out.heights[k]
     return best
