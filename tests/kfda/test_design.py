@@ -114,7 +114,7 @@ def test_the_default_design_imports_nothing_slow():
     [
         ([], {}, "0 samples"),
         (np.ones(7), {}, "7 samples"),
-        (np.ones(1_000_001), {}, "1,000,001 samples"),
+        (np.broadcast_to(1.0, 10_000_001), {}, "10,000,001 samples"),
         (np.zeros(16), {}, "all zeros"),
         ([np.nan] * 16, {}, "NaN"),
         (np.ones((8, 8)), {}, "one row"),

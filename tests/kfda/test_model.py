@@ -59,7 +59,7 @@ def test_a_cut_or_altered_file_is_refused_or_unchanged(tmp_path):
         ({"complex_tail": np.nan}, "malformed"),
         ({"complex_tail": -1}, "negative"),
         ({"rate_hz": -1}, "positive"),
-        ({"padding": np.zeros(6_000_000)}, "over 40 MB"),
+        ({"padding": np.zeros(42_000_000)}, "over 320 MB"),
     ],
 )
 def test_invalid_contents_are_named(tmp_path, change, message):

@@ -128,9 +128,9 @@ def _searches(plan: Plan) -> Array:
         if ridge := search.ridge:
             record["share"], record["slope"], record["most"] = ridge.share, ridge.slope, ridge.most
             record["kept"] *= ridge.share
-            # Following the ridge leaves little to climb.
+            # Following the ridge leaves little to climb, unless the whole template lies on it.
             near = plan.waveforms[search.waveform].width + plan.grid.size // search.points
-            record["slack"] = min(search.slack, near)
+            record["slack"] = search.slack if ridge.probe.all() else min(search.slack, near)
             centre = round(search.centre * plan.grid.size / math.tau)
             record["ridge_band"] = centre + ridge.band.start - ridge.most
             record["ridge_bins"] = len(ridge.band) + 2 * ridge.most
