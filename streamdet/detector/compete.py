@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from streamdet.compiled.jit import kernel, portable
+from streamdet.compiled.jit import lean_kernel, portable
 from streamdet.detector import rule, tuning
 from streamdet.detector.hits import (
     AFTER,
@@ -92,7 +92,7 @@ def _image_reach(plan: Plan, w: Waveform) -> int:
 def omega_between(hit: Array, rival: Array, mine: Any, theirs: Any, sign: int) -> float:
     """A hit's frequency less a rival's, the short way round. A sign of −1 mirrors the rival."""
     difference = hit[OMEGA] + mine["centre"] - sign * (rival[OMEGA] + theirs["centre"])
-    return float((difference + mine["period"] / 2) % mine["period"] - mine["period"] / 2)
+    return float(difference - mine["period"] * math.floor(difference / mine["period"] + 0.5))
 
 
 @portable
@@ -101,7 +101,10 @@ def are_alike(hit: Array, rival: Array, mine: Any, theirs: Any) -> bool:
     return bool(
         mine["receiver"] == theirs["receiver"]
         and mine["template"] == theirs["template"]
-        and abs(omega_between(hit, rival, mine, theirs, 1)) <= mine["resolution"]
+        and (
+            mine["resolution"] == math.inf
+            or abs(omega_between(hit, rival, mine, theirs, 1)) <= mine["resolution"]
+        )
     )
 
 
@@ -139,10 +142,9 @@ def loses(hit: Array, rival: Array, is_later: bool, r: Any) -> bool:
     )
 
 
-@kernel
-def _winners(hits: Array, begin: int, end: int, rules: Array) -> Array:
-    """The rows in a range of a table, which is in order of time, that lose to no other."""
-    out, count = np.empty((end - begin, hits.shape[1])), 0
+@lean_kernel
+def _judge(hits: Array, begin: int, end: int, rules: Array, standing: Array) -> None:
+    """Mark the rows in a range of a table, which is in order of time, that lose to no other."""
     for i in range(begin, end):
         hit, stands = hits[i], True
         r = rules[int(hit[SEARCH])]
@@ -152,10 +154,7 @@ def _winners(hits: Array, begin: int, end: int, rules: Array) -> Array:
                 if are_alike(hit, hits[j], r, rules[int(hits[j, SEARCH])]):
                     stands = not loses(hit, hits[j], direction < 0, r)
                 j += direction
-        for column in range(len(hit)):
-            out[count, column] = hit[column]
-        count += stands
-    return out[:count]
+        standing[i - begin] = stands
 
 
 class Competition:
@@ -174,7 +173,7 @@ class Competition:
 
     def prepare(self) -> None:
         """Compile ahead of the first hit."""
-        _winners(self._table, 0, 0, self._rules)
+        _judge(self._table, 0, 0, self._rules, np.zeros(0, bool))
         if self._standing:
             self._standing(self._table, self._table)
 
@@ -186,7 +185,9 @@ class Competition:
         table = np.concatenate([self._table, *hits])
         table = table[table[:, SAMPLE].argsort(kind="stable")]
         begin, end = table[:, SAMPLE].searchsorted((settled - self._behind, settled)).tolist()
-        winners = _winners(table, self._done, end, self._rules)
+        stands = np.empty(max(end - self._done, 0), bool)
+        _judge(table, self._done, end, self._rules, stands)
+        winners = table[self._done : end][stands]
         if self._standing and len(winners) and len(table) > 1:
             winners = self._standing(winners, table)
         self._table, self._done = table[begin:], end - begin

@@ -4,34 +4,41 @@ import math
 
 import numpy as np
 
-from streamdet.detector.hits import GAINS
+from streamdet.detector.hits import GAINS, OMEGA
 from streamdet.detector.plan.plan import Plan
 from streamdet.stream import Array, Detection
+
+_LN_10 = math.log(10)
 
 
 def describe(plan: Plan, rate_hz: float | None, hits: Array, first_sample: int) -> list[Detection]:
     """A detection for each row of hits. None is placed before ``first_sample``."""
-    found, is_array = [], hits.shape[1] > GAINS + 2
-    for row in hits.tolist():
-        position, fraction, search, evidence, match, snr, omega = row[:7]
-        receiver, search = divmod(int(search), len(plan.searches))
-        waveform, sample = (
-            plan.waveforms[plan.searches[search].waveform],
-            max(int(position), first_sample),
+    found, channels = [], (hits.shape[1] - GAINS) // 2
+    # Lists by column, as a list for each hit would keep the garbage collector busy.
+    columns = hits.T.tolist()
+    sizes = map(math.hypot, *columns[GAINS:])
+    phases = map(math.atan2, columns[GAINS + 1], columns[GAINS])
+    rows = zip(*columns[: OMEGA + 1], sizes, phases, strict=True)
+    for row, (position, fraction, number, evidence, match, snr, omega, size, phase) in enumerate(
+        rows
+    ):
+        receiver, search = divmod(int(number), len(plan.searches))
+        waveform = plan.waveforms[plan.searches[search].waveform]
+        sample = int(position) if position > first_sample else first_sample
+        gains = (
+            (hits[row, GAINS:].reshape(-1, 2) / waveform.scale).tolist() if channels > 1 else None
         )
-        gains = (np.reshape(row[GAINS:], (-1, 2)) / waveform.scale).tolist() if is_array else None
         found.append(
             Detection(
                 sample=sample,
                 template=waveform.name,
-                score=(evidence - plan.log_trials) / math.log(10),
+                score=(evidence - plan.log_trials) / _LN_10,
                 match=match,
                 snr_db=10 * math.log10(snr + 1e-10),
-                phase_rad=math.atan2(row[GAINS + 1], row[GAINS]),
+                phase_rad=phase,
                 offset_hz=((omega / math.tau + 0.5) % 1 - 0.5) * rate_hz if rate_hz else None,
                 fraction=fraction,
-                amplitude=math.hypot(*row[GAINS:])
-                / (waveform.scale * math.sqrt((len(row) - GAINS) / 2)),
+                amplitude=size / (waveform.scale * channels**0.5),
                 length=len(waveform.template),
                 time_s=(sample + fraction) / rate_hz if rate_hz else None,
                 gains=tuple(map(tuple, gains)) if gains else None,

@@ -54,10 +54,15 @@ def widest_burst(is_shared: bool) -> float:
 
 
 @portable
+def is_single_pulse(dof: float) -> bool:
+    """Whether a template is so simple that no residual tells it from an impulse that rings."""
+    return 2 * dof <= tuning.ENOUGH_DOF
+
+
+@portable
 def stray_mean(mean_power: float, before: float, after: float, dof: float) -> float:
     """The power of a fitted mean that neither side shares. It is no DC then, but residual."""
-    # A single pulse is exempt, as in ``combine``: it is no different from an impulse that rings.
-    return mean_power if max(before, after) < mean_power and 2 * dof > tuning.ENOUGH_DOF else 0.0
+    return mean_power if max(before, after) < mean_power and not is_single_pulse(dof) else 0.0
 
 
 @portable
@@ -128,9 +133,8 @@ def combine(m: Measurements, dof: float, share: float, is_complex: bool, channel
         chance = (doubt(shape * left) - 1) * m.background * (1 + tuning.IMPULSE * m.outliers)
         most = (ratio + lines) * residual / max(residual / doubt(shape * left), residual - chance)
         # A residual far beyond that is no noise: the window holds something else, such as an
-        # impulse that rings, and only the test against clutter is left. A single pulse has too
-        # few degrees of freedom for that test, and is no different from such an impulse anyway.
-        if 2 * dof > tuning.ENOUGH_DOF:
+        # impulse that rings, and only the test against clutter is left.
+        if not is_single_pulse(dof):
             believed = min((m.background + chance) / residual, 1.0)
             most -= max(most - against_clutter, 0.0) * (1 - believed)
         if m.after > quiet * max(doubt(shape * m.after_dof * _EFFICIENCY), spill):

@@ -16,8 +16,9 @@ from streamdet.detector.stages.correlate import (
     runner_up,
     weigh_spectrum,
 )
-from streamdet.detector.stages.decide import is_hopeless, judge
+from streamdet.detector.stages.decide import judge
 from streamdet.detector.stages.follow import follow
+from streamdet.detector.stages.rough import is_hopeless
 from streamdet.detector.stages.settings import Settings
 from streamdet.detector.stages.shape import Shaped, finish, shape_channel, take_envelope
 from streamdet.detector.stages.spare import Spared, are_faint, spare
@@ -111,7 +112,7 @@ def _judge_candidates(
         omega = search.centre + math.tau * correlated.shifts[k] / s.size
         locate.begin(s, search, shaped, white, min(k * spacing, last), omega, found)
         height = locate.tune(search, w, shaped, found)
-        if not is_hopeless(s, w, shaped, colours, found, fitted, beam):
+        if not is_hopeless(s, w, shaped, colours, found, fitted.model, beam):
             locate.climb(search, w, shaped, height, last, found)
             locate.follow_ridge(s, search, white, found)
             hit, filtered = hits[count], white.state[0].active and not s.envelope

@@ -181,7 +181,7 @@ miss part of a payload's variance, and longer ones leave fewer degrees of freedo
 
 ENOUGH_DOF = 16.0
 """With fewer degrees of freedom a residual is too uncertain to rule a candidate out early, or to
-mark it as a look-alike."""
+mark it as a look-alike. With half as many, a template is a single pulse."""
 
 LEAST_RESIDUAL = 0.01
 """The least that a residual's variance counts as, so that rounding errors match no template."""

@@ -8,7 +8,7 @@ from streamdet.compiled.vector import LANES, store
 from streamdet.detector import hits, rule, tuning
 from streamdet.detector.stages import locate, measure
 from streamdet.detector.stages.condition import Conditioned
-from streamdet.detector.stages.fit import Fitted, draw, fit, fit_unweighted
+from streamdet.detector.stages.fit import Fitted, fit
 from streamdet.detector.stages.locate import Located
 from streamdet.detector.stages.measure import Beam
 from streamdet.detector.stages.settings import TEMPLATE, Settings
@@ -30,43 +30,6 @@ def _start_fit(w: Any, shaped: Shaped, found: Located, fitted: Fitted) -> None:
         if noise > 0:
             share.unit = 1 / math.sqrt(noise)
             share.gain = locate.project(found.y[c], found.n, template, carrier, w)[0] * inverse
-
-
-@step
-def is_hopeless(
-    s: Settings, w: Any, shaped: Shaped, colours: Array, found: Located, fitted: Fitted, beam: Beam
-) -> bool:
-    """Whether a rough look, with no fit and with every doubt in its favour, falls far short.
-
-    This spares the fit for most peaks within a payload. It is a screen, and no part of the rule.
-    """
-    # Impulses would rule a rough look. Where most samples are outliers, they are a signal.
-    has_impulses = 1 / tuning.IMPULSE < shaped.channels[0].outliers < 0.5
-    if has_impulses or len(fitted.shares) > 1 or w.dof < tuning.ENOUGH_DOF or w.coupling:
-        return False
-    draw(w, 0.0, found.omega, found, fitted)
-    beam.steering[0], beam.ceilings[0] = 1.0, math.inf
-    fit_unweighted(w, found.y[0], found.n, fitted)
-    measure.form_beam(found.y, found.n, w.length, fitted.shares, False, beam)
-    _, whole, distinct, residual, flatness = measure.measure_window(
-        w, found.taps, found.carrier, fitted, beam
-    )
-    background = colours[0] * min(shaped.quiet, tuning.STEADY_LEVEL[int(s.is_complex)])
-    rough = rule.Measurements(
-        1e9,
-        0.0,
-        max(whole - distinct, 0.0),
-        distinct,
-        residual,
-        flatness,
-        background,
-        0.0,
-        0.0,
-        1.0,
-        0.0,
-        1.0,
-    )
-    return rule.combine(rough, w.dof, w.share, s.is_complex, 1) < tuning.SCREEN**2 * s.threshold
 
 
 @step
@@ -215,7 +178,7 @@ def judge(
         beam.ceilings[:] = math.inf
     measure.form_beam(x, n, w.length, shares, False, beam)
     power, whole, distinct, residual, flatness = measure.measure_window(
-        w, found.taps, found.carrier, fitted, beam
+        w, found.taps, found.carrier, fitted.model, beam
     )
     patchy = measure.measure_parts(w, found.taps, beam)
     # Pieces cannot resolve the whitener's notches, and would take them for a lower variance.
@@ -229,7 +192,7 @@ def judge(
         # What g removed may be all that the window has of clutter.
         measure.form_shaped_beam(found.y, found.n, w.length, shares, beam)
         _, _, through_g, left, flat = measure.measure_window(
-            w, found.taps, found.carrier, fitted, beam
+            w, found.taps, found.carrier, fitted.model, beam
         )
         left = max(left, least * shaped.channels[0].power, tuning.LEAST_RESIDUAL)
         if through_g * residual > distinct * left:

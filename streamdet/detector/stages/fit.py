@@ -142,16 +142,6 @@ def _fit_gain(
 
 
 @step
-def fit_unweighted(w: Any, y: Array, n: int, out: Fitted) -> None:
-    """Fit one channel's gain and mean alone, to samples of unit noise without impulses."""
-    share, weights = out.shares[0], out.weights[0]
-    for k in range(0, w.length, LANES):
-        store(weights, k, if_less(lane_numbers(), w.length - k, 1.0, 0.0))
-    share.unit, share.mean = 1.0, 0j
-    _fit_gain(w, share, y, n, 1.0, weights, out)
-
-
-@step
 def fit(
     s: Settings, search: Any, x: Array, n: int, band: float, found: Located, out: Fitted
 ) -> None:

@@ -28,7 +28,6 @@ from streamdet.compiled.vector import (
 )
 from streamdet.detector import tuning
 from streamdet.detector.rule import SIDE_BIAS
-from streamdet.detector.stages.fit import Fitted
 from streamdet.detector.stages.settings import DISTINCT, PHASES, TEMPLATE, Settings
 from streamdet.dsp.planes import energy_of, first, squared
 from streamdet.stream import Array
@@ -132,10 +131,10 @@ def _accumulate(count: int, piece: int, beam: Beam) -> None:
 
 @step
 def measure_window(
-    w: Any, taps: Array, carrier: Array, fitted: Fitted, beam: Beam
+    w: Any, taps: Array, carrier: Array, model: Array, beam: Beam
 ) -> tuple[float, ...]:
     """Of the window in the beam: its power, and ``whole`` to ``flatness`` of ``Measurements``."""
-    samples, model, distinct = beam.samples, fitted.model, taps[DISTINCT]
+    samples, distinct = beam.samples, taps[DISTINCT]
     xx = mm = qq = errors = splat(0.0)
     mx = qx = qm = splat(0j)
     for k in range(0, w.length, LANES):
