@@ -105,10 +105,12 @@ def mean_distance(x: Array, size: int, centre: complex) -> float:
 def quantile(values: Array, share: float) -> float:
     """Of the finite ones among 16 values, the one with this share of the others below it."""
     vector = load(values, 0)
-    rank, below = int(share * (count_less(vector, math.inf) - 1)), splat(0.0)
-    for lane in range(LANES):
-        below += if_less(splat(values[lane]), vector, splat(1.0), 0.0)
-    return largest(if_less(below, rank + 0.5, vector, -math.inf))
+    rank = int(share * (count_less(vector, math.inf) - 1))
+    early = late = splat(0.0)  # two sums, which do not wait for each other
+    for lane in range(LANES // 2):
+        early += if_less(splat(values[lane]), vector, splat(1.0), 0.0)
+        late += if_less(splat(values[lane + LANES // 2]), vector, splat(1.0), 0.0)
+    return largest(if_less(early + late, rank + 0.5, vector, -math.inf))
 
 
 @step

@@ -18,6 +18,7 @@ from streamdet.compiled.vector import (
     guess_inverse_root,
     if_less,
     join,
+    less_bits,
     load,
     maximum,
     minimum,
@@ -117,7 +118,7 @@ def _marked(y: Array, lifts: Array, vectors: int) -> tuple[int, float]:
     """How many samples the marked vectors have, and their energy."""
     count, energy = 0, splat(0.0)
     for v in range(vectors):
-        if lifts[uint64(v)]:
+        if lifts[uint64(v)] > 0:
             count, energy = count + LANES, energy + power(load(y, v * LANES))
     return count, total(energy)
 
@@ -130,7 +131,7 @@ def _raise(
     lifts, vectors, summed, begin = out.lifts, len(out.counts) - 1, splat(0j), 0
     while begin < vectors:
         end, logs, magnitudes = begin, splat(0.0), splat(0.0)
-        while end < vectors and lifts[uint64(end)]:
+        while end < vectors and lifts[uint64(end)] > 0:
             q = power(load(x, end * LANES))
             logs += if_less(outlier, q, rough_log2(q), 0.0)
             magnitudes += if_less(outlier, q, q * guess_inverse_root(q), 0.0)
@@ -140,8 +141,12 @@ def _raise(
             count = out.counts[end] - out.counts[begin]
             least = tuning.CONTRAST[0] * (total(magnitudes) / count) ** 2
             typical = max(2 ** (total(logs) / count), least)
+            lift = height = 0.0
             for v in range(begin, end):
-                value, height = load(x, v * LANES), math.sqrt(lifts[uint64(v)] * usual)
+                if lifts[uint64(v)] != lift:
+                    lift = lifts[uint64(v)]
+                    height = math.sqrt(lift * usual)
+                value = load(x, v * LANES)
                 q = power(value)
                 gain = (
                     guess_inverse_root(minimum(maximum(q * 0.5, typical), q * (1 / contrast)))
@@ -153,6 +158,12 @@ def _raise(
                 summed += value
         begin = end + 1
     return total(summed)
+
+
+@inline
+def _any_marked(lifts: Array, stretch: int) -> bool:
+    vectors = STRETCH // LANES
+    return less_bits(0.0, load(lifts, stretch * vectors)) & ((1 << vectors) - 1) != 0
 
 
 @inline
@@ -185,7 +196,11 @@ def shape_channel(
         contrast = tuning.CONTRAST[int(is_iq)]
         summed = _raise(x, tuning.OUTLIER * noise, channel.power, contrast, y, out)
     for k in range(size // STRETCH if raised or len(s.table) else 0):
-        stretches[k] = energy_of(y, k * STRETCH, (k + 1) * STRETCH)
+        if len(s.table) or _any_marked(out.lifts, k):
+            powers = splat(0.0)
+            for n in range(k * STRETCH, (k + 1) * STRETCH, LANES):
+                powers += power(load(y, n))
+            stretches[k] = total(powers)
     channel.level = _sum(stretches, size // STRETCH) / size + 1e-9
     channel.calm = max((energy - hidden) / (channel.level * size), 1e-9)
     fft.forward(y, size, s.twiddles, upcoming[size:])

@@ -43,6 +43,9 @@ from streamdet.repair.planes import idle_arguments, repair_planes
 from streamdet.repair.workspace import Workspace, workspace
 from streamdet.stream import Array
 
+# A longer block is filtered in pieces, whose transforms stay in the first-level cache.
+_LONGEST_WHOLE, _PIECE = 2048, 1024
+
 FILTER = np.dtype([("active", np.bool_), ("version", np.int64), ("peak", np.float64)], align=True)
 
 
@@ -55,7 +58,10 @@ class Whitened(Record):
     state: Array  # one FILTER; its version counts changes; its peak gain is over its mean
     taps: Array
     lags: Array  # their autocorrelation
-    response: Array
+    response: Array  # for a block
+    piece_response: Array
+    piece: Array  # room for one
+    bands: Array  # the power in COARSE_BANDS
     coarse: Array  # ``Plan.payload_spectra``, in the FFT's order
     fine: Array
     taper: Array
@@ -79,9 +85,16 @@ def make_whitened(plan: Plan, s: Settings, repair: LateKernel) -> Whitened:
         for n in (COARSE_BANDS, FINE_BANDS)
     )
     taper, room = np.hanning(FINE_BANDS + 2)[1:-1].astype(np.float32), zeros(s.channels, 2, size)
-    filter_ = np.zeros(1, FILTER), taps, taps.copy(), zeros(2, size)
+    response = zeros(2, size)
+    pieces = response if size <= _LONGEST_WHOLE else zeros(2, _PIECE), zeros(2, _PIECE)
+    filter_ = np.zeros(1, FILTER), taps, taps.copy(), response, *pieces, zeros(COARSE_BANDS)
     rest = zeros(3, 2, FINE_BANDS), plan.repairs, repair.entry, workspace(s.complex_input)
     return Whitened(room, np.zeros(s.channels), 0, *filter_, coarse, fine, taper, room, *rest)
+
+
+@inline
+def _piece_size(s: Settings) -> int:
+    return s.size if s.size <= _LONGEST_WHOLE else _PIECE
 
 
 @step
@@ -92,34 +105,52 @@ def _excess(spectrum: Array, payloads: Array, out: Array) -> None:
         peaks = maximum(peaks, load(spectrum, k))
     out[:bands] = 1e-8 * largest(peaks)
     for row in range(len(payloads)):
-        # Bisect for the median of the spectrum, as the template weighs it.
+        # Close in on the median of the spectrum, as the template weighs it, by quarters.
         high, ratio = largest(peaks), 1e-8
-        for _ in range(8):
-            ratio = math.sqrt(ratio)
-            middle, share = high * ratio, splat(0.0)
+        for _ in range(4):
+            ratio = math.sqrt(math.sqrt(ratio))
+            upper, middle, lower = high * ratio, high * ratio**2, high * ratio**3
+            a = b = c = splat(0.0)
             for k in range(0, bands, LANES):
-                share += if_less(load(spectrum, k), middle, load(payloads[row, 0], k), 0.0)
-            high += (middle - high) * (total(share) >= 0.5)
+                value, weight = load(spectrum, k), load(payloads[row, 0], k)
+                a += if_less(value, upper, weight, 0.0)
+                b += if_less(value, middle, weight, 0.0)
+                c += if_less(value, lower, weight, 0.0)
+            high = upper if total(a) >= 0.5 else high
+            high = middle if total(b) >= 0.5 else high
+            high = lower if total(c) >= 0.5 else high
         for k in range(0, bands, LANES):
             store(out, k, maximum(load(out, k), load(payloads[row, 1], k) * high))
     for k in range(0, bands, LANES):
         store(out, k, maximum(load(spectrum, k) / load(out, k), 1.0))
 
 
-@step
-def has_interference(spectrum: Array, size: int, w: Whitened) -> bool:
-    """Whether interference holds a good share of the power in a block's spectrum."""
-    bands, excess = w.spectra[0, 0], w.spectra[0, 1]
-    # In the FFT's order, every 64th bin lies in the same band.
+@inline
+def _add_bands(spectrum: Array, size: int, earlier: bool, bands: Array) -> None:
+    """Add up a spectrum's power by band. In the FFT's order, every 64th bin lies in the same."""
     a = b = c = d = splat(0.0)
     for k in range(0, size, COARSE_BANDS):
         a, b = a + power(load(spectrum, k)), b + power(load(spectrum, k + LANES))
         c, d = c + power(load(spectrum, k + 2 * LANES)), d + power(load(spectrum, k + 3 * LANES))
-    summed = total(a + b + c + d)
-    if not largest(maximum(maximum(a, b), maximum(c, d))) > tuning.FLAT * summed / COARSE_BANDS:
-        return False
     for k, band in enumerate((a, b, c, d)):
-        store(bands, k * LANES, band)
+        store(bands, k * LANES, band + load(bands, k * LANES) if earlier else band)
+
+
+@step
+def has_interference(spectrum: Array, size: int, w: Whitened) -> bool:
+    """Whether interference holds a good share of the power in a block's spectrum."""
+    _add_bands(spectrum, size, False, w.bands)
+    return _bands_show_interference(w)
+
+
+@step
+def _bands_show_interference(w: Whitened) -> bool:
+    bands, excess, sums, peaks = w.bands, w.spectra[0, 1], splat(0.0), splat(0.0)
+    for k in range(0, COARSE_BANDS, LANES):
+        sums, peaks = sums + load(bands, k), maximum(peaks, load(bands, k))
+    summed = total(sums)
+    if not largest(peaks) > tuning.FLAT * summed / COARSE_BANDS:
+        return False
     _excess(bands, w.coarse, excess)
     cut = cut_inside = inside = splat(0.0)
     for k in range(0, COARSE_BANDS, LANES):
@@ -159,7 +190,10 @@ def _fit(s: Settings, x: Array, w: Whitened) -> None:
     if not s.complex_input:
         segment[1, :] = 0.0
     levinson(segment, w.taps)
-    respond(w.taps, 1 + 0j, s.size, s.twiddles, w.response)
+    size = _piece_size(s)
+    respond(w.taps, 1 + 0j, size, s.twiddles, w.piece_response)
+    if size < s.size:
+        respond(w.taps, 1 + 0j, s.size, s.twiddles, w.response)
     lags = w.lags
     lags[:] = 0j
     for k in range(WHITENER_TAPS):
@@ -167,45 +201,45 @@ def _fit(s: Settings, x: Array, w: Whitened) -> None:
         for lag in range(len(later)):
             lags[lag] += later[lag] * tap
     peaks = splat(0.0)
-    for k in range(0, s.size, LANES):
-        peaks = maximum(peaks, power(load(w.response, k) * s.size))
+    for k in range(0, size, LANES):
+        peaks = maximum(peaks, power(load(w.piece_response, k) * size))
     w.state[0].peak = largest(peaks) / w.lags[0].real
 
 
 @step
-def _transform(s: Settings, x: Array, room: Array) -> float:
-    """Put a channel's spectrum in ``room``. Returns its mean power."""
-    energy = splat(0.0)
-    for n in range(0, s.size, LANES):
-        store(room, n, load(x, n))
-        energy += power(load(x, n))
-    fft.forward(room, s.size, s.twiddles)
-    return total(energy) / s.size
+def _filter(s: Settings, x: Array, spare: int, room: Array, out: Whitened) -> float:
+    """Filter a channel circularly into ``room``, and fill ``out.bands`` from its spectrum.
 
-
-@step
-def _filter(s: Settings, c: int, level: float, spare: int, scratch: Array, out: Whitened) -> None:
-    """From the spectrum of a channel of this mean power to its filtered samples and their noise."""
-    room = out.room[c]
-    fft.correlate(room, out.response, room, s.size, s.twiddles)
-    if not s.complex_input:
-        room[1, :] = 0.0
-    # The filter's transient would pass for a strong burst.
+    Returns the highest power that comes out.
+    """
+    size, peaks = _piece_size(s), splat(0.0)
+    piece, overlap = (room, 0) if size == s.size else (out.piece, WHITENER_TAPS)
+    for begin in range(-overlap, s.size - overlap, size - overlap):
+        for n in range(0, size, LANES):
+            store(piece, n, load(x, (begin + n) & (s.size - 1)))
+        fft.forward(piece, size, s.twiddles)
+        _add_bands(piece, size, begin > 0, out.bands)
+        fft.correlate(piece, out.piece_response, piece, size, s.twiddles)
+        if not s.complex_input:
+            piece[1, :] = 0.0
+        end = min(size, s.size - begin)
+        for n in range(overlap, end if overlap else 0, LANES):
+            store(room, begin + n, load(piece, n))
+        # The block's first outputs are the filter's transient, which would pass for a strong burst.
+        for n in range(overlap + WHITENER_TAPS * (begin <= 0), end, 2 * LANES):
+            peaks = maximum(peaks, maximum(power(load(piece, n)), power(load(piece, n + LANES))))
     clear(room, 0, WHITENER_TAPS * (spare >= WHITENER_TAPS))
-    # The transform's rounding is no noise floor to trust.
-    out.noise[c] = max(noise_power(room, s.size, 0j, s.complex_input, scratch), 1e-7 * level)
+    return largest(peaks)
 
 
 @inline
-def _repair(s: Settings, x: Array, c: int, out: Whitened) -> bool:
-    """Repair a channel if its filtered samples show an impulse. Returns whether that changed it."""
-    if not out.repairs:
-        return False
-    room, peaks = out.room[c], splat(0.0)
-    for n in range(WHITENER_TAPS, s.size, 2 * LANES):
-        peaks = maximum(peaks, maximum(power(load(room, n)), power(load(room, n + LANES))))
-    has_impulse = largest(peaks) > tuning.WORTH_REPAIR[int(s.complex_input)] * out.noise[c]
-    return has_impulse and call_late(out.repair, (out.work, x, s.size))
+def _noise(s: Settings, room: Array, scratch: Array, bands: Array) -> float:
+    """The power of the filtered noise. The transform's rounding is no floor to trust."""
+    summed = splat(0.0)
+    for k in range(0, COARSE_BANDS, LANES):
+        summed += load(bands, k)
+    least = 1e-7 * total(summed) / (_piece_size(s) * s.size)
+    return max(noise_power(room, s.size, 0j, s.complex_input, scratch), least)
 
 
 @step
@@ -228,15 +262,19 @@ def whiten(
         for is_repaired in (False, True):
             if not (active and block.noise[c] > 0):
                 break
-            level = _transform(s, block.x[c], out.room[c])
+            x, room = block.x[c], out.room[c]
             if c == quietest and refit:
-                _fit(s, block.x[c], out)
-            elif c == quietest and not is_repaired:
-                active = has_interference(out.room[c], s.size, out)
-            if active:
-                _filter(s, c, level, spare, block.scratch, out)
-                if is_repaired or not _repair(s, block.x[c], c, out):
-                    break
+                _fit(s, x, out)
+            peak = _filter(s, x, spare, room, out)
+            if c == quietest and not refit and not is_repaired:
+                active = _bands_show_interference(out)
+            if not active:
+                break
+            out.noise[c] = _noise(s, room, block.scratch, out.bands)
+            has_impulse = peak > tuning.WORTH_REPAIR[int(s.complex_input)] * out.noise[c]
+            may_repair = has_impulse and out.repairs and not is_repaired
+            if not (may_repair and call_late(out.repair, (out.work, x, s.size))):
+                break
     state.version += refit or active != state.active
     state.active = active
     if active:
