@@ -76,3 +76,11 @@ def test_match_is_the_normalised_correlation():
     window = stream[4000:4500]
     plain = abs(np.vdot(template, window)) / np.linalg.norm(template) / np.linalg.norm(window)
     assert found.match == pytest.approx(plain, abs=0.01)
+
+
+def test_a_burst_that_the_stream_cuts_short_is_placed_within_it():
+    rng = np.random.default_rng(20)
+    template, stream = signals.oversampled(rng, 240, 8), noise(rng, 5000)
+    stream[-238:] += 3 * template[:-2]
+    (event,) = streamdet.detect(stream, template)
+    assert (event.sample + event.length, event.fraction) == (len(stream), 0.5)

@@ -215,8 +215,10 @@ def judge(
         *sides,
     )
 
-    hit, whole = np.zeros(hits.GAINS + 2 * len(block.vectors)), math.floor(found.delay + 0.5)
-    hit[[hits.SAMPLE, hits.FRACTION, hits.OMEGA]] = n + whole, found.delay - whole, found.estimate
+    hit = np.zeros(hits.GAINS + 2 * len(block.vectors))
+    whole = min(math.floor(found.delay + 0.5), block.end - length - n)
+    fraction = min(found.delay - whole, 0.5)
+    hit[[hits.SAMPLE, hits.FRACTION, hits.OMEGA]] = n + whole, fraction, found.estimate
     if plan.polarity * found.gains[0].real >= 0:
         terms = w.dof, w.share, plan.is_complex, len(x)
         hit[hits.EVIDENCE] = combine(measured, *terms)

@@ -211,7 +211,7 @@ def judge(
         later,
         len(after) / w.piece,
     )
-    _describe(s, w, block.unit, quiet * band, found, fitted, beam, hit)
+    _describe(w, end, block.unit, quiet * band, found, fitted, beam, hit)
     unit = hit[hits.POWER]
     hit[hits.POWER], hit[hits.RESIDUAL] = power * unit, residual * unit
     hit[hits.BEFORE], hit[hits.AFTER] = earlier * unit, later * unit
@@ -227,8 +227,8 @@ def judge(
 
 @inline
 def _describe(
-    s: Settings,
     w: Any,
+    end: int,
     unit: float,
     quiet: float,
     found: Located,
@@ -237,8 +237,8 @@ def _describe(
     hit: Array,
 ) -> None:
     """Fill in the estimates, with gains by eigenvector. POWER gets the beam's unit of power."""
-    shares, whole = fitted.shares, math.floor(fitted.delay + 0.5)
-    hit[hits.SAMPLE], hit[hits.FRACTION] = found.n + whole, fitted.delay - whole
+    shares, whole = fitted.shares, min(math.floor(fitted.delay + 0.5), end - w.length - found.n)
+    hit[hits.SAMPLE], hit[hits.FRACTION] = found.n + whole, min(fitted.delay - whole, 0.5)
     hit[hits.OMEGA], hit[hits.SNR], hit[hits.POWER] = fitted.estimate, 0.0, 0.0
     energy, clearest = energy_of(fitted.model, 0, w.length), 0.0
     for c in range(len(shares)):
