@@ -14,7 +14,7 @@ from streamdet.detector.stages.correlate import (
     correlate,
     next_candidate,
     runner_up,
-    weigh_spectrum,
+    weigh_spectra,
 )
 from streamdet.detector.stages.decide import judge
 from streamdet.detector.stages.follow import follow
@@ -86,8 +86,6 @@ def _front(
         ):
             _respare(s, c, upcoming, shaped, spared)
     finish(s, block, white.quietest, slot, shaped)
-    for c in range(s.channels if white.state[0].active and not s.envelope else 0):
-        weigh_spectrum(shaped.spectrum[c], white.response, s.size)
     return shaped.levels[slot] < math.inf
 
 
@@ -116,8 +114,10 @@ def _judge_candidates(
             locate.climb(search, w, shaped, height, last, found)
             locate.follow_ridge(s, search, white, found)
             hit, filtered = hits[count], white.state[0].active and not s.envelope
+            # The best score is also to show whether ``min_match`` has dropped anything.
+            least = s.min_match if summary[BEST_EVIDENCE] >= s.threshold else 0.0
             evidence = judge(
-                s, search, block, shaped, filtered, colours, end, found, fitted, beam, hit
+                s, search, block, shaped, filtered, colours, end, least, found, fitted, beam, hit
             )
             hit[columns.SEARCH], hit[columns.EVIDENCE] = index, evidence
             summary[BEST_EVIDENCE] = max(summary[BEST_EVIDENCE], evidence)
@@ -181,6 +181,7 @@ def _scan(
                 0.0,
             )
             continue
+        weigh_spectra(s, white, shaped, correlated)
         summary[NOISE] = _mean(block.noise) * block.unit**2
         for index in range(len(s.searches)):
             if correlate(s, index, slot, white, shaped, correlated) and reports:

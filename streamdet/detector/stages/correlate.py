@@ -18,6 +18,8 @@ from streamdet.compiled.vector import (
     conj,
     count_less,
     if_less,
+    imag,
+    join,
     lane_numbers,
     largest,
     load,
@@ -40,6 +42,8 @@ from streamdet.dsp.level import usual
 from streamdet.dsp.shaping import STRETCH
 from streamdet.stream import Array
 
+_RUN = 256  # outputs that are looked at again if one of them is a burst
+
 
 class Correlated(Record):
     """One search's outputs, and every search's background."""
@@ -58,6 +62,8 @@ class Correlated(Record):
     bins: Array  # [channel] planes: a search's, in their natural order
     output: Array
     sums: Array  # three arrays of outputs in the transform's order: this hypothesis, best, shift
+    runs: Array  # planes: the highest powers of each _RUN outputs by lane, and their sums
+    whitened: Array  # planes: the only search's response with the whitener's in it, or empty
     boosts: Array  # [stretch]: by how much its windows are quieter than the block
 
 
@@ -88,6 +94,8 @@ def make_correlated(s: Settings, shaped: Shaped) -> Correlated:
         bins=zeros(live, 2, reach if len(times) else 0),
         output=shaped.spectrum[0] if in_place else zeros(2, most),
         sums=zeros(3, most),
+        runs=zeros(2, max(most // _RUN, 1) * LANES),
+        whitened=zeros(2, s.size) if in_place and s.whitens else np.zeros((2, 0), np.float32),
         boosts=zeros(s.size // STRETCH),
     )
 
@@ -105,25 +113,46 @@ def _whitened_energies(s: Settings, search: Any, lags: Array, energies: Array) -
 
 
 @step
-def weigh_spectrum(spectrum: Array, response: Array, size: int) -> None:
-    """Give the spectrum the filter that the templates need, so that they can stay as they are."""
+def _multiply(planes: Array, response: Array, size: int, conjugate: bool, out: Array) -> None:
     for k in range(0, size, LANES):
-        store(spectrum, k, load(spectrum, k) * (load(response, k) * size))
+        factor = load(response, k) * size
+        store(out, k, load(planes, k) * (conj(factor) if conjugate else factor))
+
+
+@inline
+def weigh_spectra(s: Settings, white: Whitened, shaped: Shaped, out: Correlated) -> None:
+    """Give the spectra the filter that the templates need, so that those can stay as they are.
+
+    A single search takes it into its own response, once for all the blocks that share the filter.
+    """
+    if white.state[0].active and not s.envelope and not out.whitened.size:
+        for c in range(s.channels):
+            _multiply(shaped.spectrum[c], white.response, s.size, False, shaped.spectrum[c])
 
 
 @step
-def _peak_and_mean(output: Array, points: int) -> tuple[float, float]:
+def _peak_and_mean(output: Array, points: int, runs: Array) -> tuple[float, float]:
     """Of the output's power. The mean leaves out bursts."""
-    peak = summed = splat(0.0)
-    for n in range(0, points, 2 * LANES):
-        p, q = power(load(output, n)), power(load(output, n + LANES))
-        peak, summed = maximum(peak, maximum(p, q)), summed + (p + q)
+    peak, summed, run = splat(0.0), splat(0.0), min(points, _RUN)
+    for begin in range(0, points, run):
+        peaks = sums = splat(0.0)
+        for n in range(begin, begin + run, 2 * LANES):
+            p, q = power(load(output, n)), power(load(output, n + LANES))
+            peaks, sums = maximum(peaks, maximum(p, q)), sums + (p + q)
+        store(runs, begin // _RUN * LANES, join(peaks, sums))
+        peak, summed = maximum(peak, peaks), summed + sums
     highest, mean = largest(peak), total(summed) / points
     if highest > tuning.BURST_POWER * mean:
-        summed, count, ceiling = splat(0.0), 0, tuning.BURST_POWER * mean
-        for n in range(0, points, LANES):
-            p = power(load(output, n))
-            summed, count = summed + if_less(p, ceiling, p, 0.0), count + count_less(p, ceiling)
+        summed, count, ceiling = splat(0.0), points, tuning.BURST_POWER * mean
+        for begin in range(0, points, run):
+            known = load(runs, begin // _RUN * LANES)
+            if count_less(real(known), ceiling) == LANES:
+                summed += imag(known)
+                continue
+            for n in range(begin, begin + run, LANES):
+                p = power(load(output, n))
+                summed += if_less(p, ceiling, p, 0.0)
+                count -= LANES - count_less(p, ceiling)
         mean = total(summed) / count
     return highest, mean
 
@@ -182,9 +211,11 @@ def sort_bins(spectrum: Array, first: int, count: int, places: Array, bins: Arra
 
 
 @inline
-def _transform(s: Settings, index: int, h: int, c: int, shaped: Shaped, out: Correlated) -> None:
+def _transform(
+    s: Settings, search: Any, response: Array, h: int, c: int, shaped: Shaped, out: Correlated
+) -> None:
     """Put one hypothesis's correlation with one channel in ``out.output``."""
-    search, response, output = s.searches[index], s.responses[index], out.output
+    output = out.output
     if not search.points:
         fft.correlate(shaped.spectrum[c], response, output, s.size, s.twiddles)
         return
@@ -207,10 +238,16 @@ def correlate(
     search, history, energies = s.searches[index], out.history[index], out.energies[index]
     points, length = search.points or s.size, s.waveforms[search.waveform].length
     state = white.state[0]
+    is_whitened = state.active and not s.envelope and out.whitened.size > 0
+    response = out.whitened if is_whitened else s.responses[index]
+    # Without a band there is one hypothesis, whose outputs are in the order of time as they come.
+    sums = out.sums[0] if search.points else out.heights
     if not s.envelope and out.versions[index] != state.version:
         out.versions[index], energies[:] = state.version, 1.0
         if state.active:
             _whitened_energies(s, search, white.lags, energies)
+        if is_whitened:
+            _multiply(s.responses[index], white.response, s.size, True, response)
     live = 0
     for c in range(len(shaped.channels)):
         live, out.colours[c] = live + (shaped.channels[c].noise > 0), 0.0
@@ -223,8 +260,8 @@ def correlate(
         for c in range(len(shaped.channels)):
             channel = shaped.channels[c]
             if channel.noise > 0:
-                _transform(s, index, h, c, shaped, out)
-                peak, mean = _peak_and_mean(out.output, points)
+                _transform(s, search, response, h, c, shaped, out)
+                peak, mean = _peak_and_mean(out.output, points, out.runs)
                 own = mean / (energies[h] * channel.level) + 1e-9
                 # Raised impulses may lie outside the template's band, and feign a low colour.
                 own = max(own, min(own / channel.calm, 1.0))
@@ -233,11 +270,12 @@ def correlate(
                 weight = 1 / (bar * channel.power * energies[h])
                 height, out.weight, out.boost = peak * weight, weight, boost
                 if live > 1 or height * boost > 1:
-                    height = _add(out.output, points, weight, s.polarity, earlier, out.sums[0])
+                    height = _add(out.output, points, weight, s.polarity, earlier, sums)
                 earlier = True
         top = max(top, height)
         if height * boost > 1:
-            _keep_best(out.sums, points, s.shifts[search.first + h], found)
+            if search.points:
+                _keep_best(out.sums, points, s.shifts[search.first + h], found)
             found = True
     out.near_miss = min(top, 1.0) * screen_bar(screen, colour, sure) / colour
     for c in range(len(shaped.channels)):
@@ -259,10 +297,8 @@ def _put_in_order(s: Settings, search: Any, length: int, boosted: bool, out: Cor
         for k in range(points):
             at = uint64(out.times[uint64(points + k)])
             out.heights[at], out.shifts[at] = best[k], shifts[k]
-    else:
-        for k in range(0, points, LANES):
-            store(out.heights, k, load(best, k))
-            store(out.shifts, k, load(shifts, k))
+    elif len(out.times):  # another search may have left its shifts
+        out.shifts[:points] = 0.0
     width, spacing = max(length // STRETCH, 1), s.size // points
     lead, last = (length - width * STRETCH + STRETCH) // 2, s.size // STRETCH - width
     for stretch in range(last + 1 if boosted else 0):

@@ -75,29 +75,36 @@ def _select_channel(s: Settings, search: Any, x: Array, n: int, shares: Array, b
 
 
 @step
-def _side(
+def _sides(
     s: Settings,
     number: int,
     x: Array,
-    side: range,
-    is_before: bool,
+    end: int,
     floor: float,
     found: Located,
     shares: Array,
     beam: Beam,
-) -> float:
-    """The variance in one side of the window: the geometric mean over its template lengths."""
-    length, logs = s.waveforms[number].length, 0.0
-    count = min(len(side), length)
-    if count < s.waveforms[number].piece:
-        return 0.0
-    parts = len(side) // count
-    for part in range(parts):
-        at = side.stop - (part + 1) * count if is_before else side.start + part * count
-        measure.form_beam(x, at, count, shares, True, beam)
-        laid = (length - count) * is_before
-        logs += math.log(measure.measure_side(s, number, found.carrier, count, laid, floor, beam))
-    return math.exp(logs / parts)
+) -> tuple[float, float, float, float]:
+    """The variance before the window and its degrees of freedom, and then the same after it.
+
+    Each is the geometric mean over that side's template lengths.
+    """
+    w, n = s.waveforms[number], found.n
+    reach, measured = max(w.length, tuning.SHORTEST_SIDE), (0.0, 0.0, 0.0, 0.0)
+    for is_before in (True, False):
+        available = min(reach, n if is_before else end - n - w.length)
+        count, logs = min(available, w.length), 0.0
+        parts = available // count if count >= w.piece else 0
+        for part in range(parts):
+            at = n - (part + 1) * count if is_before else n + w.length + part * count
+            measure.form_beam(x, at, count, shares, True, beam)
+            laid = (w.length - count) * is_before
+            logs += math.log(
+                measure.measure_side(s, number, found.carrier, count, laid, floor, beam)
+            )
+        variance = math.exp(logs / parts) if parts else 0.0
+        measured = measured[2], measured[3], variance, available / w.piece
+    return measured
 
 
 @step
@@ -109,12 +116,16 @@ def judge(
     filtered: bool,
     colours: Array,
     end: int,
+    least_match: float,
     found: Located,
     fitted: Fitted,
     beam: Beam,
     hit: Array,
 ) -> float:
-    """Fit and measure a located candidate, and return its evidence. ``end`` is the block's."""
+    """Fit and measure a located candidate, and return its evidence. ``end`` is the block's.
+
+    One whose match is under the least is not measured further, and has no evidence.
+    """
     w, n, shares, x = s.waveforms[search.waveform], found.n, fitted.shares, shaped.x
     live, weak, strong, colour, outliers = 0, 0.0, 0.0, 0.0, 0.0
     _start_fit(w, shaped, found, fitted)
@@ -163,15 +174,10 @@ def judge(
         weight = squared(beam.steering[c])
         colour += weight * colours[c]
         outliers += weight * shaped.channels[c].outliers
-    background, length = colour * quiet, max(w.length, tuning.SHORTEST_SIDE)
-    before, after = (
-        range(max(n - length, 0), n),
-        range(n + w.length, min(n + w.length + length, end)),
-    )
-    earlier = _side(s, search.waveform, x, before, True, background, found, shares, beam)
-    later = _side(s, search.waveform, x, after, False, background, found, shares, beam)
-    band = 1.0
-    if s.margin and not s.envelope:
+    background, band, sides = colour * quiet, 1.0, (0.0, 0.0, 0.0, 0.0)
+    selects = s.margin > 0 and not s.envelope
+    if selects:  # the sides are seen by the first fit
+        sides = _sides(s, search.waveform, x, end, background, found, shares, beam)
         _select_channel(s, search, x, n, shares, beam)
         x, n, band, found.omega = beam.filtered, s.margin, s.channel_gain, fitted.omega
         fit(s, search, x, n, band, found, fitted)
@@ -180,7 +186,13 @@ def judge(
     power, whole, distinct, residual, flatness = measure.measure_window(
         w, found.taps, found.carrier, fitted.model, beam
     )
+    hit[hits.MATCH] = min(math.sqrt(whole / (power * w.length + 1e-30)), 1.0)
+    if hit[hits.MATCH] < least_match or s.polarity * shares[0].gain.real < 0:
+        return 0.0
     patchy = measure.measure_parts(w, found.taps, beam)
+    if not selects:
+        sides = _sides(s, search.waveform, x, end, background, found, shares, beam)
+    earlier, _, later, _ = sides
     # Pieces cannot resolve the whitener's notches, and would take them for a lower variance.
     least = colour if filtered and not is_unfiltered else tuning.LEAST_RESIDUAL * min(quiet, 1.0)
     mean = 0j
@@ -206,18 +218,12 @@ def judge(
         flatness,
         background,
         outliers,
-        earlier,
-        len(before) / w.piece,
-        later,
-        len(after) / w.piece,
+        *sides,
     )
     _describe(w, end, block.unit, quiet * band, found, fitted, beam, hit)
     unit = hit[hits.POWER]
     hit[hits.POWER], hit[hits.RESIDUAL] = power * unit, residual * unit
     hit[hits.BEFORE], hit[hits.AFTER] = earlier * unit, later * unit
-    hit[hits.MATCH] = min(math.sqrt(whole / (power * w.length + 1e-30)), 1.0)
-    if s.polarity * shares[0].gain.real < 0:
-        return 0.0
     evidence = rule.combine(measured, w.dof, w.share, s.is_complex, live)
     hit[hits.IN_PAYLOAD] = rule.in_payload(
         measured, evidence, patchy, w.dof, w.share, s.is_complex, live

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from streamdet.compiled.address import Record
-from streamdet.compiled.jit import step
+from streamdet.compiled.jit import inline, step
 from streamdet.compiled.vector import (
     LANES,
     conj,
@@ -75,56 +75,59 @@ def draw(w: Any, delay: float, omega: float, found: Located, out: Fitted) -> Non
     out.delay, out.omega = delay, omega
 
 
-@step
-def _reweigh(
-    s: Settings, w: Any, share: Any, x: Array, n: int, turn: int, model: Array, weights: Array
-) -> None:
-    """Weigh each sample by its distance from the fit, and measure the variance of those that count.
+@inline
+def _floor(gain: complex) -> float:
+    """The power of the rounding errors."""
+    return 1e-7 * squared(gain) + 1e-12
 
-    The scale is a geometric mean, which impulses hardly move.
+
+@inline
+def _cutoff(
+    s: Settings, w: Any, share: Any, x: Array, n: int, turn: int, model: Array, weights: Array
+) -> float:
+    """The squared distance from the fit at which a sample has half its weight.
+
+    Its scale is a geometric mean, which impulses hardly move.
     """
     unit, gain, mean = share.unit, share.gain, share.mean
-    floor, logs, mass = 1e-7 * squared(gain) + 1e-12, splat(0.0), splat(0.0)
+    floor, logs, mass = _floor(gain), splat(0.0), splat(0.0)
     for k in range(0, w.length, LANES):
         error = power(load(x, n + k) * unit - load(model, k) * gain - mean) + floor
         weight = load(weights, k) if turn else if_less(lane_numbers(), w.length - k, 1.0, 0.0)
         weight *= power(load(model, k)) + 1.0
         logs, mass = logs + rough_log2(error) * weight, mass + weight
-    typical = 2 ** (total(logs) / (total(mass) + 1e-30))
-    # While the fit is rough, errors as large as the burst are its own fault.
-    lenient = squared(gain) * w.peak * tuning.FIT_PROGRESS**-turn
-    inverse = 1 / max(typical * tuning.FIT_CUTOFF[int(s.is_complex)], lenient)
-    errors = mass = splat(0.0)
-    for k in range(0, w.length, LANES):
-        error = power(load(x, n + k) * unit - load(model, k) * gain - mean)
-        excess = error * inverse
-        excess *= excess
-        weight = if_less(lane_numbers(), w.length - k, 1.0 / (excess * excess + 1.0), 0.0)
-        store(weights, k, weight)
-        errors, mass = errors + error * weight, mass + weight
-    share.variance = total(errors) / (total(mass) + 1e-30) + floor
+    return 2 ** (total(logs) / (total(mass) + 1e-30)) * tuning.FIT_CUTOFF[int(s.is_complex)]
 
 
 @step
 def _fit_gain(
-    w: Any, share: Any, x: Array, n: int, noise: float, weights: Array, out: Fitted
+    w: Any, share: Any, x: Array, n: int, cutoff: float, band: float, weights: Array, out: Fitted
 ) -> tuple[float, ...]:
-    """Fit gain and mean. Returns the curvature (3 terms) and descent (2) in delay and frequency.
+    """Weigh each sample by its distance from the fit, and renew the variance, gain and mean.
 
-    In the sums' names m is the model, d its slope, t the time and x the samples.
+    Returns the curvature (3 terms) and descent (2) in delay and frequency. In the sums' names m is
+    the model, d its slope, t the time and x the samples.
     """
-    model, slope, unit, before = out.model, out.slope, share.unit, share.mean
-    count = mm = mtm = mttm = dd = splat(0.0)
+    model, slope, unit, before, gain = out.model, out.slope, share.unit, share.mean, share.gain
+    count = errors = mm = mtm = mttm = dd = splat(0.0)
     md = mtd = mx = mtx = dx = xs = ms = splat(0j)
     for k in range(0, w.length, LANES):
-        weight, m, d = load(weights, k), load(model, k), load(slope, k)
-        value, time = (load(x, n + k) * unit - before) * weight, lane_numbers() + (k - w.centre)
+        m, d, value = load(model, k), load(slope, k), load(x, n + k) * unit - before
+        error = power(value - m * gain)
+        excess = error * (1 / cutoff)
+        excess *= excess
+        weight = if_less(lane_numbers(), w.length - k, 1.0 / (excess * excess + 1.0), 0.0)
+        store(weights, k, weight)
+        errors += error * weight
+        value, time = value * weight, lane_numbers() + (k - w.centre)
         mass, cross, product = power(m) * weight, conj(m) * d * weight, conj(m) * value
         mm, mtm, mttm = mm + mass, mtm + mass * time, mttm + mass * time * time
         dd, dx = dd + power(d) * weight, dx + conj(d) * value
         md, mtd = md + cross, mtd + cross * time
         mx, mtx = mx + product, mtx + product * time
         xs, ms, count = xs + value, ms + m * weight, count + weight
+    share.variance = total(errors) / (total(count) + 1e-30) + _floor(gain)
+    noise = share.variance / band
     inverse, overlap = 1 / (total(mm) + 1e-30), total(ms)
     gain, centre, along = total(mx) * inverse, total(mtm) * inverse, total(md)
     spare = max(total(count) - squared(overlap) * inverse, 1e-9)
@@ -146,7 +149,7 @@ def fit(
     s: Settings, search: Any, x: Array, n: int, band: float, found: Located, out: Fitted
 ) -> None:
     """Improve the gains in ``out.shares``. The noise in ``x`` fills this share of the band."""
-    w, start, turn = s.waveforms[search.waveform], found.omega, 0
+    w, start, turn, forgiven = s.waveforms[search.waveform], found.omega, 0, 1.0
     slack, reach = max(0.75, w.width / 2), math.tau / w.length
     draw(w, 0.0, start, found, out)
     out.estimate = start
@@ -157,13 +160,17 @@ def fit(
         for c in range(len(out.shares)):
             share = out.shares[c]
             if share.unit:
-                before, lenient = share.variance, squared(share.gain) * tuning.FIT_PROGRESS**-turn
-                _reweigh(s, w, share, x[c], n, turn, out.model, out.weights[c])
+                # While the fit is rough, errors as large as the burst are its own fault.
+                before, lenient = share.variance, squared(share.gain) * forgiven
+                weights = out.weights[c]
+                cutoff = max(
+                    _cutoff(s, w, share, x[c], n, turn, out.model, weights), lenient * w.peak
+                )
+                terms = _fit_gain(w, share, x[c], n, cutoff, band, weights, out)
                 steady &= share.variance > max(0.95 * before, lenient)
-                terms = _fit_gain(w, share, x[c], n, share.variance / band, out.weights[c], out)
                 tt, tw, ww = tt + terms[0], tw + terms[1], ww + terms[2]
                 by_delay, by_omega = by_delay + terms[3], by_omega + terms[4]
-        turn += 1
+        turn, forgiven = turn + 1, forgiven / tuning.FIT_PROGRESS
         if turn == tuning.FIT_STEPS:
             return
         spread = ww - tw * tw / tt
