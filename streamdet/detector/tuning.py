@@ -40,6 +40,10 @@ WORTH_REPAIR = (60.0, 32.0)
 """A whitened block goes to the repair if a sample has this power. The filter would smear such an
 impulse beyond g's reach. It is twice what the repair is sure of, so that noise never gets there."""
 
+REPAIR_ROUNDS = 3
+"""Of the repair. Two lose 1 dB under a tone in class A noise. Later ones find the weak impulses,
+which g deals with nearly as well: they gain 0.6 dB at most, and take three times as long."""
+
 REPAIRABLE = (32.0, 0.25)
 """The repair leaves a burst alone if so many samples carry its energy, and they are this share of
 its length. Shorter or sparser ones may look like impulses, so their blocks are not repaired."""

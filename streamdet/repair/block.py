@@ -29,7 +29,7 @@ from streamdet.repair.pulses import spare_pulses
 from streamdet.repair.ringing import subtract_ringing
 from streamdet.repair.rounds import refine
 from streamdet.repair.samples import lies_on_a_line, quantiser_step, rail_power, set_sample
-from streamdet.repair.tuning import LOW_ORDER, MODEL_FLOOR, SHAPE_FLOOR, SURE
+from streamdet.repair.tuning import CELL, LOW_ORDER, MODEL_FLOOR, SHAPE_FLOOR, SURE
 from streamdet.repair.workspace import END, LOST, RING, START
 
 # Powers are float32, so a block with amplitudes outside this range is scaled for its repair.
@@ -53,7 +53,7 @@ def repair_block(w: Any, first: int, end: int) -> bool:
     for vector in range(0, END // LANES + 1, LANES):
         store(w.spared, vector, splat(0.0))
     w.first, w.end, w.least_level, w.order = first, end, 0.0, LOW_ORDER
-    w.sure = SURE[int(w.is_complex)]
+    w.sure, w.cell_count = SURE[int(w.is_complex)], -(-(end - START) // CELL)
     scale, lost = _condition(w)
     w.rail = rail_power(w.samples, end)
     if not find_outliers(w) and not lost:

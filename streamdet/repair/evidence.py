@@ -33,6 +33,7 @@ from streamdet.repair.samples import (
     sustained_level,
 )
 from streamdet.repair.tuning import (
+    CELL,
     MODEL_FLOOR,
     RINGING,
     SHARP,
@@ -88,11 +89,14 @@ def mark_impulses(w: Any, count: int, with_tails: bool) -> int:
 def _measure(w: Any) -> None:
     """Fill in the powers, errors and spikes, and the levels."""
     x, powers, errors, spikes = w.samples, w.powers, w.errors, w.spikes
+    end = START + w.cell_count * CELL
     for n in range(START, END, LANES):
         store(powers, n, power(load(x, n)))
-    for start in range(START, END, SPAN):
+    w.levels[end // SPAN :] = w.error_levels[end // SPAN :] = 0.0
+    store(errors, end, splat(0.0))
+    for start in range(START, end, SPAN):
         w.levels[start // SPAN] = sustained_level(powers, start, w.is_complex)
-    for start in range(START, END, SPAN):
+    for start in range(START, end, SPAN):
         # The correlation of neighbours, without the pairs that hold an outlier.
         limit = 2 * TRIM[int(w.is_complex)] * w.levels[start // SPAN]
         products, energy = splat(0j), splat(1e-37)
@@ -107,7 +111,7 @@ def _measure(w: Any) -> None:
             store(errors, n, power(forward))
             agreed = real(forward) * real(backward) + imag(forward) * imag(backward)
             store(spikes, n, minimum(agreed, minimum(power(forward), power(backward))))
-    for start in range(START, END, SPAN):
+    for start in range(START, end, SPAN):
         floor = MODEL_FLOOR * w.levels[start // SPAN]
         w.error_levels[start // SPAN] = sustained_level(errors, start, w.is_complex) + floor
 
@@ -115,9 +119,9 @@ def _measure(w: Any) -> None:
 @step
 def list_outliers(w: Any) -> int:
     """List them again from the same measurements, as after a change of ``least_level``."""
-    sure, count = w.sure, 0
+    sure, count, end = w.sure, 0, START + w.cell_count * CELL
     powers, errors, spikes = w.powers, w.errors, w.spikes
-    for start in range(START, END, SPAN):
+    for start in range(START, end, SPAN):
         loud = loud_power(w, start)
         spiky = sure * max(level_near(w.error_levels, start), w.least_level)
         bits = 0

@@ -73,7 +73,7 @@ def fit_cell(w: Any, cell: int) -> float:
 def _pooled(w: Any, cell: int) -> Any:
     """The mean autocorrelation of the cells that are like this one."""
     own, summed, count = load(w.cell_lags[cell], 0), splat(0j), 0
-    for other in range(len(w.cell_lags)):
+    for other in range(w.cell_count):
         lags = load(w.cell_lags[other], 0)
         scale = math.sqrt(np.float64(w.cell_lags[cell, 0, 0]) * w.cell_lags[other, 0, 0])
         if total(power((lags - own) * (1 / scale))) <= ALIKE * (w.order + 1):

@@ -54,9 +54,9 @@ def subtract_ringing(w: Any, peaks: int) -> int:
             if _dominates(w, w.peaks[index]) and _project(w, w.peaks[index], events, shapes):
                 events += 1
     for sweep in range(SWEEPS if events else 0):
-        for cell in range(len(w.cells)):
+        for cell in range(w.cell_count):
             measure_cell(w, cell, 0.0)
-        for cell in range(len(w.cells)):
+        for cell in range(w.cell_count):
             start, variance = START + cell * CELL - RING_LEAD, fit_cell(w, cell)
             _weigh_shapes(w, shapes)
             for event in range(events):

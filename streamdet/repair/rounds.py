@@ -28,7 +28,6 @@ from streamdet.repair.tuning import (
     MOST_DENSITY,
     MOST_DOUBT,
     MOST_PER_SURE,
-    ROUNDS,
     SETTLED,
     SPAN,
     STRENGTH_SCALE,
@@ -45,15 +44,15 @@ def refine(w: Any, sure: int) -> None:
     """Repair the marked samples. If any are ``sure`` impulses, also find and repair weaker ones."""
     cells, everywhere = w.cells, True
     w.density, w.order = 0.0, FIRST_ORDER
-    for cell in range(len(cells)):
+    for cell in range(w.cell_count):
         cells[cell, _LACKING] = 0.0
-    for turn in range(ROUNDS):
+    for turn in range(w.rounds):
         settled = SETTLED[int(w.order == HIGH_ORDER)]
-        for cell in range(len(cells)):
+        for cell in range(w.cell_count):
             if everywhere or cells[cell, _MOVED] > settled:
                 measure_cell(w, cell, cells[cell, _LACKING])
         impulses = log_power = moved = 0.0
-        for cell in range(len(cells)):
+        for cell in range(w.cell_count):
             if everywhere or cells[cell, _MOVED] > settled:
                 _round(w, cell)
             impulses += cells[cell, _IMPULSES]
@@ -63,7 +62,7 @@ def refine(w: Any, sure: int) -> None:
             w.density = min(min(impulses, MOST_PER_SURE * sure) / (w.end - w.first), MOST_DENSITY)
             w.strength = STRENGTH_SCALE * math.exp(log_power / impulses)
         # Cells share their models, so while many of them move, none has settled.
-        everywhere = turn == 0 or moved > settled * len(cells)
+        everywhere = turn == 0 or moved > settled * w.cell_count
         w.order = max(w.order, LOW_ORDER)
         if w.density > DENSE and w.order < HIGH_ORDER:
             w.order, everywhere = HIGH_ORDER, True

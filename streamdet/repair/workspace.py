@@ -9,6 +9,7 @@ from streamdet.repair.tuning import (
     BLOCK,
     CELL,
     HIGH_ORDER,
+    ROUNDS,
     SHAPES,
     SPAN,
     TAPER,
@@ -33,8 +34,10 @@ class Workspace(NamedTuple):
     """Nothing in it carries over from one block to the next."""
 
     is_complex: bool
+    rounds: int  # the most
     first: int  # the stream's samples are at [first, end)
     end: int
+    cell_count: int  # how many cells reach that far
     sure: float  # which of SURE applies
     rail: float  # the least power of a clipped impulse; infinite if there is none
     least_level: float  # half the square of the quantiser's step
@@ -78,7 +81,7 @@ class Workspace(NamedTuple):
     cells: Array  # per cell: the tallies of rounds.py
 
 
-def workspace(is_complex: bool) -> Workspace:
+def workspace(is_complex: bool, rounds: int = ROUNDS) -> Workspace:
     """Allocate for a real or a complex stream."""
     length, sites = END + SPAN, CELL + 2 * OVERLAP
     events = BLOCK // 2 + 1  # no two peaks are neighbours
@@ -88,8 +91,10 @@ def workspace(is_complex: bool) -> Workspace:
     taper[:WINDOW] = shape / np.linalg.norm(shape)
     return Workspace(
         is_complex=is_complex,
+        rounds=rounds,
         first=START,
         end=END,
+        cell_count=BLOCK // CELL,
         sure=0.0,
         rail=0.0,
         least_level=0.0,

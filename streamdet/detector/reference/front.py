@@ -164,7 +164,9 @@ def repair(plan: Plan, x: Array, taps: Array) -> None:
         whitened, planes = convolve(x, taps), to_planes(x)
         worth = tuning.WORTH_REPAIR[plan.complex_input] * noise_power(whitened)
         has_impulse = np.abs(whitened[len(taps) :]).max() ** 2 > worth
-        if has_impulse and repair_planes(workspace(plan.complex_input), planes, len(x)):
+        if has_impulse and repair_planes(
+            workspace(plan.complex_input, tuning.REPAIR_ROUNDS), planes, len(x)
+        ):
             x[:] = planes[0, : len(x)] + 1j * planes[1, : len(x)]
 
 

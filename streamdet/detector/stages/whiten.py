@@ -88,7 +88,12 @@ def make_whitened(plan: Plan, s: Settings, repair: LateKernel) -> Whitened:
     response = zeros(2, size)
     pieces = response if size <= _LONGEST_WHOLE else zeros(2, _PIECE), zeros(2, _PIECE)
     filter_ = np.zeros(1, FILTER), taps, taps.copy(), response, *pieces, zeros(COARSE_BANDS)
-    rest = zeros(3, 2, FINE_BANDS), plan.repairs, repair.entry, workspace(s.complex_input)
+    rest = (
+        zeros(3, 2, FINE_BANDS),
+        plan.repairs,
+        repair.entry,
+        workspace(s.complex_input, tuning.REPAIR_ROUNDS),
+    )
     return Whitened(room, np.zeros(s.channels), 0, *filter_, coarse, fine, taper, room, *rest)
 
 
