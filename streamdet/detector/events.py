@@ -2,8 +2,6 @@
 
 import math
 
-import numpy as np
-
 from streamdet.detector.hits import GAINS, OMEGA
 from streamdet.detector.plan.plan import Plan
 from streamdet.stream import Array, Detection
