@@ -25,6 +25,7 @@ OPTIONS = {
     "bandwidth_hz": float,
     "max_offset_hz": float,
     "clock_error": str,
+    "coherence": str,
     "envelope": bool,
     "min_match": float,
     "holdoff": str,

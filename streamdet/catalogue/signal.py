@@ -77,8 +77,8 @@ class Signal:
         frequencies = options.pop("frequency_hz", [])
         if frequencies and info.frequency_hz and info.is_complex and "offset_hz" not in given:
             options["offset_hz"] = self._offset(frequencies, info.frequency_hz, rate_hz)
-        if "holdoff" in options:
-            options["holdoff"] = parse_samples(options["holdoff"], rate_hz)
+        for name in options.keys() & {"holdoff", "coherence"}:
+            options[name] = parse_samples(options[name], rate_hz)
         if "clock_error" in options:
             options["clock_error"] = parse_fraction(options["clock_error"])
         if "max_offset_hz" in options:
@@ -150,6 +150,7 @@ def merged(options: list[dict[str, Any]]) -> dict[str, Any]:
         ("max_offset_hz", max, 0),
         ("clock_error", max, 0),
         ("bandwidth_hz", max, np.inf),
+        ("coherence", min, np.inf),
         ("min_match", min, 0),
         ("holdoff", min, 0),
     ):

@@ -138,6 +138,8 @@ class DetectorFlags(Flags):
         Search carrier offsets up to this many Hz either side.
     clock_error
         Search symbol rates this far either side, such as 3% or 20ppm.
+    coherence
+        Carrier phase holds only this long, such as 1ms. A longer template is summed in pieces.
     envelope
         Ignore the carrier phase, for on-off signals.
     min_match
@@ -158,6 +160,7 @@ class DetectorFlags(Flags):
     pfa: Annotated[float | None, NUMBER] = None
     max_offset_hz: Annotated[float | None, NUMBER, Parameter(name="--max-offset")] = None
     clock_error: str | None = None
+    coherence: str | None = None
     envelope: bool = False
     min_match: Annotated[float | None, NUMBER] = None
     holdoff: Annotated[int | None, COUNT] = None

@@ -96,6 +96,8 @@ class BuildFlags(Flags):
         Send 1 as 10 and 0 as 01. The chips are then the symbols.
     invert
         Swap 0 and 1, after any other coding.
+    repeat
+        Send the symbols this many times, as a spreading code is sent.
     modulation
         The default is bpsk.
     sps
@@ -140,6 +142,7 @@ class BuildFlags(Flags):
     differential: bool = False
     manchester: bool = False
     invert: bool = False
+    repeat: Annotated[int | None, COUNT] = None
     modulation: Modulation | None = None
     sps: Annotated[float | None, NUMBER, POSITIVE] = None
     baud: Annotated[float | None, NUMBER, POSITIVE] = None

@@ -16,6 +16,7 @@ from streamdet.detector.pipeline import Pipeline
 from streamdet.detector.plan import threshold
 from streamdet.detector.plan.channels import asked_offsets
 from streamdet.detector.plan.plan import Plan, refuse_misfits
+from streamdet.detector.summed.pipeline import SummedPipeline, needs_pieces
 from streamdet.dsp.framing import layout_of
 from streamdet.dsp.integers import Integers
 from streamdet.kfda.design import design
@@ -45,6 +46,7 @@ class Detector:
         separate: bool = False,
         bandwidth_hz: float | None = None,
         clock_error: float | str = 0.0,
+        coherence: int | str | None = None,
         envelope: bool = False,
         min_match: float = 0.0,
         holdoff: int | None = None,
@@ -73,6 +75,8 @@ class Detector:
             The stream's channels are separate receivers, not an array.
         clock_error
             Search symbol rates this far either side: a fraction, or text such as "3%" or "20ppm".
+        coherence
+            The carrier's phase holds only this long: samples, or a time such as "1ms".
         envelope
             Ignore the carrier phase, for on-off signals.
         min_match
@@ -211,12 +215,13 @@ class Detector:
     def _plan_for(
         self, models: Sequence[Model], options: Options, is_complex: bool, channels: int
     ) -> None:
-        narrowing = choose_narrowing(models, options, self.pfa, is_complex, channels)
-        self.pipeline = (
-            NarrowPipeline(models, options, narrowing, is_complex, channels)
-            if narrowing
-            else Pipeline(models, options, is_complex, channels)
-        )
+        self.pipeline: Pipeline
+        if needs_pieces(models, options):
+            self.pipeline = SummedPipeline(models, options, is_complex, channels)
+        elif narrowing := choose_narrowing(models, options, self.pfa, is_complex, channels):
+            self.pipeline = NarrowPipeline(models, options, narrowing, is_complex, channels)
+        else:
+            self.pipeline = Pipeline(models, options, is_complex, channels)
         holdoff = int(options.holdoff or 0)
         self._holdoff = holdoff if holdoff > self.pipeline.radius else 0
 
@@ -260,6 +265,7 @@ def detect(
     separate: bool = False,
     bandwidth_hz: float | None = None,
     clock_error: float | str = 0.0,
+    coherence: int | str | None = None,
     envelope: bool = False,
     min_match: float = 0.0,
     holdoff: int | None = None,

@@ -7,11 +7,12 @@ from typing import Literal
 import numpy as np
 
 from streamdet.stream import InputError
-from streamdet.units import parse_fraction
+from streamdet.units import parse_fraction, parse_samples
 
 Polarity = Literal["positive", "negative", "either"]
 
 MOST_CLOCK_ERROR = 0.2
+SHORTEST_COHERENCE = 8
 MOST_HOLDOFF = 1e10
 MOST_THREADS = 1024
 
@@ -29,6 +30,7 @@ class Options:
     separate: bool = False
     bandwidth_hz: float | None = None
     clock_error: float | str = 0.0  # a fraction, or text such as "3%"
+    coherence: int | str | None = None  # samples, or a time such as "1ms"
     envelope: bool = False
     min_match: float = 0.0
     holdoff: int | None = None  # samples; the default is just under a template length
@@ -39,6 +41,12 @@ class Options:
     def most_clock_error(self) -> float:
         """``clock_error`` as a fraction."""
         return parse_fraction(self.clock_error)
+
+    @property
+    def coherent_samples(self) -> int | None:
+        """``coherence`` in samples."""
+        span = self.coherence
+        return parse_samples(span, self.rate_hz) if isinstance(span, str) else span
 
     @property
     def offsets_hz(self) -> list[float]:
@@ -62,6 +70,7 @@ class Options:
                 "written like 3% or 20ppm"
             )
         ranges = {
+            "--coherence": (self.coherent_samples, SHORTEST_COHERENCE, MOST_HOLDOFF),
             "--rate": (self.rate_hz, 1e-6, 1e13),
             "--max-offset": (self.max_offset_hz, 0, self.rate_hz / 2 if self.rate_hz else 1e13),
             "--raster": (self.raster_hz, 1e-6, self.rate_hz or 1e13),
@@ -81,6 +90,11 @@ class Options:
             )
         if self.raster_hz and len(self.offsets_hz) > 1:
             raise InputError("a raster passes through one frequency: give --offset once at most")
+        if self.coherence is not None and (self.envelope or self.polarity != "either"):
+            raise InputError(
+                "--coherence gives each piece a phase or sign of its own: "
+                "leave out --envelope and --polarity"
+            )
         if self.envelope and self.has_many_offsets:
             raise InputError("an envelope is taken of one channel: give one --offset, no --raster")
         if self.envelope and self.has_offset and self.bandwidth_hz is None:

@@ -16,9 +16,9 @@ from streamdet.detector.phase_free.branch import PhaseFreeBranch
 from streamdet.detector.plan import threshold
 from streamdet.detector.plan.channels import choose_channels
 from streamdet.detector.plan.cost import refuse_excess, refuse_long
-from streamdet.detector.plan.plan import HISTORY, make_plan, make_waveforms
+from streamdet.detector.plan.plan import HISTORY, Plan, make_plan, make_waveforms
 from streamdet.detector.receivers import Receivers
-from streamdet.detector.scanner import WARM_UP
+from streamdet.detector.scanner import WARM_UP, Scanner
 from streamdet.kfda.model import Model
 from streamdet.stream import Array, Detection, InputError
 
@@ -27,6 +27,7 @@ class Pipeline:
     """It plans when it is made, and takes samples after ``prepare``. ``Detector`` has its terms."""
 
     decimation = 1  # samples of the user's stream for each that is scanned
+    scanner_type = Scanner
 
     def __init__(
         self,
@@ -42,8 +43,8 @@ class Pipeline:
         band = choose_channels(models, options, is_complex)
         waveforms = make_waveforms(models, options)
         fill = narrowing.fill if narrowing else 1.0
-        self.plan = make_plan(models[0], waveforms, options, is_complex, channels, band, fill)
-        refuse_excess(self.plan, options, self.decimation)
+        plan = make_plan(models[0], waveforms, options, is_complex, channels, band, fill)
+        self.plan = self._finished(plan)
         self.rules = rivalries(self.plan, options.holdoff)
         self.crosstalk = Crosstalk(self.plan, self.rules)
         suits = is_complex and channels == 1
@@ -98,7 +99,7 @@ class Pipeline:
     def prepare(self, batch: int) -> None:
         """Compile. Small chunks will be collected until they amount to ``batch`` samples."""
         plan = self.plan = self._branch.prepare(self.plan) if self._branch else self.plan
-        self._receivers = Receivers(plan, self.options.threads, batch)
+        self._receivers = Receivers(self.scanner_type(plan, self.options.threads), batch)
         Pipeline.reset(self, 0)
         self._competition.prepare()
         log_trials = plan.log_trials - math.log(self.decimation)
@@ -127,6 +128,11 @@ class Pipeline:
     def flush(self) -> list[Detection]:
         """End the stream."""
         return self._release(self._receivers.flush(), True)
+
+    def _finished(self, plan: Plan) -> Plan:
+        """The plan that is carried out, unless it would cost too much."""
+        refuse_excess(plan, self.options, self.decimation)
+        return plan
 
     def _feed(self, streams: Sequence[Array] | Array) -> list[Detection] | None:
         hits = self._receivers.feed(streams)

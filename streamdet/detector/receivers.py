@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Sequence
 
 from streamdet.detector.hits import SEARCH
-from streamdet.detector.plan.plan import Plan
 from streamdet.detector.scanner import Scanner
 from streamdet.dsp.framing import Framer, Span
 from streamdet.stream import Array
@@ -12,11 +11,11 @@ from streamdet.stream import Array
 class Receivers:
     """Their hits number each receiver's searches after the last one's."""
 
-    def __init__(self, plan: Plan, threads: int, batch: int) -> None:
+    def __init__(self, first: Scanner, batch: int) -> None:
         """Small chunks are collected until they amount to ``batch`` samples."""
+        plan, self._searches = first.plan, len(first.plan.searches)
         layout = plan.complex_input, plan.channels
         self.framers = [Framer(*plan.grid, batch, *layout) for _ in range(plan.receivers)]
-        first, self._searches = Scanner(plan, threads), len(plan.searches)
         first.run(self.framers[0].idle())
         self.scanners = [first, *(first.twin() for _ in range(1, plan.receivers))]
 

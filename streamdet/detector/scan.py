@@ -89,6 +89,29 @@ def _front(
     return shaped.levels[slot] < math.inf
 
 
+@inline
+def shape_block(
+    span: Span, number: int, reports: bool, s: Settings, front: Any, summary: Array
+) -> tuple[int, range, int]:
+    """Take a block through the stages before the correlator. Its noise is 0 if it holds nothing.
+
+    Returns its origin, the positions that it owns, and how many of its samples are the stream's.
+    """
+    block, rotation, white, shaped, spared = front
+    stride_bits = s.channels * (1 + s.complex_input) * (span.bits or 32)
+    # At the stream's ends a block moves inwards, to be full of real samples.
+    origin = max(min(number * s.hop - s.lead, span.end - s.size), span.start)
+    end, slot = min(span.end - origin, s.size), number % HISTORY
+    owned = range(max(number * s.hop - origin, 0), min((number + 1) * s.hop - origin, end))
+    condition(s, span, origin, range(owned.start, owned.stop * reports), slot, rotation, block)
+    upcoming = span.floats[(origin + end - span.start) * stride_bits >> 5 :]
+    if _front(s, block, slot, owned.start, upcoming, white, shaped, spared):
+        summary[NOISE] = _mean(block.noise) * block.unit**2
+    else:
+        shaped.means[:, slot], summary[NOISE] = math.inf, 0.0
+    return origin, owned, end
+
+
 @step
 def _judge_candidates(
     s: Settings, index: int, owned: range, end: int, stages: Any, summary: Array, hits: Array
@@ -160,29 +183,22 @@ def _scan(
 ) -> tuple[int, int]:
     """The work of ``scan``, in a frame that is not crowded with copies of its arguments."""
     block, rotation, white, shaped, correlated, found, _, _, spared = stages
-    stride_bits, count = s.channels * (1 + s.complex_input) * (span.bits or 32), 0
+    front = block, rotation, white, shaped, spared
+    count = 0
     shares_buffers = s.channels == len(s.searches) == 1 and not s.searches[0].points
     for number in range(span.first_block, span.end_block):
         if 2 * count > len(hits):
             return number, count
-        # At the stream's ends a block moves inwards, to be full of real samples.
-        origin = max(min(number * s.hop - s.lead, span.end - s.size), span.start)
-        end, slot = min(span.end - origin, s.size), number % HISTORY
-        owned = range(max(number * s.hop - origin, 0), min((number + 1) * s.hop - origin, end))
-        reports = number >= first_reported
+        slot, reports = number % HISTORY, number >= first_reported
         if shares_buffers:
             _swap_buffers(block, shaped, correlated)
-        condition(s, span, origin, range(owned.start, owned.stop * reports), slot, rotation, block)
-        upcoming = span.floats[(origin + end - span.start) * stride_bits >> 5 :]
-        if not _front(s, block, slot, owned.start, upcoming, white, shaped, spared):
-            correlated.history[:, slot], shaped.means[:, slot], summary[NOISE] = (
-                math.inf,
-                math.inf,
-                0.0,
-            )
+        origin, owned, end = shape_block(span, number, reports, s, front, summary)
+        if shaped.levels[slot] == math.inf:
+            correlated.history[:, slot] = math.inf
             continue
-        weigh_spectra(s, white, shaped, correlated)
-        summary[NOISE] = _mean(block.noise) * block.unit**2
+        # A single search takes the whitener into its own response, once for many blocks.
+        if not correlated.whitened.size:
+            weigh_spectra(s, white, shaped)
         for index in range(len(s.searches)):
             if correlate(s, index, slot, white, shaped, correlated) and reports:
                 if s.searches[index].most:

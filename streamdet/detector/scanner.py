@@ -43,6 +43,7 @@ class Worker:
         self.summary = np.zeros(3)
         most_in_a_block = 2 * int((s.size // s.searches["cell"] + 2).sum())
         self._hits = np.zeros((2 * max(most_in_a_block, 128), GAINS + 2 * live))
+        self.front = *front, spared
         self._arguments = (s, (*front, self.correlated, *back), self.summary, self._hits)
         self.scan: Any = None
         self.forget()
@@ -76,7 +77,7 @@ class Scanner:
 
     def __init__(self, plan: Plan, threads: int, settings: Settings | None = None) -> None:
         self.plan, self.settings, self._threads = plan, settings or make_settings(plan), threads
-        self._workers = [Worker(plan, self.settings)]
+        self._workers = [self._new_worker()]
         self._pool = ThreadPoolExecutor(max(threads - 1, 1))
 
     @property
@@ -101,7 +102,7 @@ class Scanner:
 
     def twin(self) -> "Scanner":
         """Another like it, for another stream. They share what is never changed."""
-        twin = Scanner(self.plan, self._threads, self.settings)
+        twin = type(self)(self.plan, self._threads, self.settings)
         twin._workers[0].scan = self._workers[0].scan
         return twin
 
@@ -115,7 +116,7 @@ class Scanner:
         if len(edges) <= 2:
             return self._workers[0].run(span, span.first_block)
         workers = self._workers
-        workers += [Worker(self.plan, self.settings) for _ in range(len(workers), len(edges) - 1)]
+        workers += [self._new_worker() for _ in range(len(workers), len(edges) - 1)]
         later = []
         for worker, (first, end) in zip(workers[1:], pairwise(edges[1:]), strict=False):
             worker.forget()
@@ -127,6 +128,9 @@ class Scanner:
         # The stream goes on from the thread that saw its end.
         workers.insert(0, workers.pop(len(later)))
         return hits
+
+    def _new_worker(self) -> Worker:
+        return Worker(self.plan, self.settings)
 
     def _edges(self, span: Span) -> list[int]:
         """Where the threads' shares begin and end: where the whitener expires, after a warm-up."""

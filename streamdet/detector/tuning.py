@@ -251,6 +251,22 @@ ECHO = 1e-3
 LOOK_AHEAD = 4
 """Template lengths by which a preamble may come before its sync word. It delays each detection."""
 
+# Templates in pieces
+
+SAME_PIECE = 0.95
+"""Pieces with this squared match share one correlation in the screen, which loses 0.2 dB by it."""
+
+EMPTY_PIECE = 0.15
+"""A piece with under this share of a full one's energy would add more noise than signal."""
+
+PART = 2.0
+"""The length of the parts in which a piece's residual is measured, in units of PIECE. They do not
+slide, and so must be longer to miss as little of a payload's variance."""
+
+FORGIVEN = 0.5
+"""The share of CONFIDENCE by which a window may be louder than the background and still be judged
+by that. A block that holds a step in gain has no one background."""
+
 # Without carrier phase
 
 PHASE_FREE_SHARE = 0.1

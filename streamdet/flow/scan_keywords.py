@@ -26,6 +26,7 @@ class ScanKeywords(TypedDict, total=False):
     separate: bool
     bandwidth_hz: float | None
     clock_error: float | str
+    coherence: int | str | None
     envelope: bool
     min_match: float
     holdoff: int | None

@@ -57,6 +57,7 @@ def scan(
     separate: bool = False,
     bandwidth_hz: float | None = None,
     clock_error: float | str = 0.0,
+    coherence: int | str | None = None,
     envelope: bool = False,
     min_match: float = 0.0,
     holdoff: int | None = None,
@@ -102,6 +103,8 @@ def scan(
         The stream's channels are separate receivers, not an array.
     clock_error
         Search symbol rates this far either side: a fraction, or text such as "3%" or "20ppm".
+    coherence
+        The carrier's phase holds only this long: samples, or a time such as "1ms".
     envelope
         Ignore the carrier phase, for on-off signals.
     min_match

@@ -52,6 +52,7 @@ class Recipe:
     differential: bool = False
     manchester: bool = False
     invert: bool = False
+    repeat: int | None = None
 
     modulation: Modulation | None = None
     sps: float | None = None
@@ -97,6 +98,9 @@ def build(recipe: Recipe, rate_hz: float | None = None, duration: str | None = N
     if recipe.lora is not None:
         return _lora(recipe, recipe.lora, rate_hz)
     symbols, sps = _symbols(recipe), _samples_per_symbol(recipe, rate_hz)
+    if recipe.repeat is not None:
+        _bounded(recipe.repeat * len(symbols) * sps)
+        symbols = np.tile(symbols, recipe.repeat)
     if recipe.modulation == "ofdm":
         prefix = recipe.prefix or 0.0
         _bounded((1 + prefix) * sps)
@@ -140,7 +144,7 @@ def _refuse_misfits(recipe: Recipe, duration: str | None) -> None:
         ("nrzi differential", is_binary, "one bit a symbol"),
         ("modulation", takes_modulation, "bits (--symbols takes fsk or ofdm, --zadoff-chu ofdm)"),
         ("sps baud", content in _SYMBOLS, "bits or symbols"),
-        ("pulse", has_pulse, "bits or symbols on one carrier"),
+        ("pulse repeat", has_pulse, "bits or symbols on one carrier"),
         ("rolloff", recipe.pulse_used in ("rrc", "rc"), "--pulse rrc or rc"),
         ("bt", recipe.pulse_used == "gaussian", "gfsk, gmsk or --pulse gaussian"),
         ("deviation_hz", recipe.is_fsk, "FSK, such as --modulation fsk or gfsk"),

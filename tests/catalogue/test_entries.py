@@ -149,7 +149,7 @@ GPS_STAGES = {7: (1, 8), 31: (3, 8)}
 
 
 def test_gps_codes_begin_as_tabled():
-    starts = [code[:10] > 0 for code in templates("gps", 1.023e6).values()]
+    starts = [code[:10] > 0 for code in templates("gps:ms=1", 1.023e6).values()]
     assert [f"{start @ 2 ** np.arange(9, -1, -1):o}" for start in starts] == GPS_CHIPS.split()
 
 
@@ -159,10 +159,20 @@ def test_gps(prn, tmp_path):
     for _ in range(1023):
         chips.append(1 - 2 * (g1[9] ^ sum(g2[stage - 1] for stage in GPS_STAGES[prn]) % 2))
         g1, g2 = [g1[2] ^ g1[9], *g1[:9]], [sum(g2[i] for i in (1, 2, 5, 7, 8, 9)) % 2, *g2[:9]]
-    packet = resample(np.repeat(chips, 8), 2048).astype(complex)
-    snr_db = 50 - 10 * np.log10(2.048e6)  # 50 dB-Hz
-    name = f"gps:prn={prn}"
-    check(tmp_path, packet, "gps", name, 2.048e6, least=0.75, snr_db=snr_db, offset_hz=3300)
+    period, name, rng = (
+        resample(np.repeat(chips, 8), 2048),
+        f"gps:prn={prn}",
+        np.random.default_rng(1),
+    )
+    assert matches(period, templates(name, 2.048e6)[name][:2048]).max() > 0.75
+    # Three data bits at 40 dB-Hz, which begin 700 samples in.
+    sent = np.roll(np.kron(np.repeat([1, -1, 1], 20), period), 700) * (1e4 / 2.048e6) ** 0.5
+    samples = sent * np.exp(2j * np.pi * 3300 / 2.048e6 * np.arange(len(sent)))
+    np.save(tmp_path / "x.npy", samples + rng.normal(0, 0.5**0.5, (len(sent), 2)) @ [1, 1j])
+    (hit,) = streamdet.scan(tmp_path / "x.npy", signal="gps:prn=7+8+31", rate_hz=2.048e6)
+    assert hit.template == name
+    assert hit.sample % 2048 == pytest.approx(700, abs=1)
+    assert hit.offset_hz == pytest.approx(3300, abs=150)
 
 
 RECORDINGS = {

@@ -105,8 +105,8 @@ def test_a_second_channel_in_the_stream_is_not_dropped_in_silence(caplog):
 def test_several_values_give_a_template_each():
     fitted = Signal("gps:prn=3+17").fit(StreamInfo(rate_hz=2.4e6))
     assert {name: len(each) for name, each in fitted.templates.items()} == {
-        "gps:prn=3": 2400,
-        "gps:prn=17": 2400,
+        "gps:prn=3": 48_000,
+        "gps:prn=17": 48_000,
     }
 
 

@@ -52,10 +52,13 @@ def _refuse_bytes(needed: int, longest: int) -> None:
         )
 
 
-def refuse_excess(plan: Plan, options: Options, decimation: int) -> None:
-    """Raise InputError past either limit."""
-    _refuse_bytes(bytes_needed(plan), decimation * max(len(w.template) for w in plan.waveforms))
-    if (excess := outputs_per_sample(plan) / decimation / MOST_OUTPUTS) > 1:
+def refuse_excess(
+    plan: Plan, options: Options, decimation: int, outputs: float = 0, more_bytes: int = 0
+) -> None:
+    """Raise InputError past either limit. Another kind of screen states its own outputs."""
+    longest = decimation * max(len(w.template) for w in plan.waveforms)
+    _refuse_bytes(bytes_needed(plan) + more_bytes, longest)
+    if (excess := (outputs or outputs_per_sample(plan)) / decimation / MOST_OUTPUTS) > 1:
         remedy = f"{math.ceil(excess)} times fewer templates, channels or clock rates"
         hypotheses = min(len(search.shifts) for search in plan.searches)
         if hypotheses > 4 * excess:

@@ -153,7 +153,7 @@ def make_waveform(
         pair, lost_mean = [values - values.mean() for values in pair], True
         powers = np.abs(pair[1] / _rms(pair[1])) ** 2
     alpha, template = (values / _rms(values) for values in pair)
-    is_filled = 4 * _effective_count(np.abs(template) ** 2) > len(template)
+    is_filled = 4 * effective_count(np.abs(template) ** 2) > len(template)
     distinct = _without_lines(template) if is_filled else template
     (piece, evenness, dof), width = _pieces(distinct), main_lobe(alpha)
     return Waveform(
@@ -164,7 +164,7 @@ def make_waveform(
         scale=_rms(pair[1]),
         depth=depth,
         lost_mean=lost_mean,
-        large=_effective_count(powers),
+        large=effective_count(powers),
         width=width,
         piece=piece,
         evenness=evenness,
@@ -252,7 +252,7 @@ def _correlation_length(values: Array) -> float:
 def _pieces(distinct: Array) -> tuple[int, float, float]:
     """The length of the sliding pieces of a residual, their evenness and degrees of freedom."""
     powers, span = np.abs(distinct) ** 2, _correlation_length(distinct)
-    piece = min(tuning.PIECE * span, 1.5 * _effective_count(powers) / _FEWEST_PIECES)
+    piece = min(tuning.PIECE * span, 1.5 * effective_count(powers) / _FEWEST_PIECES)
     piece = max(int(piece + 0.25), 1)
     # Where samples are independent, those under the template's gaps tell of the clutter too.
     evenness = 0.5 * (piece == 1 and span < 2)
@@ -280,7 +280,8 @@ def main_lobe(alpha: Array) -> int:
     return max(1, int(np.argmax(lags < lags[0] / 2)))
 
 
-def _effective_count(powers: Array) -> float:
+def effective_count(powers: Array) -> float:
+    """How many equal powers would add up and vary as these do."""
     return float(powers.sum() ** 2 / (powers**2).sum())
 
 

@@ -120,12 +120,9 @@ def _multiply(planes: Array, response: Array, size: int, conjugate: bool, out: A
 
 
 @inline
-def weigh_spectra(s: Settings, white: Whitened, shaped: Shaped, out: Correlated) -> None:
-    """Give the spectra the filter that the templates need, so that those can stay as they are.
-
-    A single search takes it into its own response, once for all the blocks that share the filter.
-    """
-    if white.state[0].active and not s.envelope and not out.whitened.size:
+def weigh_spectra(s: Settings, white: Whitened, shaped: Shaped) -> None:
+    """Give the spectra the filter that the templates need, so that those can stay as they are."""
+    if white.state[0].active and not s.envelope:
         for c in range(s.channels):
             _multiply(shaped.spectrum[c], white.response, s.size, False, shaped.spectrum[c])
 

@@ -33,6 +33,11 @@ parameters:
   label: Largest Carrier Offset (Hz)
   dtype: real
   default: '0'
+- id: coherence
+  label: Phase Holds For
+  dtype: raw
+  default: None
+  hide: part
 - id: channels
   label: Antennas (Vector Length)
   dtype: int
@@ -101,7 +106,8 @@ templates:
   make: >-
     DetectorBlock(${symbols}, ${sps}, ${mark_delay}, is_complex=${type == 'complex'},
     channels=${channels}, rate_hz=${rate_hz}, false_alarms=${false_alarms} or None,
-    max_offset_hz=${max_offset_hz}, corrected=${corrected}, before=${before}, after=${after},
+    max_offset_hz=${max_offset_hz}, coherence=${coherence},
+    corrected=${corrected}, before=${before}, after=${after},
     symbol_rate_hz=${corrected} and ${symbol_rate_hz} or None, **${more})
 
 documentation: |-
@@ -112,6 +118,7 @@ documentation: |-
   Symbols or Model File: the waveform at the stream's sample rate, or a path in quotes.
   For a signal by name, give None, and {'signal': 'ble'} as Other Options.
   False Alarms: such as 1/hour or 10/day. It replaces the threshold, and holds at any input level.
+  Phase Holds For: samples, or a time such as '1ms'. A longer waveform is summed in pieces.
   Bursts: each one's samples leave the port "bursts" as a PDU. Corrected ones are repaired, at 0 Hz,
   filtered, and right in timing, phase and gain. With a Symbol Rate they hold one sample a symbol.
   Before, After: samples, or a time in quotes such as '2ms'. After may be 'end'.

@@ -1,0 +1,47 @@
+"""From samples to detections, for templates in pieces. It works at the stream's own rate."""
+
+from collections.abc import Sequence
+
+from streamdet.detector.options import Options
+from streamdet.detector.pipeline import Pipeline
+from streamdet.detector.plan.cost import refuse_excess
+from streamdet.detector.plan.plan import Plan
+from streamdet.detector.plan.waveform import stream_length
+from streamdet.detector.summed.crosstalk import PieceCrosstalk
+from streamdet.detector.summed.plan import OVERLAP, SummedPlan, summed
+from streamdet.detector.summed.scanner import SummingScanner
+from streamdet.kfda.model import Model
+from streamdet.stream import InputError
+
+
+def needs_pieces(models: Sequence[Model], options: Options) -> bool:
+    """Whether any template is longer than the carrier's phase holds."""
+    span = options.coherent_samples
+    return span is not None and any(stream_length(each, options.rate_hz) > span for each in models)
+
+
+class SummedPipeline(Pipeline):
+    """It has its own screen and decision, and tells frequencies apart only as a piece can."""
+
+    plan: SummedPlan
+    scanner_type = SummingScanner
+
+    def __init__(
+        self, models: Sequence[Model], options: Options, is_complex: bool, channels: int
+    ) -> None:
+        if any(model.paper for model in models):
+            raise InputError("the paper's preset has no pieces: leave out --coherence")
+        super().__init__(models, options, is_complex, channels)
+        lengths = [self.plan.pieces[number].length for number in self.rules["waveform"]]
+        self.rules["resolution"] *= self.rules["length"] / lengths
+        self.crosstalk = PieceCrosstalk(self.plan, self.rules)
+
+    def _finished(self, plan: Plan) -> SummedPlan:
+        plan, outputs, bins = summed(plan, self.options), 0, 0
+        for search in plan.searches:
+            own = len(set(plan.pieces[search.waveform].kinds)) * (search.points or plan.segment)
+            outputs, bins = outputs + own * len(search.shifts), bins + own
+        hop = plan.segment * (1 - 1 / OVERLAP)
+        per_sample = outputs * plan.channels * plan.receivers / hop
+        refuse_excess(plan, self.options, 1, per_sample, 8 * bins)
+        return plan
