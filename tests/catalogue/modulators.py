@@ -21,6 +21,9 @@ DMR = {
 P25 = "111113113311333313133333"
 CCSDS = "00011010110011111111110000011101"  # from gr-satellites' ccsds_rs_deframer.py
 
+POCSAG, POCSAG_IDLE = 0x7CD215D8, 0x7A89C197  # from PortaPack's pocsag_app
+RS41 = "0000100001101101010100111000100001000100011010010100100000011111"  # as recorded
+
 
 def through(source, *stages, sink=blocks.vector_sink_c):
     top, end = gr.top_block(), sink()
@@ -93,6 +96,36 @@ def ccsds():
     )
 
 
+def fsk(bits, sps, cycles):
+    """Unfiltered, with a 1 so many cycles a sample above the carrier."""
+    return through(
+        blocks.vector_source_f((2.0 * np.array(bits) - 1).tolist()),
+        blocks.repeat(gr.sizeof_float, sps),
+        analog.frequency_modulator_fc(2 * np.pi * cycles),
+    )
+
+
+def pocsag(baud):
+    """At 38.4 kS/s: the end of the preamble, and part of a batch. A 1 is the lower frequency."""
+    words = [POCSAG, POCSAG_IDLE, *rng.integers(0, 1 << 32, 2).tolist(), POCSAG_IDLE]
+    bits = [1, 0] * 32 + [word >> bit & 1 for word in words for bit in range(31, -1, -1)]
+    return fsk(bits, 38400 // baud, -4500 / 38400)
+
+
+def rs41(deviation_hz):
+    """At 48 kS/s."""
+    return through(
+        bit_source([0, 1] * 80, list(map(int, RS41)), rng.integers(0, 2, 300)),
+        digital.gfsk_mod(10, 2 * np.pi * deviation_hz / 48e3, bt=0.5, do_unpack=False),
+    )
+
+
+def wmbus(sps, deviation_hz):
+    """At 1.232 MS/s, which is 14 samples a chip at 88 kchip/s and 11 at 112."""
+    bits = [0, 1] * 19 + [0, 0, 0, 0, 1, 1, 1, 1, 0, 1, *rng.integers(0, 2, 200)]
+    return fsk(bits, sps, deviation_hz / 1.232e6)
+
+
 root_cosine = filter.firdes.root_raised_cosine(1, 10, 1, 0.2, 131)
 np.savez(
     sys.argv[1],
@@ -101,4 +134,7 @@ np.savez(
     **{f"ble {index}": ble(index) for index in (0.45, 0.5, 0.55)},
     **{f"dmr {name}": four_level(sync, root_cosine, 1944) for name, sync in DMR.items()},
     **{f"p25 {hz}": four_level(P25, c4fm_taps(), hz) for hz in (1620, 1800, 1980)},
+    **{f"pocsag {baud}": pocsag(baud) for baud in (512, 1200, 2400)},
+    **{f"rs41 {hz}": rs41(hz) for hz in (1900, 2400)},
+    **{f"wmbus {sps} {hz}": wmbus(sps, hz * 1e3) for sps in (11, 14) for hz in (40, 50, 80)},
 )

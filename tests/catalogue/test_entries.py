@@ -37,18 +37,26 @@ def check(folder, packet, spec, name, rate_hz, *, least, snr_db, offset_hz=0, au
         packet = np.angle(packet[1:] * packet[:-1].conj())
     fit = matches(packet, templates(spec, rate_hz, not audio)[name])
     assert fit.max() > least
+    check_detected(
+        folder, packet, spec, name, rate_hz, fit.argmax(), snr_db=snr_db, offset_hz=offset_hz
+    )
+
+
+def check_detected(folder, packet, spec, name, rate_hz, start, *, snr_db, offset_hz=0):
+    """Each copy is reported once, at this place in the packet. A real one is audio."""
+    audio = not np.iscomplexobj(packet)
     rng, period = np.random.default_rng(1), 4 * len(packet) + 3001
     samples = rng.normal(0, 0.5**0.5, (period * (PACKETS + 2), 2)) @ [1, 1j]
     starts = period * np.arange(1, PACKETS + 1)
     gain = 10 ** (snr_db / 20) / np.sqrt(np.mean(abs(packet) ** 2) * (1 + audio))
-    for start in starts:
+    for at in starts:
         phase = 1 if audio else np.exp(2j * np.pi * rng.random())
-        samples[start : start + len(packet)] += gain * phase * packet
+        samples[at : at + len(packet)] += gain * phase * packet
     samples *= np.exp(2j * np.pi * offset_hz / rate_hz * np.arange(len(samples)))
     np.save(folder / "x.npy", samples.real.astype("f4") if audio else samples.astype("c8"))
     found = list(streamdet.scan(folder / "x.npy", signal=spec, rate_hz=rate_hz))
     assert [hit.template for hit in found] == [name] * PACKETS
-    assert np.allclose([hit.sample for hit in found], starts + fit.argmax(), rtol=0, atol=4)
+    assert np.allclose([hit.sample for hit in found], starts + start, rtol=0, atol=4)
 
 
 @pytest.fixture(scope="module")
@@ -62,6 +70,29 @@ def sent(tmp_path_factory):
 def test_ais(level, sent, tmp_path):
     packet, name = sent[f"ais {1 - level}"], f"ais:level={level}"
     check(tmp_path, packet, "ais", name, 48e3, least=0.97, snr_db=6, offset_hz=1500)
+
+
+@pytest.mark.parametrize("baud", [512, 1200, 2400])
+def test_pocsag_on_a_carrier(baud, sent, tmp_path):
+    packet, name = sent[f"pocsag {baud}"], f"pocsag:baud={baud}"
+    check(tmp_path, packet, "pocsag", name, 38400, least=0.97, snr_db=6, offset_hz=-1700)
+
+
+def test_rs41_on_a_carrier(sent, tmp_path):
+    check(tmp_path, sent["rs41 2400"], "rs41", "rs41", 48e3, least=0.95, snr_db=3, offset_hz=4000)
+
+
+def test_rs41_with_a_smaller_deviation(sent, tmp_path):
+    """rs1729's decoder takes the modulation index for 0.8 or 1."""
+    start = matches(sent["rs41 2400"], templates("rs41", 48e3)["rs41"]).argmax()
+    check_detected(tmp_path, sent["rs41 1900"], "rs41", "rs41", 48e3, start, snr_db=6)
+
+
+@pytest.mark.parametrize("sps", [11, 14])
+@pytest.mark.parametrize("deviation_khz", [40, 50, 80])
+def test_wmbus_at_the_ends_of_its_tolerances(sps, deviation_khz, sent, tmp_path):
+    packet = sent[f"wmbus {sps} {deviation_khz}"]
+    check_detected(tmp_path, packet, "wmbus", "wmbus", 1.232e6, 0, snr_db=10, offset_hz=50e3)
 
 
 def test_ais_audio(sent, tmp_path):

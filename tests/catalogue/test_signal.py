@@ -1,6 +1,7 @@
 """Naming a signal: settings, tuning, the user's own entries, and the commands that take them."""
 
 import json
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -122,13 +123,14 @@ def test_several_values_give_a_template_each():
         ("--signal ccsds:baud=5", "lower rate"),
         ("--signal ais", "outside this stream"),
         ("--signal wifi", "too few"),
-        ("--signal rs41", "audio"),
+        ("--signal audio.toml", "audio"),
         ("--signal beacon.toml --signal ccsds", "different channels"),
         ("--signal beacon.toml --to beacon.toml --overwrite", "beacon.toml"),
         ("--signal absent.toml", "absent.toml"),
     ],
 )
 def test_what_cannot_be_sought_is_refused(flags, cause, capsys):
+    Path("audio.toml").write_text('title = "Audio alone"\n[waveform]\nbarker = 13\n[audio]\n')
     assert execute(["detect", "x_433.86M_250k.cf32", *flags.split()]) == 1
     assert cause in capsys.readouterr().err
 
