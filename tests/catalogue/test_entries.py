@@ -7,7 +7,7 @@ import numpy as np
 import py3gpp
 import pytest
 from lora_phy import LoRaTransmitter
-from scipy.signal import correlate, resample
+from scipy.signal import correlate, hilbert, resample
 from support.captures import read
 from support.peers import run_peer
 from support.shared import shared_path
@@ -256,6 +256,21 @@ def test_the_recording_is_detected(spec):
     # The lists of true bursts come from decoders, which pass over a damaged frame.
     assert (~near.any(axis=1)).sum() <= (spec in ("adsb", "wifi"))
     assert near[:, : len(truth)].any(axis=0).sum() >= least
+
+
+@pytest.mark.parametrize("is_iq", [False, True])
+def test_ft8(is_iq, tmp_path):
+    folder = shared_path("captures/ft8-band")
+    facts = json.loads((folder / "case.json").read_text())
+    audio = read(folder / facts["file"])
+    np.save(tmp_path / "x.npy", hilbert(audio) if is_iq else audio)
+    found = list(streamdet.scan(tmp_path / "x.npy", signal="ft8", rate_hz=facts["sample_rate"]))
+    delays = np.subtract.outer([hit.sample for hit in found], facts["truth"])
+    shifts = np.subtract.outer([hit.offset_hz for hit in found], facts["frequency_offset_hz"])
+    near = (abs(delays) <= facts["tolerance_samples"]) & (abs(shifts) <= 4)
+    # The truth is the three arrays of each of the 22 stations that a decoder reads, and not all.
+    assert near.any(axis=0).reshape(3, 22).any(axis=0).sum() >= 18
+    assert near.any(axis=1).mean() > 0.75
 
 
 @pytest.mark.parametrize("name", names())
