@@ -192,7 +192,7 @@ def losses(rng: np.random.Generator, count: int = 800, sps: int = 8) -> None:
     """Print the energy at which half of the coherent 48-bit sync words are found."""
     print("| Keying | Coherent alone | By default | Clock, on a searched rate | Clock, midway |")
     print("|---" * 5 + "|")
-    levels, background = np.arange(14, 18.1, 0.5), noise(rng, 8000 * count)
+    levels, background = np.arange(13, 15.1, 0.5), noise(rng, 8000 * count)
     phases = np.exp(2j * np.pi * rng.random(count))
     for name, index in (("On-off", None), ("MSK", 0.5), ("FSK, index 1", 1)):
         template = keyed(SYNC, sps, index)

@@ -2,7 +2,7 @@
 
 import math
 
-from streamdet.detector.hits import GAINS, OMEGA
+from streamdet.detector.hits import CLOCK, GAINS, OMEGA
 from streamdet.detector.plan.plan import Plan
 from streamdet.stream import Array, Detection
 
@@ -26,6 +26,10 @@ def describe(plan: Plan, rate_hz: float | None, hits: Array, first_sample: int) 
         gains = (
             (hits[row, GAINS:].reshape(-1, 2) / waveform.scale).tolist() if channels > 1 else None
         )
+        length, clock_error = len(waveform.template), waveform.clock_error
+        if clock_error is not None:
+            length = round(length * (1 + clock_error) / (1 + clock_error + columns[CLOCK][row]))
+            clock_error += columns[CLOCK][row]
         found.append(
             Detection(
                 sample=sample,
@@ -37,11 +41,11 @@ def describe(plan: Plan, rate_hz: float | None, hits: Array, first_sample: int) 
                 offset_hz=((omega / math.tau + 0.5) % 1 - 0.5) * rate_hz if rate_hz else None,
                 fraction=fraction,
                 amplitude=size / (waveform.scale * channels**0.5),
-                length=len(waveform.template),
+                length=length,
                 time_s=(sample + fraction) / rate_hz if rate_hz else None,
                 gains=tuple(map(tuple, gains)) if gains else None,
                 channel=receiver if plan.receivers > 1 else None,
-                clock_error=waveform.clock_error,
+                clock_error=clock_error,
             )
         )
     return found

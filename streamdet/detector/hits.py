@@ -8,4 +8,5 @@ OMEGA = 6  # radians per sample
 POWER = 7  # the window's, in the stream's units
 RESIDUAL, BEFORE, AFTER = 8, 9, 10  # as in ``rule.Measurements``, in the stream's units
 IN_PAYLOAD = 11  # the evidence that is left if a faint payload may be there
-GAINS = 12  # from here on, the real and imaginary part of each channel's
+CLOCK = 12  # by how much its clock error exceeds that of its search
+GAINS = 13  # from here on, the real and imaginary part of each channel's

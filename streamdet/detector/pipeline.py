@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from streamdet.detector.clocks.fit import ClockFit
 from streamdet.detector.compete import Competition, rivalries
 from streamdet.detector.crosstalk import Crosstalk
 from streamdet.detector.events import describe
@@ -50,6 +51,7 @@ class Pipeline:
         suits = is_complex and channels == 1
         told = replace(options, bandwidth_hz=narrowing.band_hz) if narrowing else options
         self._branch = PhaseFreeBranch(models, self.plan, told, pfa) if suits else None
+        self.clock_fit = ClockFit(self.plan, self.rules)
         self._settled, self._slack = -math.inf, self.plan.slack
 
     @property
@@ -60,7 +62,8 @@ class Pipeline:
     @property
     def delay(self) -> int:
         """The most by which ``settled`` trails the input after ``drain``."""
-        coherent = self.plan.grid.size + self._slack + int(self.rules["ahead"].max()) + 1
+        coherent = self.plan.grid.size + self._slack + self.clock_fit.delay
+        coherent += int(self.rules["ahead"].max()) + 1
         return self._branch.delay(coherent) if self._branch else coherent
 
     @property
@@ -102,6 +105,7 @@ class Pipeline:
         self._receivers = Receivers(self.scanner_type(plan, self.options.threads), batch)
         Pipeline.reset(self, 0)
         self._competition.prepare()
+        self.clock_fit.prepare()
         log_trials = plan.log_trials - math.log(self.decimation)
         for waveform in (each for each in plan.waveforms if not each.clock_error):
             shape = 1.0 if plan.is_complex else 0.5
@@ -115,6 +119,7 @@ class Pipeline:
         if self._branch:
             self._branch.reset(start)
         self._receivers.reset(start)
+        self.clock_fit.reset()
 
     def feed(self, samples: Array) -> list[Detection] | None:
         """Take the next samples. Returns None if they were only collected."""
@@ -143,6 +148,7 @@ class Pipeline:
     def _release(self, hits: list[Array], has_ended: bool) -> list[Detection]:
         scanned = self._receivers.framers[0].next_block * self.plan.grid.hop - self._slack
         frontier = math.inf if has_ended else scanned
+        hits, frontier = self.clock_fit.release(hits, frontier)
         winners = self._competition.release(hits, frontier)
         rate_hz = self.options.rate_hz
         found = [] if winners is None else describe(self.plan, rate_hz, winners, self._start)

@@ -6,6 +6,7 @@ from typing import Any
 from streamdet.compiled.address import refer
 from streamdet.compiled.jit import inline, lean_kernel, step
 from streamdet.detector import hits as columns
+from streamdet.detector.clocks.screen import screen_clocks, take_candidates
 from streamdet.detector.plan.plan import HISTORY
 from streamdet.detector.stages import locate
 from streamdet.detector.stages.condition import Conditioned, condition
@@ -117,7 +118,7 @@ def _judge_candidates(
     s: Settings, index: int, owned: range, end: int, stages: Any, summary: Array, hits: Array
 ) -> int:
     """Judge the candidates that one search has at the owned positions. Returns how many passed."""
-    block, _, white, shaped, correlated, found, fitted, beam, _ = stages
+    block, _, white, shaped, correlated, found, fitted, beam, _, _ = stages
     search, count = s.searches[index], 0
     w, spacing = s.waveforms[search.waveform], s.size // (search.points or s.size)
     last, colours = end - w.length, correlated.colours
@@ -182,7 +183,7 @@ def _scan(
     span: Span, first_reported: int, s: Settings, stages: Any, summary: Array, hits: Array
 ) -> tuple[int, int]:
     """The work of ``scan``, in a frame that is not crowded with copies of its arguments."""
-    block, rotation, white, shaped, correlated, found, _, _, spared = stages
+    block, rotation, white, shaped, correlated, found, _, _, spared, clocks = stages
     front = block, rotation, white, shaped, spared
     count = 0
     shares_buffers = s.channels == len(s.searches) == 1 and not s.searches[0].points
@@ -199,8 +200,15 @@ def _scan(
         # A single search takes the whitener into its own response, once for many blocks.
         if not correlated.whitened.size:
             weigh_spectra(s, white, shaped)
+        # A whitener changes each piece and frequency in its own way.
+        shares = len(s.clocks.groups) > 0 and not white.state[0].active
+        shares = shares and screen_clocks(s, clocks, slot, owned, end)
         for index in range(len(s.searches)):
-            if correlate(s, index, slot, white, shaped, correlated) and reports:
+            if shares:
+                has_candidates = take_candidates(s, clocks, index, correlated)
+            else:
+                has_candidates = correlate(s, index, slot, white, shaped, correlated)
+            if has_candidates and reports:
                 if s.searches[index].most:
                     follow(s, index, shaped.spectrum[0], owned, correlated)
                 passed = _judge_candidates(s, index, owned, end, stages, summary, hits[count:])
@@ -221,4 +229,5 @@ def scan(
     """
     front = refer(stages[0]), refer(stages[1]), refer(stages[2]), refer(stages[3])
     back = refer(stages[4]), refer(stages[5]), refer(stages[6]), refer(stages[7]), refer(stages[8])
-    return _scan(refer(span), first_reported, refer(s), front + back, summary, hits)
+    referred = (*front, *back, refer(stages[9]))
+    return _scan(refer(span), first_reported, refer(s), referred, summary, hits)

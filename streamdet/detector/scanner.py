@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from streamdet.compiled.jit import specialise
+from streamdet.detector.clocks.screen import make_clocks
 from streamdet.detector.hits import GAINS
 from streamdet.detector.plan.plan import HISTORY, Plan
 from streamdet.detector.scan import BEST_EVIDENCE, NEAR_MISS, NOISE, scan
@@ -40,11 +41,12 @@ class Worker:
         front = self.block, make_rotation(live, s.size * (live > 1)), self.white, self.shaped
         spared = make_spared(s.size * s.is_shared, s.slope)
         back = make_located(s, self.shaped), make_fitted(s, live), make_beam(s, live), spared
+        clocks, self._clocks = make_clocks(s, self.shaped, self.correlated)
         self.summary = np.zeros(3)
         most_in_a_block = 2 * int((s.size // s.searches["cell"] + 2).sum())
         self._hits = np.zeros((2 * max(most_in_a_block, 128), GAINS + 2 * live))
         self.front = *front, spared
-        self._arguments = (s, (*front, self.correlated, *back), self.summary, self._hits)
+        self._arguments = (s, (*front, self.correlated, *back, clocks), self.summary, self._hits)
         self.scan: Any = None
         self.forget()
 
@@ -65,6 +67,7 @@ class Worker:
         while True:
             block, count = self.scan(span, first_reported, *self._arguments)
             self._repair.check()
+            self._clocks.check()
             if count:
                 hits.append(self._hits[:count].copy())
             if block == span.end_block:

@@ -136,6 +136,21 @@ PROBE_CELLS = 16
 """A probe's peaks are told apart this many times more finely than candidates are, since repeated
 chirps give one in every period."""
 
+COARSE_STEP = 0.65
+"""Cycles over a piece between the frequencies of the screen that clock rates share. A burst loses
+0.5 dB by it on average, and the screen's bar is lowered to match."""
+
+PIECES_KEEP = 0.75
+"""The least share of a peak that such a screen must keep, at the furthest clock rate."""
+
+GATE = 1.2
+"""The pieces are added up where their powers exceed the noise's by this many times the bar. A burst
+at the threshold does so by two standard deviations."""
+
+CONTENDER = 0.8
+"""In that screen, a place is passed over if its pieces have under this share of the power that they
+have at another place near it. This spares most of a payload."""
+
 BURST_POWER = 12.0
 """An output of the correlator this many times its block's mean is no part of the background."""
 

@@ -225,6 +225,18 @@ def correlate(spectrum: Array, response: Array, out: Array, size: int, table: Ar
             m <<= 2
 
 
+@step
+def take_band(spectrum: Array, first: int, order: Array, places: Array, out: Array) -> None:
+    """Copy a run of bins into the ``order`` of a shorter transform, for ``correlate``.
+
+    That is its ``bin_numbers``, and ``places`` are where the spectrum has each bin.
+    """
+    mask = len(places) - 1
+    for k in range(len(order)):
+        at = np.uint64(places[np.uint64((first + order[k]) & mask)])
+        out[0, k], out[1, k] = spectrum[0, at], spectrum[1, at]
+
+
 @kernel
 def _transform(x: Array, size: int, table: Array) -> None:
     forward(x, size, table)

@@ -2,13 +2,18 @@
 
 import numpy as np
 import pytest
+from support.backgrounds import BACKGROUNDS
 from support.cheap import SYNC, keyed, on_air, packet
 from support.reference import by_reference
 
 import streamdet
+from streamdet.detector import tuning
+from streamdet.detector.clocks.tables import make_tables
 from streamdet.detector.plan.clock import clock_errors
+from streamdet.dsp.resample import resample
 from streamdet.stream import InputError
 
+SEARCH = {"rate_hz": 1e6, "max_offset_hz": 1e4}
 ERRORS = np.linspace(-0.03, 0.03, 9)
 
 
@@ -53,15 +58,81 @@ def test_no_clock_rate_loses_over_half_a_decibel(index):
         assert 20 * np.log10(best / np.linalg.norm(sent)) > -0.5
 
 
-def test_the_kernel_equals_the_reference():
+@pytest.mark.parametrize("options", [{}, SEARCH], ids=["each by itself", "shared"])
+def test_the_kernel_equals_the_reference(options):
     stream = scene(3)[0][:20_000]
-    made = streamdet.Detector(streamdet.design(bpsk(SYNC, 8)), clock_error=0.03)
+    made = streamdet.Detector(streamdet.design(bpsk(SYNC, 8)), clock_error=0.03, **options)
     found = made.process(stream) + made.flush()
     expected = by_reference(made, stream)
+    assert len(make_tables(made.plan).groups) == bool(options)
     assert len(found) > 3
-    assert [(h.sample, h.clock_error) for h in found] == [
-        (h.sample, h.clock_error) for h in expected
-    ]
+    for name, within in (("clock_error", 1e-3), ("fraction", 0.2), ("phase_rad", 0.05)):
+        values = [
+            [getattr(hit, name) + hit.sample * (name == "fraction") for hit in each]
+            for each in (found, expected)
+        ]
+        assert values[0] == pytest.approx(values[1], abs=within), name
+
+
+def mistuned(rng, template, count, energy_db, background="gaussian"):
+    """Bursts at any clock rate and frequency that is searched, with their starts and clocks."""
+    slot, errors = 6 * len(template), rng.uniform(-0.03, 0.03, count)
+    stream, starts = BACKGROUNDS[background](rng, slot * count), slot * np.arange(count) + slot // 2
+    for start, error in zip(starts, errors, strict=True):
+        burst = resample(template, 1 / (1 + error))
+        cycles = rng.uniform(-0.01, 0.01) * np.arange(len(burst)) + rng.random()
+        burst = burst * np.exp(2j * np.pi * cycles) / np.linalg.norm(burst)
+        stream[start : start + len(burst)] += burst * 10 ** (energy_db / 20)
+    return stream, starts, errors
+
+
+@pytest.mark.parametrize("index", [None, 0.5, 1])
+def test_the_clock_and_the_start_are_fitted_between_the_rates_searched(index):
+    template = keyed(SYNC, 16, index)
+    stream, starts, errors = mistuned(np.random.default_rng(1), template, 40, 30)
+    found = streamdet.detect(stream, template, clock_error=0.03, **SEARCH)
+    spacing = np.diff(clock_errors(template, 0.03))[0]
+    # The nearest rate alone would be off by 0.29 spacings, and the start by half the stretch.
+    assert np.std([hit.clock_error for hit in found] - errors) < 0.17 * spacing
+    places = [hit.sample + hit.fraction for hit in found]
+    assert np.std(places - starts) < 0.17 * spacing * len(template) / 2
+
+
+@pytest.mark.parametrize("background", ["gaussian", "class-a", "gain steps"])
+def test_the_shared_screen_finds_what_each_rates_own_would(background, monkeypatch):
+    rng = np.random.default_rng(1)
+    template = bpsk(rng.integers(0, 2, 64), 8)
+    stream, starts, _ = mistuned(
+        rng, template, 100, 16 if background != "gain steps" else 60, background
+    )
+
+    def count():
+        found = streamdet.detect(stream, template, clock_error=0.03, **SEARCH)
+        return sum(abs(starts - hit.sample).min() <= 4 for hit in found)
+
+    shared = count()
+    monkeypatch.setattr(tuning, "PIECES_KEEP", 2.0)
+    assert 50 < count() <= shared + 3
+
+
+@pytest.mark.parametrize("template", [bpsk(SYNC, 8), keyed(SYNC, 8, 1)], ids=["bpsk", "fsk"])
+def test_results_depend_neither_on_how_the_stream_is_cut_nor_on_threads(template):
+    rng, options = np.random.default_rng(1), {"clock_error": 0.03, **SEARCH}
+    stream, starts, _ = mistuned(rng, template, 200, 25)
+    whole = streamdet.detect(stream, template, **options)
+    made, found, fed = streamdet.Detector(streamdet.design(template), **options), [], 0
+    for part in np.split(stream, np.sort(rng.integers(0, len(stream), 300))):
+        settled, fed = made.settled, fed + len(part)
+        new = made.process(part) + made.drain()
+        assert all(hit.sample >= settled for hit in new)
+        assert made.settled >= fed - made.delay
+        found += new
+    assert len(whole) == len(starts)
+    assert found + made.flush() == whole == streamdet.detect(stream, template, threads=2, **options)
+    late = streamdet.detect(stream[10_001:], template, start=10_001, **options)
+    whole, late = ([h for h in each if h.sample >= 10_001 + made.memory] for each in (whole, late))
+    assert len(whole) > 10
+    assert late == whole
 
 
 def test_a_corrected_burst_follows_the_clock():

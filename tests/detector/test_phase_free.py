@@ -6,14 +6,15 @@ from support.backgrounds import BACKGROUNDS
 from support.cheap import SYNC, keyed, on_air, packet
 
 import streamdet
-from streamdet.detector.compete import Competition, rivalries
+from streamdet.detector.compete import rivalries
+from streamdet.detector.crosstalk import Crosstalk
 from streamdet.detector.hits import EVIDENCE
 from streamdet.detector.options import Options
 from streamdet.detector.phase_free import reference
 from streamdet.detector.phase_free.front import FrontStream
 from streamdet.detector.phase_free.keying import Front, front_for
 from streamdet.detector.phase_free.search import make_searches
-from streamdet.detector.reference.scan import candidates
+from streamdet.detector.reference.scan import candidates, winners
 
 RATE = {"rate_hz": 1e6}
 KINDS = {"on-off": None, "narrow-fsk": 0.5, "fsk": 1, "wide-fsk": 6}
@@ -131,8 +132,9 @@ def test_the_whole_search_equals_the_reference(rng, index, options):
         if hit[EVIDENCE] >= search.plan.threshold
         and (estimates := reference.estimates(search.sought, rows, hit))
     ]
-    competition = Competition(rivalries(search.plan, None), len(table[0]))
-    expected = [search.describe(row) for row in competition.release([np.array(table)], np.inf)]
+    rules = rivalries(search.plan, None)
+    standing = winners(search.plan, table, rules, Crosstalk(search.plan, rules))
+    expected = [search.describe(row) for row in standing]
     assert len(found) == len(expected) == len(packets)
     close = {"sample": 1, "match": 0.02, "snr_db": 0.3, "offset_hz": 500, "clock_error": 0.002}
     for name, within in close.items():

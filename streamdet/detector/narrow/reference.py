@@ -22,7 +22,7 @@ def detect(pipeline: NarrowPipeline, samples: Array) -> list[Detection]:
         for hit in scan.passed(plan, stream):
             hit[SEARCH] += number * len(plan.searches)
             table.append(hit)
-    winners = scan.winners(table, pipeline.rules, pipeline.crosstalk)
+    winners = scan.winners(plan, table, pipeline.rules, pipeline.crosstalk)
     return list(map(pipeline.in_stream_units, describe(plan, pipeline.options.rate_hz, winners, 0)))
 
 

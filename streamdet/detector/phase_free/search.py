@@ -8,6 +8,7 @@ import msgspec
 import numpy as np
 
 from streamdet.detector import hits, tuning
+from streamdet.detector.clocks.fit import ClockFit
 from streamdet.detector.compete import Competition, rivalries
 from streamdet.detector.events import describe
 from streamdet.detector.options import Options
@@ -56,6 +57,7 @@ class PhaseFreeSearch:
         # A tone has become a constant by now, so there is nothing to whiten.
         self.plan = replace(plan, whitens=False)
         self._rules = rivalries(self.plan, holdoff)
+        self._clock_fit = ClockFit(self.plan, self._rules)
         self._framer = Framer(*plan.grid, plan.grid.size, front.lag > 0, 1)
         self._scanner: Scanner | None = None
         self._stream, self._threads = (
@@ -87,7 +89,8 @@ class PhaseFreeSearch:
     @property
     def delay(self) -> int:
         """The most by which ``settled`` trails the input, in samples."""
-        outputs = self.plan.grid.size + self.plan.slack + self._competition.delay + 2
+        outputs = self.plan.grid.size + self.plan.slack + self._clock_fit.delay
+        outputs += self._competition.delay + 2
         return outputs * self.front.step + self._stream.ahead
 
     @property
@@ -100,6 +103,7 @@ class PhaseFreeSearch:
         self._scanner = Scanner(self.plan, self._threads)
         self._scanner.run(self._framer.idle())
         self._stream.prepare()
+        self._clock_fit.prepare()
         self._keep(np.zeros((0, hits.GAINS + 2)))
 
     def take_best_score(self) -> float:
@@ -113,6 +117,7 @@ class PhaseFreeSearch:
         """Begin a stream at this index."""
         self._start, self.settled = start, -math.inf
         self._stream.reset(start)
+        self._clock_fit.reset()
         self._framer.reset(start // self.front.step)
         self._competition = Competition(self._rules, _COLUMNS)
         self._hits: list[Array] = []
@@ -131,7 +136,8 @@ class PhaseFreeSearch:
         self._scan(self._framer.flush() if has_ended else self._framer.drain())
         scanned = self._framer.next_block * self.plan.grid.hop - self.plan.slack
         frontier = math.inf if has_ended else scanned
-        winners, self._hits = self._competition.release(self._hits, frontier), []
+        refined, frontier = self._clock_fit.release(self._hits, frontier)
+        winners, self._hits = self._competition.release(refined, frontier), []
         self.settled = (frontier - self._competition.delay - 1) * self.front.step
         return winners
 
@@ -159,7 +165,7 @@ class PhaseFreeSearch:
             offset_hz=((omega / math.tau + 0.5) % 1 - 0.5) * rate_hz if rate_hz else None,
             fraction=fraction,
             amplitude=math.sqrt(signal / pattern.power) / pattern.scale,
-            length=int(self._lengths[int(hit[hits.SEARCH])]),
+            length=round(pattern.length / (1 + (found.clock_error or 0))),
             time_s=(sample + fraction) / rate_hz if rate_hz else None,
         )
 

@@ -31,6 +31,11 @@ def clock_errors(template: Array, most: float) -> Array:
     return np.arange(-side, side + 1) * (2 * most / (2 * side + 1))
 
 
+def loss_between(template: Array, error: float) -> float:
+    """−ln of the match between two clock rates that differ by so much."""
+    return _loss_db(resample(template, _OVERSAMPLING), error) * math.log(10) / 20
+
+
 def _loss_db(template: Array, error: float) -> float:
     """Of the correlation with the same waveform at another clock rate, their centres aligned."""
     index, powers = np.arange(len(template)), np.abs(template) ** 2

@@ -10,6 +10,7 @@ import numpy as np
 from scipy.ndimage import maximum_filter1d
 
 from streamdet.detector import hits, tuning
+from streamdet.detector.clocks.fit import ClockFit
 from streamdet.detector.compete import are_alike, loses, rivalries
 from streamdet.detector.crosstalk import Crosstalk
 from streamdet.detector.events import describe
@@ -27,7 +28,7 @@ from streamdet.stream import Array, Detection
 def detect(plan: Plan, options: Options, samples: Array) -> list[Detection]:
     """What ``streamdet.detect`` gives, for any design but the paper's and no long hold-off."""
     rules = rivalries(plan, options.holdoff)
-    table = winners(passed(plan, samples), rules, Crosstalk(plan, rules))
+    table = winners(plan, passed(plan, samples), rules, Crosstalk(plan, rules))
     return describe(plan, options.rate_hz, table, 0)
 
 
@@ -39,8 +40,10 @@ def passed(plan: Plan, samples: Array) -> list[Array]:
     ]
 
 
-def winners(table: list[Array], rules: Array, crosstalk: Crosstalk) -> Array:
+def winners(plan: Plan, table: list[Array], rules: Array, crosstalk: Crosstalk) -> Array:
     """The hits that are left after the competition, in order."""
+    if table:
+        table = list(ClockFit(plan, rules).release([np.array(table)], math.inf)[0][0])
     table = sorted(table, key=lambda hit: hit[hits.SAMPLE])
 
     def beats(j: int, i: int) -> bool:

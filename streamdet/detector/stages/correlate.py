@@ -178,7 +178,7 @@ def _keep_best(sums: Array, points: int, shift: int, earlier: bool) -> None:
 
 
 @step
-def _find_quiet(shaped: Shaped, size: int, length: int, boosts: Array) -> float:
+def find_quiet(shaped: Shaped, size: int, length: int, boosts: Array) -> float:
     """Fill ``boosts`` for the windows that start at each stretch. Returns the largest."""
     count, width, full = size // STRETCH, max(length // STRETCH, 1), 0.0
     boosts[:count] = 0.0
@@ -251,7 +251,7 @@ def correlate(
     history[slot] = math.inf
     colour, screen = usual(history, search.ripple), s.screens[live] * search.kept
     sure = tuning.SURE_MATCH * length * search.kept
-    boost, found, top = _find_quiet(shaped, s.size, length, out.boosts), False, 0.0
+    boost, found, top = find_quiet(shaped, s.size, length, out.boosts), False, 0.0
     for h in range(search.count):
         height, earlier = 0.0, False
         for c in range(len(shaped.channels)):

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streamdet.compiled.vector import to_planes, zeros
+from streamdet.detector.clocks.tables import Tables, make_tables
 from streamdet.detector.plan.plan import WHITENER_TAPS, Plan
 from streamdet.detector.plan.ridge import sweep, swept_spectrum
 from streamdet.dsp import fft
@@ -57,6 +58,7 @@ class Settings(NamedTuple):
     taps: Array  # [waveform, ALPHA ... PHASES] planes; the last has the template's phases alone
     lags: Array  # [waveform]: alpha's autocorrelation, as far as the whitener reaches
     responses: Array  # [search] planes: alpha's spectrum, as ``correlate.py`` wants it
+    clocks: Tables  # for the screen that clock rates share
     twiddles: Array
     curves: Array  # g for real samples and for IQ
     table: Array  # the paper's g; empty for every other design
@@ -97,6 +99,7 @@ def make_settings(plan: Plan) -> Settings:
         taps=np.asarray(_taps(plan, longest)),
         lags=np.array([_lags(w.alpha) for w in plan.waveforms]),
         responses=_responses(plan),
+        clocks=make_tables(plan),
         twiddles=fft.twiddles(max(size, window_size, int(searches["ridge_points"].max()))),
         curves=np.array([fit_curve(plan.model.radial(is_iq)) for is_iq in (False, True)]),
         table=table,

@@ -7,11 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from streamdet.detector import hits, tuning
+from streamdet.detector.plan.pieces import Pieces
 from streamdet.detector.plan.search import Search
 from streamdet.detector.plan.waveform import effective_count
 from streamdet.detector.rule import doubt
 from streamdet.detector.summed.estimate import Block, describe_burst, energy
-from streamdet.detector.summed.pieces import Pieces
 from streamdet.detector.summed.plan import SummedPlan
 from streamdet.detector.summed.tails import gamma_evidence, ratio_evidence
 from streamdet.stream import Array
@@ -32,22 +32,25 @@ class Top(NamedTuple):
 
 def judge(plan: SummedPlan, block: Block, peaks: Array) -> Iterator[Array]:
     """A hit, whatever its evidence, for each peak that tops its search's others near it."""
-    judged: dict[int, list[int]] = {}
+    judged: dict[int, list[tuple[int, int]]] = {}  # each peak, and how far it rules out others
     for peak in peaks[np.argsort(-peaks[:, HEIGHT], kind="stable")]:
         hypothesis, n = plan.hypotheses[int(peak[HYPOTHESIS])], int(peak[POSITION])
         index = int(hypothesis["search"])
         search, higher = plan.searches[index], judged.setdefault(index, [])
-        if any(abs(n - other) <= search.cell for other in higher):
+        if any(abs(n - other) <= reach for other, reach in higher):
             continue
-        higher.append(n)
         pieces, deviations = plan.pieces[search.waveform], np.sqrt(peak[VARIANCES:])[:, None]
         top = climb(search, pieces, block, deviations, n, float(hypothesis["omega"]))
         hit = np.zeros(hits.GAINS + 2 * len(block.vectors))
         hit[hits.SAMPLE], hit[hits.FRACTION], hit[hits.OMEGA] = top.n, top.fraction, top.omega
         hit[hits.SEARCH] = index
         hit[[hits.EVIDENCE, hits.IN_PAYLOAD]] = evidence(plan, pieces, block, deviations, top)
+        reach, w = search.cell, pieces.waveform
         if hit[hits.EVIDENCE] >= plan.threshold:
             describe_burst(plan, search, block, hit)
+            # A lower peak that overlaps a hit would lose to it, unless the hold-off is short.
+            reach = w.radius - search.slack if reach >= len(w.template) // 2 else reach
+        higher.append((top.n, reach))
         yield hit
 
 

@@ -28,16 +28,16 @@ def describe_burst(plan: SummedPlan, search: Search, block: Block, hit: Array) -
     w, length = pieces.waveform, len(pieces.waveform.template)
     template = pieces.filtered(block.whitener, omega)
     x, is_kept, side = _surroundings(plan, search, block, int(hit[hits.SAMPLE]))
-    powers, window = np.abs(template) ** 2, pieces.of(x, side) * pieces.inside
+    powers, window = np.abs(template) ** 2, pieces.own(x, side)
     sums = (window * template.conj()) @ pieces.carrier(omega)
     energies = (pieces.of(is_kept, side) * powers).sum(axis=(1, 2), dtype=float) + 1e-30
 
     # The channels share each piece's phase.
     steering = np.linalg.svd(sums, full_matrices=False)[0][:, 0]
     phases = np.exp(1j * np.angle(steering.conj() @ sums))
-    gains, beam = sums @ phases.conj() / energies, (steering.conj()[:, None] * x).sum(axis=0)
+    gains, beam = sums @ phases.conj() / energies, np.dot(steering.conj(), x)
     explained = abs(np.vdot(steering, gains * energies**0.5)) ** 2
-    beam_window, carrier = pieces.of(beam, side) * pieces.inside, pieces.carrier(-omega)
+    beam_window, carrier = pieces.own(beam, side), pieces.carrier(-omega)
     fitted = (np.vdot(steering, gains) * phases).astype(np.complex64)[:, None] * template * carrier
     errors = (beam_window - fitted) * pieces.of(is_kept.min(axis=0), side)
     # A burst that fills the block raises the block's level; a mismatch raises the residual.

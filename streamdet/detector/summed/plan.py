@@ -10,10 +10,10 @@ import numpy as np
 
 from streamdet.detector.options import Options
 from streamdet.detector.plan import threshold
+from streamdet.detector.plan.pieces import Pieces, cut
 from streamdet.detector.plan.plan import Plan
 from streamdet.detector.plan.search import make_search, moved
 from streamdet.detector.plan.waveform import Waveform
-from streamdet.detector.summed.pieces import Pieces, cut
 from streamdet.detector.summed.tails import gamma_statistic
 from streamdet.dsp.fft import fft_size
 from streamdet.stream import Array

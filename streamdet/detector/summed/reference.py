@@ -25,7 +25,7 @@ def detect(pipeline: SummedPipeline, samples: Array) -> list[Detection]:
         for hit in candidates(plan, samples)
         if hit[hits.EVIDENCE] >= plan.threshold and hit[hits.MATCH] >= plan.min_match
     ]
-    table = winners(passed, pipeline.rules, pipeline.crosstalk)
+    table = winners(plan, passed, pipeline.rules, pipeline.crosstalk)
     return describe(plan, pipeline.options.rate_hz, table, 0)
 
 

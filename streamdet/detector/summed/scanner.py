@@ -92,7 +92,8 @@ class SummingScanner(Scanner):
     def __init__(self, plan: Plan, threads: int, settings: Settings | None = None) -> None:
         assert isinstance(plan, SummedPlan)
         # The stages before the screen ask only for the templates' lengths.
-        waveforms = list({len(w.template): w for w in plan.waveforms}.values())
+        by_length = {len(w.template): w for w in plan.waveforms}
+        waveforms = [replace(w, clock_error=None) for w in by_length.values()]
         reduced = replace(plan, waveforms=waveforms, searches=plan.searches[:1])
         self._tables = make_tables(plan)
         super().__init__(plan, threads, settings or make_settings(reduced))

@@ -10,7 +10,6 @@ import math
 from typing import Any
 
 import numpy as np
-from numpy import uint64
 
 from streamdet.compiled.address import Record, refer
 from streamdet.compiled.jit import inline, lean_kernel, portable, step
@@ -90,8 +89,7 @@ def make_tables(plan: SummedPlan) -> Tables:
         bins = (search.band + orders[points : 2 * points]) % segment
         starts = np.rint(pieces.starts * points / segment).astype(int)
         for kind in np.unique(pieces.kinds):
-            band = np.fft.fft(pieces.alpha[kind] / pieces.carrier(search.centre), segment)[bins]
-            band /= np.linalg.norm(band) * math.sqrt(segment) + 1e-30
+            band = pieces.response(kind, search.centre, segment, bins)
             responses[count, :, :points] = band.real, band.imag
             offsets += starts[pieces.kinds == kind].tolist()
             kinds += [count] * (len(offsets) - len(kinds))
@@ -146,16 +144,6 @@ def _transform_segments(s: Settings, t: Tables, spectrum: Array, x: Array, spect
         for n in range(0, t.segment, LANES):
             store(spectra[m], n, load(x, m * _hop(t.segment) + n))
         fft.forward(spectra[m], t.segment, t.twiddles)
-
-
-@step
-def _take_bins(t: Tables, h: Any, spectra: Array, bins: Array) -> None:
-    order, places, first, mask = t.orders[h.points :], t.places, h.first, t.segment - 1
-    for m in range(len(spectra)):
-        spectrum, taken = spectra[m], bins[m]
-        for k in range(h.points):
-            at = uint64(places[uint64((first + order[k]) & mask)])
-            taken[0, k], taken[1, k] = spectrum[0, at], spectrum[1, at]
 
 
 @step
@@ -227,12 +215,13 @@ def _height(
     h, height, earlier = t.hypotheses[number], 0.0, False
     before = t.hypotheses[max(number - 1, 0)]
     is_ready = number > 0 and before.first == h.first and before.points == h.points
+    order = t.orders[h.points : 2 * h.points]
     count = (s.size - t.lengths[h.waveform]) * h.points // t.segment + 1
     for c in range(s.channels):
         channel = shaped.channels[c]
         if channel.noise > 0:
-            if not is_ready:
-                _take_bins(t, h, out.spectra[c], out.bins[c])
+            for m in range(0 if is_ready else out.bins.shape[1]):
+                fft.take_band(out.spectra[c, m], h.first, order, t.places, out.bins[c, m])
             peak, mean = _sum_pieces(t, h, out.bins[c], count, out)
             own = colour = mean / channel.level + 1e-9
             if slot >= 0:

@@ -36,12 +36,25 @@ class Pieces:
         lacking = max(-at, 0), max(at + self.starts[-1] + self.length - values.shape[-1], 0)
         if any(lacking):
             values, at = np.pad(values, [(0, 0)] * (values.ndim - 1) + [lacking]), max(at, 0)
+        if self._is_even:
+            return values[..., at : at + self.inside.size].reshape(
+                *values.shape[:-1], len(self), -1
+            )
         return sliding_window_view(values, self.length, axis=-1)[..., at + self.starts, :]
+
+    def own(self, values: Array, at: int = 0) -> Array:
+        """The same with zeros after the end of a short piece."""
+        return self.of(values, at) if self._is_even else self.of(values, at) * self.inside
+
+    @cached_property
+    def _is_even(self) -> bool:
+        """Whether the pieces are of one length, and follow each other from the start."""
+        return bool(self.inside.all() and self.starts[-1] == self.inside.size - self.length)
 
     @cached_property
     def template(self) -> Array:
         """The waveform itself."""
-        return (self.of(self.waveform.template) * self.inside).astype(np.complex64)
+        return self.own(self.waveform.template).astype(np.complex64)
 
     @cached_property
     def alpha(self) -> Array:
@@ -116,15 +129,21 @@ class Pieces:
         if len(taps) == 1:
             return self.template
         taps = taps * np.exp(-1j * omega * (np.arange(len(taps)) - centre))
-        return self.of(np.convolve(self.waveform.template, taps), centre) * self.inside
+        return self.own(np.convolve(self.waveform.template, taps), centre)
+
+    def response(self, number: int, centre: float, size: int, bins: Array) -> Array:
+        """These bins of a piece's weights on a carrier, scaled to keep white noise's variance."""
+        band = np.fft.fft(self.alpha[number] * self.carrier(-centre), size)[bins]
+        return band / (np.linalg.norm(band) * math.sqrt(size) + 1e-30)
 
     def carrier(self, omega: float) -> Array:
         """exp(−j · omega · n) along one piece."""
-        angles = (omega * np.arange(self.length) % math.tau).astype(np.float32)
+        cycles = omega / math.tau * np.arange(self.length)
+        angles = (math.tau * (cycles - np.rint(cycles))).astype(np.float32)
         return np.cos(angles) - np.complex64(1j) * np.sin(angles)
 
     def _of_unit_energy(self, values: Array) -> Array:
-        rows = self.of(values) * self.inside
+        rows = self.own(values)
         return (rows / (np.linalg.norm(rows, axis=1, keepdims=True) + 1e-30)).astype(np.complex64)
 
 

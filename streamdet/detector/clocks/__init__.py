@@ -1,0 +1,1 @@
+"""What ``--clock-error`` adds to a search at each rate: a screen that they share, and a fit."""
