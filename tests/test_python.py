@@ -108,6 +108,12 @@ def test_pandas_takes_the_table_as_it_is():
     assert empty.empty and list(empty) == [name for name in rows if not name.startswith("gain_")]
 
 
+@pytest.mark.parametrize("keyword", ["rate_hz", "max_offset_hz", "offset_hz", "holdoff", "pfa"])
+def test_text_in_place_of_a_number_is_named(keyword):
+    with pytest.raises(streamdet.InputError, match=f"`{keyword}` is '1M': give a number"):
+        streamdet.Detector(streamdet.design(streamdet.qpsk_template()), **{keyword: "1M"})
+
+
 def test_an_error_names_keywords_in_python_and_flags_on_the_command_line(tmp_path, capsys):
     write_capture(tmp_path / "a.cf32", samples=1000)
     with pytest.raises(streamdet.InputError, match="give `rate_hz`") as raised:

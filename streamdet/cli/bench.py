@@ -42,7 +42,7 @@ def bench(
     noise
         Without a capture, the simulator's noise to use. The default is gaussian.
     chunk
-        Samples per call to the detector.
+        Samples per call to the detector. The default is as from a radio; a file gives millions.
     seconds
         How long to measure.
     """
@@ -57,7 +57,7 @@ def bench(
     detector = search.detector(info)
     if not capture:
         samples = simulated_noise(noise or "gaussian", info)
-    chunk = chunk or (len(samples) if detector.options.threads > 1 else _LIVE_CHUNK_SAMPLES)
+    chunk = chunk or _LIVE_CHUNK_SAMPLES
     result = measure_headroom(detector, samples, chunk, seconds)
     print(_in_words(result) if sys.stdout.isatty() else msgspec.json.encode(result).decode())
     if result.headroom is not None and result.headroom < _SAFE_HEADROOM:

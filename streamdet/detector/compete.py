@@ -183,7 +183,7 @@ class Competition:
         if not hits and self._next >= settled:
             return None
         table = np.concatenate([self._table, *hits])
-        table = table[table[:, SAMPLE].argsort(kind="stable")]
+        table = table[np.lexsort((table[:, SEARCH], table[:, SAMPLE]))]
         begin, end = table[:, SAMPLE].searchsorted((settled - self._behind, settled)).tolist()
         stands = np.empty(max(end - self._done, 0), bool)
         _judge(table, self._done, end, self._rules, stands)

@@ -15,6 +15,17 @@ MOST_CLOCK_ERROR = 0.2
 SHORTEST_COHERENCE = 8
 MOST_HOLDOFF = 1e10
 MOST_THREADS = 1024
+_NUMBERS = (
+    "rate_hz",
+    "pfa",
+    "max_offset_hz",
+    "offset_hz",
+    "raster_hz",
+    "bandwidth_hz",
+    "min_match",
+    "holdoff",
+    "threads",
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -64,6 +75,10 @@ class Options:
         return len(self.offsets_hz) > 1 or self.raster_hz is not None
 
     def __post_init__(self) -> None:
+        for name in _NUMBERS:
+            value = getattr(self, name)
+            if value is not None and np.asarray(value).dtype.kind in "SU":
+                raise InputError(f"`{name}` is {value!r}: give a number, such as 2.4e6 for 2.4M")
         if not 0 <= self.most_clock_error <= MOST_CLOCK_ERROR:
             raise InputError(
                 f"--clock-error is {self.clock_error}: give 0 to {MOST_CLOCK_ERROR:.0%}, "

@@ -17,6 +17,7 @@ from streamdet.detector.phase_free.branch import PhaseFreeBranch
 from streamdet.detector.plan import threshold
 from streamdet.detector.plan.channels import choose_channels
 from streamdet.detector.plan.cost import refuse_excess, refuse_long
+from streamdet.detector.plan.parts import in_parts
 from streamdet.detector.plan.plan import HISTORY, Plan, make_plan, make_waveforms
 from streamdet.detector.receivers import Receivers
 from streamdet.detector.scanner import WARM_UP, Scanner
@@ -137,7 +138,7 @@ class Pipeline:
     def _finished(self, plan: Plan) -> Plan:
         """The plan that is carried out, unless it would cost too much."""
         refuse_excess(plan, self.options, self.decimation)
-        return plan
+        return in_parts(plan)
 
     def _feed(self, streams: Sequence[Array] | Array) -> list[Detection] | None:
         hits = self._receivers.feed(streams)

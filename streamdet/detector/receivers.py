@@ -1,6 +1,7 @@
 """Scans several streams side by side, each with a background of its own."""
 
 from collections.abc import Iterable, Sequence
+from functools import partial
 
 from streamdet.detector.hits import SEARCH
 from streamdet.detector.scanner import Scanner
@@ -39,9 +40,18 @@ class Receivers:
         return self._run(map(Framer.flush, self.framers))
 
     def _run(self, spans: Iterable[Iterable[Span]]) -> list[Array]:
+        first, jobs = self.scanners[0], list(enumerate(spans))
+        # With little to do in the kernel, threads would only queue for the interpreter.
+        parts = min(first.crew.threads, len(jobs)) if first.is_wide else 1
+        if parts == 1:
+            return self._run_some(jobs)
+        tasks = [partial(self._run_some, jobs[part::parts]) for part in range(parts)]
+        return [table for tables in first.crew.run(tasks) for table in tables]
+
+    def _run_some(self, jobs: Iterable[tuple[int, Iterable[Span]]]) -> list[Array]:
         hits = []
-        for receiver, (scanner, own) in enumerate(zip(self.scanners, spans, strict=True)):
-            for table in (table for span in own for table in scanner.run(span)):
+        for receiver, spans in jobs:
+            for table in (table for span in spans for table in self.scanners[receiver].run(span)):
                 table[:, SEARCH] += receiver * self._searches
                 hits.append(table)
         return hits

@@ -204,6 +204,8 @@ def _scan(
         shares = len(s.clocks.groups) > 0 and not white.state[0].active
         shares = shares and screen_clocks(s, clocks, slot, owned, end)
         for index in range(len(s.searches)):
+            if not s.runs[index]:
+                continue
             if shares:
                 has_candidates = take_candidates(s, clocks, index, correlated)
             else:

@@ -1,7 +1,8 @@
 """Runs the kernel over spans of blocks, on one thread or several."""
 
+import copy
 import math
-from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from itertools import pairwise
 from typing import Any
 
@@ -9,7 +10,9 @@ import numpy as np
 
 from streamdet.compiled.jit import specialise
 from streamdet.detector.clocks.screen import make_clocks
+from streamdet.detector.crew import Crew
 from streamdet.detector.hits import GAINS
+from streamdet.detector.plan.cost import outputs_per_sample
 from streamdet.detector.plan.plan import HISTORY, Plan
 from streamdet.detector.scan import BEST_EVIDENCE, NEAR_MISS, NOISE, scan
 from streamdet.detector.stages.condition import make_conditioned
@@ -28,6 +31,8 @@ from streamdet.stream import Array
 
 # Each history depends on the one before: the median, the noise, g's mean and the colour.
 WARM_UP = 4 * HISTORY
+# Every lane repeats the early stages, which cost about as much as two outputs for each sample.
+_LEAST_LANE_OUTPUTS = 8
 
 
 class Worker:
@@ -75,23 +80,53 @@ class Worker:
             span = span._replace(first_block=block)
 
 
+def _in_lanes(s: Settings, searches: int, most: int) -> list[Settings]:
+    """The settings of each lane. Clock rates that share a screen stay together."""
+    groups = s.clocks.groups
+    parts = [g["first"] + g["stride"] * np.arange(g["clocks"]) for g in groups]
+    parts = parts or list(np.arange(searches))
+    count = min(most, len(parts))
+    return [
+        s._replace(
+            runs=np.isin(range(searches), np.hstack(parts[lane::count])),
+            clocks=s.clocks._replace(groups=groups[lane::count].copy()),
+        )
+        for lane in range(count)
+    ]
+
+
 class Scanner:
-    """Shares out long spans. Each thread first replays the history, so the hits never differ."""
+    """Shares a stream out among threads in two ways, neither of which changes the hits.
+
+    A wide search is split into *lanes*. Each takes every block through the early stages, and then
+    runs its own part of the searches. That works on the few blocks at a time of a live stream.
+    A long span is also cut into stretches of time, each of which first replays its history.
+    """
 
     def __init__(self, plan: Plan, threads: int, settings: Settings | None = None) -> None:
-        self.plan, self.settings, self._threads = plan, settings or make_settings(plan), threads
-        self._workers = [self._new_worker()]
-        self._pool = ThreadPoolExecutor(max(threads - 1, 1))
+        self.plan, self.settings, self.crew = plan, settings or make_settings(plan), Crew(threads)
+        worthwhile = int(self._outputs_per_sample() / plan.receivers / _LEAST_LANE_OUTPUTS)
+        self.is_wide = worthwhile > 0  # whether a few blocks are worth handing to a thread
+        most = max(min(-(-threads // plan.receivers), worthwhile), 1)
+        self._lane_settings = _in_lanes(self.settings, len(plan.searches), most)
+        # Two stretches at least let a thread that has a short lane help with a long one.
+        self._stretches = min(max(-(-threads // len(self._lane_settings)), 2), threads)
+        # Each lane has a worker for each stretch. The first has seen the latest block.
+        self._lanes = [[self._new_worker(s)] for s in self._lane_settings]
+
+    @property
+    def _workers(self) -> list[Any]:
+        return [worker for lane in self._lanes for worker in lane]
 
     @property
     def nonfinite(self) -> int:
         """How many samples were NaN or infinite."""
-        return sum(int(worker.block.nonfinite[0]) for worker in self._workers)
+        return sum(int(worker.block.nonfinite[0]) for worker in self._lanes[0])
 
     @property
     def noise(self) -> float:
         """The noise power in the latest block."""
-        return float(self._workers[0].summary[NOISE])
+        return float(self._lanes[0][0].summary[NOISE])
 
     def take_best_evidence(self) -> float:
         """The highest since the last call, of a candidate or of a peak that the screen stopped."""
@@ -104,41 +139,44 @@ class Scanner:
         return float(best)
 
     def twin(self) -> "Scanner":
-        """Another like it, for another stream. They share what is never changed."""
-        twin = type(self)(self.plan, self._threads, self.settings)
-        twin._workers[0].scan = self._workers[0].scan
+        """Another like it, for another stream. They share the threads and what never changes."""
+        twin = copy.copy(self)
+        twin._lanes = [[self._new_worker(s)] for s in self._lane_settings]
+        for worker in twin._workers:
+            worker.scan = self._lanes[0][0].scan
         return twin
 
     def forget(self) -> None:
         """Start a new stream."""
-        self._workers[0].forget()
+        for lane in self._lanes:
+            lane[0].forget()
 
     def run(self, span: Span) -> list[Array]:
-        """The span's hits, block by block, in as many arrays as it takes."""
-        edges = self._edges(span) if self._threads > 1 else []
-        if len(edges) <= 2:
-            return self._workers[0].run(span, span.first_block)
-        workers = self._workers
-        workers += [self._new_worker() for _ in range(len(workers), len(edges) - 1)]
-        later = []
-        for worker, (first, end) in zip(workers[1:], pairwise(edges[1:]), strict=False):
-            worker.forget()
-            piece = span._replace(first_block=first - WARM_UP, end_block=end)
-            later.append(self._pool.submit(worker.run, piece, first))
-        hits = workers[0].run(span._replace(end_block=edges[1]), span.first_block)
-        for future in later:
-            hits += future.result()
-        # The stream goes on from the thread that saw its end.
-        workers.insert(0, workers.pop(len(later)))
-        return hits
+        """The span's hits, in as many arrays as it takes. Each search's come block by block."""
+        if self.crew.threads == 1:
+            return self._lanes[0][0].run(span, span.first_block)
+        edges, tasks = self._edges(span), []
+        for lane, s in zip(self._lanes, self._lane_settings, strict=True):
+            lane += [self._new_worker(s) for _ in range(len(lane), len(edges) - 1)]
+            tasks.append(partial(lane[0].run, span._replace(end_block=edges[1]), edges[0]))
+            for worker, (first, end) in zip(lane[1:], pairwise(edges[1:]), strict=False):
+                worker.forget()
+                worker.scan = lane[0].scan
+                stretch = span._replace(first_block=first - WARM_UP, end_block=end)
+                tasks.append(partial(worker.run, stretch, first))
+            lane.insert(0, lane.pop(len(edges) - 2))
+        return [table for tables in self.crew.run(tasks) for table in tables]
 
-    def _new_worker(self) -> Worker:
-        return Worker(self.plan, self.settings)
+    def _outputs_per_sample(self) -> float:
+        return outputs_per_sample(self.plan)
+
+    def _new_worker(self, s: Settings) -> Worker:
+        return Worker(self.plan, s)
 
     def _edges(self, span: Span) -> list[int]:
-        """Where the threads' shares begin and end: where the whitener expires, after a warm-up."""
+        """Where the stretches begin and end: where the whitener expires, after a warm-up."""
         first, end = span.first_block + WARM_UP, span.end_block
-        shares = min(self._threads, (end - first) // HISTORY)
-        places = (first + (end - first) * i / shares for i in range(1, shares))
+        count = min(self._stretches, (end - first) // HISTORY)
+        places = (first + (end - first) * i / count for i in range(1, count))
         cuts = {round(place / HISTORY) * HISTORY for place in places}
         return [span.first_block, *sorted(cut for cut in cuts if first <= cut < end), end]

@@ -6,6 +6,7 @@ from support import signals
 from support.signals import add, noise
 
 import streamdet
+from streamdet.detector.crew import Crew
 
 CASES = {
     "plain": {},
@@ -88,6 +89,48 @@ def test_threads_give_the_same_events(case):
     alone, shared = make(), make(threads=3)
     assert run(shared, np.split(stream, [700_001])) == run(alone, [stream])
     assert shared.nonfinite == alone.nonfinite > 0
+
+
+@pytest.mark.parametrize(
+    ("templates", "options"),
+    [
+        (1, {"max_offset_hz": 150e3}),
+        (3, {"max_offset_hz": 50e3}),
+        (3, {"max_offset_hz": 50e3, "clock_error": 0.003}),
+        (3, {"max_offset_hz": 50e3, "coherence": 100}),
+        (3, {"offset_hz": [-2e5, 0, 2e5], "bandwidth_hz": 1e5, "max_offset_hz": 5e3}),
+    ],
+    ids=["frequencies", "templates", "clocks", "pieces", "channels"],
+)
+def test_threads_share_a_wide_search_in_chunks_of_any_size(templates, options, monkeypatch):
+    rng, task_counts = np.random.default_rng(2), []
+    narrow = "bandwidth_hz" in options
+    bank = [
+        signals.oversampled(rng, 2048, 32) if narrow else signals.qpsk(rng, 400)
+        for _ in range(templates)
+    ]
+    stream = noise(rng, 500_000, "class-a")
+    starts = range(1000, len(stream) - 3000, 7919)
+    for at in starts:
+        for template in bank[: rng.integers(1, 4)]:  # at the same sample, so that they tie
+            add(stream, at, template, rng.uniform(0, 30))
+    stream[123_456] = np.nan
+    models = [streamdet.design(template) for template in bank]
+    alone, shared = (streamdet.Detector(models, rate_hz=1e6, threads=n, **options) for n in (1, 3))
+    expected = run(alone, [stream])
+    assert len(expected) > 50
+    assert templates > 1 or [hit.sample for hit in expected] == list(starts)
+
+    def counting(crew, tasks, original=Crew.run):
+        task_counts.append(len(tasks))
+        return original(crew, tasks)
+
+    shared.prepare()
+    monkeypatch.setattr(Crew, "run", counting)
+    found = [hit for at in range(0, 50_000, 10_000) for hit in shared.process(stream[at:][:10_000])]
+    assert max(task_counts) == 3
+    assert found + run(shared, np.split(stream[50_000:], [400_000])) == expected
+    assert (shared.nonfinite, shared.best_score) == (1, alone.best_score)
 
 
 def test_a_burst_is_found_once_at_every_place_in_a_block():

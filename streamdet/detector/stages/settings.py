@@ -53,6 +53,7 @@ class Settings(NamedTuple):
     screens: Array
     waveforms: Array  # of WAVEFORM
     searches: Array  # of SEARCH
+    runs: Array  # [search]: whether this thread runs it
     shifts: Array  # of all hypotheses: a search has ``count`` from its ``first`` on
     ridges: Array  # [search, 2] planes: the sweep for a block's bins, and the template's response
     taps: Array  # [waveform, ALPHA ... PHASES] planes; the last has the template's phases alone
@@ -94,6 +95,7 @@ def make_settings(plan: Plan) -> Settings:
         screens=plan.screens,
         waveforms=_waveforms(plan),
         searches=searches,
+        runs=np.ones(len(searches), bool),
         shifts=np.concatenate([search.hypotheses for search in plan.searches]),
         ridges=_ridges(plan, searches),
         taps=np.asarray(_taps(plan, longest)),

@@ -8,7 +8,7 @@ from streamdet.detector.plan.cost import refuse_excess
 from streamdet.detector.plan.plan import Plan
 from streamdet.detector.plan.waveform import stream_length
 from streamdet.detector.summed.crosstalk import PieceCrosstalk
-from streamdet.detector.summed.plan import OVERLAP, SummedPlan, summed
+from streamdet.detector.summed.plan import SummedPlan, summed
 from streamdet.detector.summed.scanner import SummingScanner
 from streamdet.kfda.model import Model
 from streamdet.stream import InputError
@@ -37,11 +37,6 @@ class SummedPipeline(Pipeline):
         self.crosstalk = PieceCrosstalk(self.plan, self.rules)
 
     def _finished(self, plan: Plan) -> SummedPlan:
-        plan, outputs, bins = summed(plan, self.options), 0, 0
-        for search in plan.searches:
-            own = len(set(plan.pieces[search.waveform].kinds)) * (search.points or plan.segment)
-            outputs, bins = outputs + own * len(search.shifts), bins + own
-        hop = plan.segment * (1 - 1 / OVERLAP)
-        per_sample = outputs * plan.channels * plan.receivers / hop
-        refuse_excess(plan, self.options, 1, per_sample, 8 * bins)
+        plan = summed(plan, self.options)
+        refuse_excess(plan, self.options, 1, plan.outputs_per_sample, 8 * sum(plan.bins))
         return plan

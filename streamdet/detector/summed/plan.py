@@ -48,6 +48,18 @@ class SummedPlan(Plan):
         return 1.0 if self.is_complex else 0.5
 
     @cached_property
+    def bins(self) -> list[int]:
+        """For each search, those of all its distinct pieces together."""
+        kinds = [len(set(each.kinds)) for each in self.pieces]
+        return [kinds[s.waveform] * (s.points or self.segment) for s in self.searches]
+
+    @property
+    def outputs_per_sample(self) -> float:
+        """The screen's work, to which its time is nearly proportional."""
+        outputs = sum(own * len(s.shifts) for own, s in zip(self.bins, self.searches, strict=True))
+        return outputs * self.channels * self.receivers / (self.segment * (1 - 1 / OVERLAP))
+
+    @cached_property
     def hypotheses(self) -> Array:
         """In such an order that those which use the same bins follow each other."""
         size, rows = self.segment, []

@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -87,7 +86,6 @@ class SummingScanner(Scanner):
     """A scanner for templates in pieces."""
 
     plan: SummedPlan
-    _workers: list[Any]
 
     def __init__(self, plan: Plan, threads: int, settings: Settings | None = None) -> None:
         assert isinstance(plan, SummedPlan)
@@ -102,5 +100,8 @@ class SummingScanner(Scanner):
         """The highest of any thread since the last call."""
         return max(worker.take_best_evidence() for worker in self._workers)
 
-    def _new_worker(self) -> Worker:
-        return SummingWorker(self.plan, self.settings, self._tables)
+    def _outputs_per_sample(self) -> float:
+        return self.plan.outputs_per_sample
+
+    def _new_worker(self, s: Settings) -> Worker:
+        return SummingWorker(self.plan, s, self._tables)

@@ -209,12 +209,22 @@ def _weigh(sums: Array, count: int, weight: float, earlier: bool, heights: Array
 
 @inline
 def _height(
-    s: Settings, t: Tables, number: int, shaped: Shaped, slot: int, bar: float, out: Screened
+    s: Settings,
+    t: Tables,
+    number: int,
+    latest: int,
+    shaped: Shaped,
+    slot: int,
+    bar: float,
+    out: Screened,
 ) -> float:
-    """One hypothesis's highest. If that is over 1, ``out.heights`` is filled."""
+    """One hypothesis's highest. If that is over 1, ``out.heights`` is filled.
+
+    ``latest`` is the hypothesis whose bins ``out.bins`` holds, or −1.
+    """
     h, height, earlier = t.hypotheses[number], 0.0, False
-    before = t.hypotheses[max(number - 1, 0)]
-    is_ready = number > 0 and before.first == h.first and before.points == h.points
+    before = t.hypotheses[max(latest, 0)]
+    is_ready = latest >= 0 and before.first == h.first and before.points == h.points
     order = t.orders[h.points : 2 * h.points]
     count = (s.size - t.lengths[h.waveform]) * h.points // t.segment + 1
     for c in range(s.channels):
@@ -240,15 +250,17 @@ def _screen(
     s: Settings, t: Tables, shaped: Shaped, slot: int, owned: range, end: int, out: Screened
 ) -> int:
     """Put each hypothesis's peaks in ``out.peaks``. Returns how many. Slot −1 keeps no history."""
-    live = count = 0
+    live, count, latest = 0, 0, -1
     for c in range(s.channels):
         if shaped.channels[c].noise > 0:
             _transform_segments(s, t, shaped.spectrum[c], out.shaped[c], out.spectra[c])
             live += 1
     for number in range(len(t.hypotheses)):
         h = t.hypotheses[number]
+        if not s.runs[h.search]:
+            continue
         spacing, bar = t.segment // h.points, t.bars[h.search, live]
-        height = _height(s, t, number, shaped, slot, bar, out)
+        height, latest = _height(s, t, number, latest, shaped, slot, bar, out), number
         out.highest[h.search] = max(out.highest[h.search], min(height, 1.0) * bar)
         # A position belongs to the nearest output.
         last = min(
