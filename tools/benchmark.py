@@ -51,7 +51,7 @@ def parse_arguments():
     )
     parser.add_argument("--rows", default="", help="only the rows whose name matches this pattern")
     parser.add_argument("--repeats", type=int, default=3, help="the best of so many runs counts")
-    parser.add_argument("--seconds", type=float, default=0.15, help="how long a run should last")
+    parser.add_argument("--seconds", type=float, default=0.1, help="how long a run should last")
     parser.add_argument("--no-avx2", action="store_true", help="leave out the build for AVX2")
     parser.add_argument("--no-rivals", action="store_true", help="keep corr_est_cc alone")
     parser.add_argument(
@@ -77,6 +77,8 @@ def main():
     arguments, began = parse_arguments(), time.monotonic()
     print(f"## Results\n\n{hardware()}.")
     with open_bench(arguments) as bench:
+        if not arguments.only:
+            bench.compile()
         for name in arguments.only or SECTIONS:
             print_table(bench, SECTIONS[name].__doc__, SECTIONS[name](), arguments.rows)
             print(f"({name} done after {time.monotonic() - began:.0f} s)", file=sys.stderr)

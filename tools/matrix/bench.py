@@ -5,7 +5,6 @@ import os
 import subprocess
 import sys
 import tempfile
-import time
 import traceback
 from collections import defaultdict
 from collections.abc import Callable
@@ -30,7 +29,7 @@ VOLK_KERNELS = (
     "32fc_x2_dot_prod_32fc",
     "16i_s32f_conv",
 )
-PATIENCE_RUNS = 20  # a runner is not repeated once it has taken as long as this many usual runs
+PATIENCE_RUNS = 12  # a runner is not repeated once it has taken as long as this many usual runs
 
 
 class Table(NamedTuple):
@@ -70,7 +69,7 @@ class Bench:
         self.folder, self.arguments, self.failures = folder, arguments, 0
         self.env = os.environ | {"OPENBLAS_NUM_THREADS": "1", "VOLK_CONFIGPATH": str(folder)}
         self.env["PYTHONPATH"] = str(CHECKOUT)
-        self._workers = {}
+        self.with_avx2, self._workers = HAS_AVX512 and not arguments.no_avx2, {}
 
     def attempt(self, name, function, *arguments):
         """The function's result, or None if it fails."""
@@ -85,6 +84,17 @@ class Bench:
     def close(self):
         while self._workers:
             self._workers.popitem()[1].close()
+
+    def compile(self):
+        """Fill the kernel cache of each build, all at once."""
+        builds = [(sys.executable, ()), (PEER_PYTHON, ()), (sys.executable, AVX2)]
+        script = CHECKOUT / "tools" / "compile_kernels.py"
+        processes = [
+            subprocess.Popen([python, script], env=self.env | dict(env), stderr=subprocess.DEVNULL)
+            for python, env in builds[: 2 + self.with_avx2]
+        ]
+        for process in processes:
+            process.wait()
 
     def worker(self, job, cores=1, env=(), role=None):
         """A process that can do this job. ``role`` tells apart those that are otherwise alike."""
@@ -115,6 +125,8 @@ class Bench:
             worker = self.worker(job, cores, env)
             worker.begin(job, asdict(capture), count, **settings)
             result = worker.result()
+            if result.compiled:  # some code is compiled only when a block first needs it
+                return run(count)
             by_cpu = self.arguments.cpu_time and cores == 1
             return result.cpu_s if by_cpu else result.ended_s - result.began_s
 
@@ -146,24 +158,24 @@ class _Timing:
         elif self._spent_s > PATIENCE_RUNS * self._seconds:
             return self.speed
         self._run(least)
-        count = self._run(self.speed.count) if self.speed else self._find_count()
+        count = self._run_long(self.speed.count if self.speed else 4 * least)
         extra_s = self._extra_s(count)
         return Speed((count - least) / extra_s / 1e6 if extra_s > 0 else math.nan, count)
 
-    def _find_count(self):
-        """Lengthen the run until its work stands well clear of its start-up."""
+    def _run_long(self, count):
+        """Run, and lengthen the run until its work stands well clear of its start-up."""
         least, most = self.runner.least, self.runner.most
         wanted_s = max(self._seconds, self._best_s[least])
-        count = self._run(min(4 * least, most))
+        count = self._run(min(count, most))
         while count < most and (extra_s := self._extra_s(count)) < 0.7 * wanted_s:
             growth = min(max(wanted_s / max(extra_s, 1e-9), 2), 16)
             count = self._run(min(round(growth) * count, most))
         return count
 
     def _run(self, count):
-        began_s = time.monotonic()
-        self._best_s[count] = min(self._best_s[count], self.runner.run(count))
-        self._spent_s += time.monotonic() - began_s
+        seconds = self.runner.run(count)
+        self._best_s[count] = min(self._best_s[count], seconds)
+        self._spent_s += seconds
         return count
 
     def _extra_s(self, count):

@@ -67,7 +67,7 @@ def cases():
     read = {path.parent.name: path.read_text() for path in sorted(RECORDINGS.glob("*/case.json"))}
     known = {name: json.loads(text) | {"name": name} for name, text in read.items()}
     if "adsb-preamble" in known:  # eight microseconds are too few for one false alarm an hour
-        known["adsb-preamble"].setdefault("must", {"options": "--envelope --pfa 1e-4"})
+        known["adsb-preamble"].setdefault("must", {"options": "--format cu8 --envelope --pfa 1e-4"})
     return {name: case for name, case in known.items() if "must" in case}
 
 

@@ -3,7 +3,7 @@
 from functools import partial
 
 from matrix import scenes
-from matrix.bench import AVX2, HAS_AVX512, Table
+from matrix.bench import AVX2, Table
 from matrix.captures import cases, recording, tally, write
 
 _HEADINGS = ("MS/s", "corr_est_cc", "Ratio", "Ratio, AVX2", "Found")
@@ -25,10 +25,10 @@ def _compare(bench, scene, capture, rivals=()):
         bench.runner("gnu_radio.correlate", capture),
         *(bench.runner(_RIVALS[name], capture) for name in rivals),
     ]
-    if with_avx2 := HAS_AVX512 and not bench.arguments.no_avx2:
+    if bench.with_avx2:
         runners.append(bench.runner("ours.command", capture, env=AVX2))
     ours, idle, *others = bench.race(*runners)
-    avx2 = others.pop().over(idle) if with_avx2 else "–"
+    avx2 = others.pop().over(idle) if bench.with_avx2 else "–"
     found = tally(scene, log, ours.count) if ours.count else "failed"
     speeds = zip(rivals, others, strict=True)
     instead = "; ".join(f"{name} {speed} ({ours.over(speed)})" for name, speed in speeds)

@@ -14,6 +14,8 @@ import time
 from pathlib import Path
 from types import SimpleNamespace
 
+from numba.core import event
+
 PATIENCE_S = 75  # enough for a job that has to compile
 
 
@@ -38,7 +40,7 @@ class Worker:
         self.result()
 
     def result(self):
-        """The job's ``began_s``, ``ended_s`` and ``cpu_s``."""
+        """The job's ``began_s``, ``ended_s`` and ``cpu_s``, and whether it ``compiled``."""
         answered = select.select([self._process.stdout], [], [], PATIENCE_S)[0]
         if not (line := answered and self._process.stdout.readline()):
             messages = self._log.read_text(errors="replace")[-1500:]
@@ -68,8 +70,10 @@ def serve():
         next(steps)
         print("{}", file=replies, flush=True)
         began_s, cpu_s = time.monotonic(), _cpu_s()
-        next(steps)
+        with event.install_recorder("numba:compile") as compilations:
+            next(steps)
         reply = {"began_s": began_s, "ended_s": time.monotonic(), "cpu_s": _cpu_s() - cpu_s}
+        reply["compiled"] = bool(compilations.buffer)
         print(json.dumps(reply), file=replies, flush=True)
 
 
