@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from streamdet.detector.collector import Collector
 from streamdet.detector.narrow.pipeline import NarrowPipeline
 from streamdet.detector.narrow.plan import choose_narrowing
 from streamdet.detector.options import Options, Polarity
@@ -171,6 +172,7 @@ class Detector:
             self._plan_for(models, options, is_complex, channels)
         batch = min(_BATCH_SAMPLES / channels, _BATCH_SECONDS * (self.options.rate_hz or math.inf))
         self.pipeline.prepare(int(batch))
+        self._collector = Collector(int(batch), is_complex, channels)
         self._layout = (is_complex, channels)
         self.reset(self._start)
 
@@ -187,19 +189,27 @@ class Detector:
             self.prepare(*layout_of(samples))
         elif self._end != math.inf:
             self.reset(int(self._end))
-        found = self.pipeline.feed(samples)
-        return [] if found is None else self._release(found)
+        if not self._collector.add(samples):
+            self._feed_collected()
+            self._feed(samples)
+        elif self._collector.is_full:
+            self._feed_collected()
+        else:
+            return []
+        return self._release([])
 
     def drain(self) -> list[Detection]:
         """Return the detections that are complete, without changing any later one."""
         if self._layout is None or self._end != math.inf:
             return []
+        self._feed_collected()
         return self._release(self.pipeline.drain())
 
     def flush(self) -> list[Detection]:
         """End the stream and return the remaining detections. Later samples begin a new one."""
         if self._layout is None or self._end != math.inf:
             return []
+        self._feed_collected()
         self._end = self.pipeline.end
         return self._release(self.pipeline.flush())
 
@@ -208,8 +218,10 @@ class Detector:
         if not 0 <= start <= LAST_INDEX:
             raise InputError(f"a stream cannot start at index {start}: give 0 to {LAST_INDEX}")
         self._start, self._end, self._settled = int(start), math.inf, -math.inf
+        self._found: list[Detection] = []  # not yet returned
         self._peaks = Peaks(self._holdoff, self._kind_of)
         if self._layout:
+            self._collector.take()
             self.pipeline.reset(self._start)
 
     def _plan_for(
@@ -229,7 +241,15 @@ class Detector:
         """A long hold-off applies to each template, receiver and named frequency apart."""
         return hit.template, hit.channel, np.abs(self._offsets_hz - (hit.offset_hz or 0)).argmin()
 
-    def _release(self, found: list[Detection]) -> list[Detection]:
+    def _feed(self, samples: Array) -> None:
+        self._found += self.pipeline.feed(samples) or ()
+
+    def _feed_collected(self) -> None:
+        if len(samples := self._collector.take()):
+            self._feed(samples)
+
+    def _release(self, latest: list[Detection]) -> list[Detection]:
+        found, self._found = self._found + latest, []
         self._settled = self.pipeline.settled
         if self._passband:
             found = list(map(self._passband.restate, found))

@@ -13,6 +13,7 @@ from streamdet.dsp.integers import Integers
 from streamdet.stream import Array, InputError
 
 MOST_CHANNELS = 64
+IN_PLACE = 16384  # a longer chunk is not worth copying
 
 
 def _read_only(values: Array, dtype: Any) -> Array:
@@ -61,7 +62,7 @@ class Framer:
         self._layout = (is_complex, channels)
         self._dtype = np.dtype(np.complex64 if is_complex else np.float32)
         self._shape = (channels,) if channels > 1 else ()
-        self._in_place = max(size, min(batch, 16384))
+        self._in_place = max(size, min(batch, IN_PLACE))
         self._held = np.zeros((2 * size + batch + self._in_place, *self._shape), self._dtype)
         self._floats = _read_only(self._held, np.float32)
         self._stride = channels * (1 + is_complex)

@@ -133,6 +133,16 @@ def test_threads_share_a_wide_search_in_chunks_of_any_size(templates, options, m
     assert (shared.nonfinite, shared.best_score) == (1, alone.best_score)
 
 
+def test_a_refused_chunk_loses_nothing_of_the_small_ones_before_it():
+    make, stream = scene("plain", 45_000)
+    detector, found = make(), []
+    for piece in np.array_split(stream.astype(np.complex64), 9):
+        found += detector.process(piece)
+    with pytest.raises(streamdet.InputError, match="one layout"):
+        detector.process(np.zeros((10, 2)))
+    assert found + detector.flush() == run(make(), [stream]) != []
+
+
 def test_a_burst_is_found_once_at_every_place_in_a_block():
     rng = np.random.default_rng(3)
     template = signals.oversampled(rng, 64, 2)
