@@ -11,6 +11,8 @@ _LN_10 = math.log(10)
 
 def describe(plan: Plan, rate_hz: float | None, hits: Array, first_sample: int) -> list[Detection]:
     """A detection for each row of hits. None is placed before ``first_sample``."""
+    if not len(hits):
+        return []
     found, channels = [], (hits.shape[1] - GAINS) // 2
     # Lists by column, as a list for each hit would keep the garbage collector busy.
     columns = hits.T.tolist()
