@@ -7,9 +7,12 @@ from streamdet.compiled.vector import (
     LANES,
     count_less,
     largest,
+    less_bits,
     load,
+    lowest_bit,
     maximum,
     power,
+    splat,
     total,
 )
 from streamdet.repair.samples import (
@@ -86,27 +89,31 @@ def has_cut_crashes(w: Any) -> bool:
     for v in range(first, end):
         rough[v] = total(power(load(x, v * LANES) - load(x, v * LANES - 1)))
     repairs = in_crashes = crashes = 0
-    for v in range(first, end):
-        count = count_less(0.0, load(w.variances, v * LANES))
-        repairs += count
-        if first + reach + 2 <= v < end - reach - 2:
-            sides = max(_mean_around(rough, v - reach, 2), _mean_around(rough, v + reach, 2))
-            left = _mean_around(rough, v, 1)
-            if left > CRASH * sides:
-                crashes += 1
-                in_crashes += count * (
-                    largest(load(w.powers, v * LANES)) < OVER_CRASH * left / LANES
-                )
+    for n in range(START, w.end, LANES):
+        repairs += count_less(0.0, load(w.variances, n))
+    last = end - reach - 2
+    for base in range(first + reach + 2, last, LANES):
+        sides = maximum(_mean_around(rough, base - reach, 2), _mean_around(rough, base + reach, 2))
+        bits = less_bits(CRASH * sides, _mean_around(rough, base, 1))
+        bits &= (1 << min(last - base, LANES)) - 1
+        while bits:
+            v = base + lowest_bit(bits)
+            bits &= bits - 1
+            crashes += 1
+            left = (rough[v - 1] + rough[v] + rough[v + 1]) / (3 * LANES)
+            if largest(load(w.powers, v * LANES)) < OVER_CRASH * left:
+                in_crashes += count_less(0.0, load(w.variances, v * LANES))
     # Some impulses fall on a signal's short pulses by chance.
     return in_crashes > (IN_CRASHES + crashes / (end - first)) * repairs
 
 
 @inline
-def _mean_around(values: Array, middle: int, reach: int) -> float:
-    summed = 0.0
-    for k in range(middle - reach, middle + reach + 1):
-        summed += values[k]
-    return summed / (2 * reach + 1)
+def _mean_around(values: Array, first: int, reach: int) -> Any:
+    """The means around each of a vector of places."""
+    summed = splat(0.0)
+    for k in range(first - reach, first + reach + 1):
+        summed += load(values, k)
+    return summed * (1 / (2 * reach + 1))
 
 
 @inline
