@@ -33,10 +33,9 @@ class Front(NamedTuple):
         if self.edge >= 0.5:
             return np.ones(1, complex)
         half = math.ceil(0.75 / self.edge)
-        from scipy.signal import firwin  # slow to import, and most runs do not need it
-
-        taps = firwin(2 * half + 1, self.edge, window=("kaiser", 3), fs=1)
-        return taps * np.exp(-1j * centre * np.arange(-half, half + 1))
+        times = np.arange(-half, half + 1)
+        taps = np.sinc(2 * self.edge * times) * np.kaiser(len(times), 3)
+        return taps / taps.sum() * np.exp(-1j * centre * times)
 
 
 def front_for(template: Array, options: Options) -> Front | None:

@@ -9,6 +9,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from streamdet.compiled.jit import portable
 from streamdet.detector import hits, tuning
 from streamdet.detector.phase_free.keying import Front
+from streamdet.dsp.resample import decimate
 from streamdet.stream import Array
 
 PRODUCT, TURN, POWER = range(3)  # the front's outputs: lag as in ``Front``, lag 1 and lag 0
@@ -37,11 +38,9 @@ def without_impulses(front: Front, x: Array) -> Array:
 
 def products(front: Front, x: Array, centre: float = 0.0) -> Array:
     """The three averaged products, as rows, for each whole step of the samples."""
-    from scipy.signal import fftconvolve  # slow to import, and most runs do not need it
-
     count, taps = len(x) // front.step * front.averaged, front.taps(centre)
     x = np.pad(x, (0, (front.lag + 1) * front.decimation))
-    z = fftconvolve(x, taps[::-1])[len(taps) // 2 :: front.decimation]
+    z = decimate(x, taps, front.decimation)
     each = np.array([z[lag : lag + count] * z[:count].conj() for lag in (front.lag, 1, 0)])
     return each.reshape(3, -1, front.averaged).mean(axis=2)
 
