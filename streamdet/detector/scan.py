@@ -113,6 +113,15 @@ def shape_block(
     return origin, owned, end
 
 
+@inline
+def _summit(heights: Array, k: int, spacing: int) -> int:
+    """The sample at which a peak lies between the screen's outputs, for the rough look."""
+    before, after = heights[k - 1 if k else 1], heights[k + 1]
+    bend = 2 * heights[k] - before - after
+    share = min(max((after - before) / (2 * bend), -0.5), 0.5) if bend > 0 else 0.0
+    return k * spacing + int(share * spacing + math.copysign(0.499, share))
+
+
 @step
 def _judge_candidates(
     s: Settings, index: int, owned: range, end: int, stages: Any, summary: Array, hits: Array
@@ -132,7 +141,8 @@ def _judge_candidates(
     while k < outputs.stop:
         before = count
         omega = search.centre + math.tau * correlated.shifts[k] / s.size
-        locate.begin(s, search, shaped, white, min(k * spacing, last), omega, found)
+        n = min(_summit(correlated.heights, k, spacing), last)
+        locate.begin(s, search, shaped, white, n, omega, found)
         height = locate.tune(search, w, shaped, found)
         if not is_hopeless(s, w, shaped, colours, found, fitted.model, beam):
             locate.climb(search, w, shaped, height, last, found)
