@@ -2,11 +2,13 @@
 
 import heapq
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import islice
 from typing import Any
 
 import numpy as np
 
+from streamdet.detector.options import Options
 from streamdet.dsp.resample import resample
 from streamdet.evaluation.transmitter import (
     Transmitter,
@@ -16,7 +18,7 @@ from streamdet.evaluation.transmitter import (
     measure,
     remedies,
 )
-from streamdet.kfda.model import Model
+from streamdet.kfda.model import MIN_LENGTH, Model
 from streamdet.sources.blocks import blocks, first_channel
 from streamdet.stream import Array, Source
 from streamdet.templates.carrier import carrier_offset
@@ -42,6 +44,9 @@ def likely_cause(
     ``passed`` says that a score was over the threshold.
     """
     options = options | {"rate_hz": options.get("rate_hz") or source.info.rate_hz, "threads": 1}
+    span = Options(rate_hz=options["rate_hz"], coherence=options.get("coherence")).coherent_samples
+    if span:
+        models = [_first_pieces(model, span, len(models), options["rate_hz"]) for model in models]
     templates = [_at_rate(model, options["rate_hz"]) for model in models]
     longest = max(map(len, templates))
     samples = _loudest(source, max(_BLOCK, min(8 * longest, _EXCERPT // 2), 3 * longest))
@@ -52,7 +57,8 @@ def likely_cause(
     samples = np.nan_to_num(samples, posinf=0, neginf=0)
     if not samples.any():
         return "the samples are all zero"
-    for cause, trial, changes in _suspicions(samples, models, templates, options):
+    coherent = [template[:span] for template in templates]
+    for cause, trial, changes in _suspicions(samples, models, coherent, options):
         if found_in(trial, models, options | changes):
             return cause
     if passed:
@@ -70,6 +76,13 @@ def _at_rate(model: Model, rate_hz: float | None) -> Array:
     if rate_hz and model.rate_hz and rate_hz != model.rate_hz:
         return resample(model.template, rate_hz / model.rate_hz)
     return model.template
+
+
+def _first_pieces(model: Model, span: int, models: int, rate_hz: float | None) -> Model:
+    """As many of a template's pieces as keep the trials short, with so many models."""
+    ratio = model.rate_hz / rate_hz if model.rate_hz and rate_hz else 1
+    kept = max(round(max(_EXCERPT // (models * span), 1) * span * ratio), MIN_LENGTH)
+    return replace(model, template=model.template[:kept], alpha=model.alpha[:kept])
 
 
 def _loudest(source: Source, size: int) -> Array:

@@ -57,7 +57,10 @@ def measure(
     deviation = None
     if has_carrier and template is not None:
         deviation = _deviations(first_channel(samples), template, best, rate_hz)
-    return Transmitter(best.clock_error or 0.0, best.offset_hz if has_carrier else None, deviation)
+    # A fitted clock is never quite right, and an error that needs no search is no cause.
+    error = best.clock_error or 0.0
+    error *= any(len(clock_errors(each, abs(error))) > 1 for each in templates)
+    return Transmitter(error, best.offset_hz if has_carrier else None, deviation)
 
 
 def distance_hz(offset_hz: float, options: dict[str, Any]) -> float:

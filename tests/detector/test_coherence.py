@@ -274,6 +274,18 @@ def test_the_command_takes_a_time(rng, tmp_path, capsys):
     assert json.loads(capsys.readouterr().out)["sample"] == starts[0]
 
 
+def test_the_diagnosis_measures_a_carrier_that_holds_for_one_piece(rng, tmp_path, capsys):
+    template = qpsk(rng, 8 * PIECE)
+    burst = scrambled(rng, template) * np.exp(2j * np.pi * 0.1 * np.arange(len(template)))
+    np.save(tmp_path / "x.npy", on_air(rng, [burst], 40)[0])
+    np.save(tmp_path / "t.npy", template)
+    flags = "--template", tmp_path / "t.npy", "--rate", "1M", "--coherence", PIECE
+    assert command("detect", tmp_path / "x.npy", *flags) == 0
+    cause = capsys.readouterr().err
+    assert "try --max-offset 150000" in cause
+    assert "clock" not in cause
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [
