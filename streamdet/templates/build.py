@@ -99,6 +99,8 @@ def build(recipe: Recipe, rate_hz: float | None = None, duration: str | None = N
         return _lora(recipe, recipe.lora, rate_hz)
     symbols, sps = _symbols(recipe), _samples_per_symbol(recipe, rate_hz)
     if recipe.repeat is not None:
+        if recipe.repeat < 1:
+            raise InputError(f"--repeat is {recipe.repeat}: give 1 or more")
         _bounded(recipe.repeat * len(symbols) * sps)
         symbols = np.tile(symbols, recipe.repeat)
     if recipe.modulation == "ofdm":

@@ -11,7 +11,7 @@ import numpy as np
 from streamdet.detector.options import Options
 from streamdet.detector.plan import threshold
 from streamdet.detector.plan.pieces import Pieces, cut
-from streamdet.detector.plan.plan import Plan
+from streamdet.detector.plan.plan import Grid, Plan
 from streamdet.detector.plan.search import make_search, moved
 from streamdet.detector.plan.waveform import Waveform
 from streamdet.detector.summed.tails import gamma_statistic
@@ -20,6 +20,8 @@ from streamdet.stream import Array
 
 OVERLAP = 4  # a segment is this many pieces long, and overlaps the next by one
 _SHORTEST_SEGMENT = 512
+_HEAVY = 100  # hypotheses
+_LARGEST_DOUBLED = 1 << 18  # samples
 
 HYPOTHESIS = np.dtype(
     [
@@ -101,7 +103,10 @@ def summed(plan: Plan, options: Options) -> SummedPlan:
         for s in plan.searches
     ]
     kept: dict[str, Any] = {field.name: getattr(plan, field.name) for field in fields(plan)}
-    kept["searches"] = searches
+    kept["searches"], (size, hop, lead) = searches, plan.grid
+    # Blocks overlap by a template. A heavy search halves that work, at the price of more delay.
+    if sum(len(s.shifts) for s in searches) >= _HEAVY and size < _LARGEST_DOUBLED:
+        kept["grid"] = Grid(2 * size, hop + size, lead)
     kept |= {"threshold": -math.log(min(pfa / trials, 0.5)), "log_trials": math.log(trials)}
     return SummedPlan(**kept, pieces=pieces, segment=segment)
 
