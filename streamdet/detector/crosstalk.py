@@ -55,7 +55,8 @@ def _unknown(hit: Array, rival: Array, r: Any) -> float:
     That is what a faulty transmitter adds, and a preamble or prefix in the hit's window.
     """
     explained, early = rival[POWER] * rival[MATCH] ** 2, rival[SAMPLE] - hit[SAMPLE]
-    fault = rival[POWER] / explained - 1 - 1 / (rival[SNR] + 1e-30)
+    own = hit[POWER] * hit[MATCH] ** 2 * max(1 - abs(early) / r["length"], 0.0)
+    fault = (rival[POWER] - own) / explained - 1 - 1 / (rival[SNR] + 1e-30)
     # More than this is a third signal.
     fault = min(max(fault, 0.0), 1 - tuning.LOOK_ALIKE)
     return float(math.sqrt(fault) + (0 < early <= r["radius"]) * early / r["length"])

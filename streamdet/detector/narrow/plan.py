@@ -103,7 +103,9 @@ def choose_narrowing(
         COMMONEST / pfa,
         _MOST_DECIMATION,
     )
-    if most < _LEAST_DECIMATION:
+    # One hypothesis of a short template is cheap at any rate, and needs twice the fall to gain.
+    is_light = not (is_shared or reach or options.clock_error) and shortest < _CACHED_BLOCK
+    if most < _LEAST_DECIMATION * (1 + is_light):
         return None
     decimation = 1 << int(math.log2(most))
     reach /= parts
