@@ -109,6 +109,23 @@ def are_alike(hit: Array, rival: Array, mine: Any, theirs: Any) -> bool:
 
 
 @portable
+def _may_hide_payload(hit: Array, rival: Array, r: Any) -> bool:
+    """Whether an earlier rival's payload may reach a hit, though it is too faint to be sure of."""
+    noise = rival[RESIDUAL]
+    rise = rival[POWER] * rival[MATCH] ** 2 * r["length"] / r["dof"]
+    if rise < (tuning.SIDE_ERROR - 1) * noise:
+        return True
+    # One that could show must do so on the way there, which is known only near the rival.
+    seen = min(
+        rival[AFTER] * tuning.SIDE_ERROR,
+        r["doubt"] * min(hit[BEFORE] * tuning.SIDE_ERROR, hit[RESIDUAL]),
+    )
+    return bool(
+        seen > noise + tuning.ACCOUNTED[1] * rise and hit[SAMPLE] - rival[SAMPLE] <= r["ahead"]
+    )
+
+
+@portable
 def loses(hit: Array, rival: Array, is_later: bool, r: Any) -> bool:
     """Whether a hit is a sidelobe of a rival, or a look-alike in the rival's transmission."""
     distance, share = abs(rival[SAMPLE] - hit[SAMPLE]), tuning.LOOK_ALIKE
@@ -119,13 +136,9 @@ def loses(hit: Array, rival: Array, is_later: bool, r: Any) -> bool:
         return bool(distance <= r["overlap"] and mine < share * theirs)
     if is_later and distance < r["overlap"] + WHITENER_TAPS and mine < tuning.ECHO * theirs:
         return True
-    # A faint payload cannot be told from the noise, yet it makes chance matches likelier.
-    sides = min(rival[AFTER], hit[BEFORE] * r["doubt"]) * tuning.SIDE_ERROR
-    hidden = (min(hit[RESIDUAL] * r["doubt"], sides) - rival[RESIDUAL]) * r["dof"] / r["length"]
-    may_hide = hidden > tuning.ACCOUNTED[1] * theirs
     is_outclassed = hit[EVIDENCE] < tuning.OUTCLASSED * rival[EVIDENCE]
-    is_marginal = hit[IN_PAYLOAD] < r["threshold"]
-    if is_later and may_hide and is_outclassed and is_marginal and r["dof"] >= tuning.ENOUGH_DOF:
+    is_marginal = hit[IN_PAYLOAD] < r["threshold"] and r["dof"] >= tuning.ENOUGH_DOF
+    if is_later and is_outclassed and is_marginal and _may_hide_payload(hit, rival, r):
         return True
     has_risen = hit[RESIDUAL] > tuning.STEADY_LEVEL[1] * rival[RESIDUAL]
     unexplained = (hit[RESIDUAL] - rival[RESIDUAL]) * r["dof"] / r["length"]

@@ -41,7 +41,9 @@ def leak_needed(hit: Array, rival: Array, r: Any, theirs: Any) -> float:
         return math.inf
     # Within the rival's band its payload may be anything. Further off it has only sidelobes.
     half_band = math.pi * r["dof"] / r["length"]
-    is_in_payload = is_same and delay > r["length"] / 2 and mine < tuning.OUTCLASSED * explained
+    is_in_payload = is_same and mine < explained * min(
+        tuning.OUTCLASSED, (max(delay, 0) / r["length"]) ** 2
+    )
     if (is_in_payload or not overlaps) and abs(omega_between(hit, rival, r, theirs, 1)) < half_band:
         return 0.0
     needed = math.sqrt(mine * r["length"]) - tuning.CONFIDENCE * math.sqrt(hit[RESIDUAL])

@@ -110,7 +110,9 @@ def in_payload(
     some parts of the template and not the others raises it.
     """
     against_clutter = _t_test(m, dof, share, is_complex, channels)[0]
-    evenness = min(m.residual * doubt(tuning.PARTS * (1.0 if is_complex else 0.5)) / (patchy + 1e-30), 1.0)
+    evenness = min(
+        m.residual * doubt(tuning.PARTS * (1.0 if is_complex else 0.5)) / (patchy + 1e-30), 1.0
+    )
     return max(against_clutter, evidence / tuning.IN_FAINT_PAYLOAD) * evenness
 
 
