@@ -50,7 +50,9 @@ def bench(
         raise InputError("a capture brings its own noise: leave out one of the two")
     search = looking.search(options.keywords())
     if capture:
-        with closing(open_source(capture, **reading.keywords())) as source:
+        with closing(
+            open_source(capture, separate=options.separate, **reading.keywords())
+        ) as source:
             samples, info = opening(source), source.info
     else:
         info = parse_datatype(reading.format or "cf32").info(reading.channels or 1, reading.rate_hz)

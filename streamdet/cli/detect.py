@@ -79,7 +79,7 @@ def detect(
     from_files = is_file(specs[0]) and specs != ["-"] and not (cluster or reading.realtime)
     keywords = options.keywords(threads=cores() if from_files else 1)
     search = looking.search(keywords)
-    settings = reading.keywords()
+    settings = reading.keywords() | {"separate": options.separate}
     if from_files and keywords["threads"] > 1:
         settings["chunk_samples"] = THREADED_CHUNK_SAMPLES
     with (

@@ -48,9 +48,9 @@ def plot(
     name = Path(source).name if is_file(source) else source
     output = output or Path(f"{Path(name).stem if is_file(source) else 'plot'}.png")
     check_picture(output, overwrite=overwrite, inputs=[source, *wanted.paths])
-    options = detector.keywords()
+    options, settings = detector.keywords(), reading.keywords() | {"separate": detector.separate}
     search = wanted.search(options) if wanted != LookingFlags() else Search([], options)
-    with open_input(source, **reading.keywords()) as opened:
+    with open_input(source, **settings) as opened:
         introduce(opened)
         if opened.feed.live and not reading.duration:
             raise InputError(f"{source} has no end: give --duration")
@@ -63,9 +63,11 @@ def plot(
     if models and not overview.count:
         note = f"Best score {overview.best_score:.1f}, threshold {overview.threshold:.1f}."
         if is_file(source) and opened.length:
-            with closing(open_source(source, **reading.keywords())) as again:
+            with closing(open_source(source, **settings)) as again:
                 passed = overview.best_score >= (overview.threshold or 0)
                 note += f" Likely cause: {likely_cause(again, models, passed=passed, **options)}"
+    if detector.separate:
+        note = f"The spectrogram is of channel 0, and the detections of all. {note}"
     with picture(output, capture_plot.INCHES, overwrite=overwrite) as figure:
         capture_plot.draw(figure, overview, f"{as_text(name)}: {result}", note)
     log.info("%s", f"{output}: {result}. {note}".strip())

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import ClassVar, Literal
 
 import numpy as np
 
@@ -47,6 +47,7 @@ class Options:
     holdoff: int | None = None  # samples; the default is just under a template length
     polarity: Polarity = "either"
     threads: int = 1
+    has_dc: ClassVar[bool] = True  # whether a template's mean lies on the stream's DC
 
     @property
     def most_clock_error(self) -> float:
@@ -114,3 +115,9 @@ class Options:
             raise InputError("an envelope is taken of one channel: give one --offset, no --raster")
         if self.envelope and self.has_offset and self.bandwidth_hz is None:
             raise InputError("an envelope has no frequency: give --bandwidth with --offset")
+
+
+class ShiftedOptions(Options):
+    """For templates that the detector has itself moved to 0 Hz. Their means are their carriers."""
+
+    has_dc = False

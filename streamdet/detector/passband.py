@@ -12,7 +12,7 @@ import msgspec
 import numpy as np
 
 from streamdet.detector import tuning
-from streamdet.detector.options import Options
+from streamdet.detector.options import Options, ShiftedOptions
 from streamdet.dsp.fft import fft_size
 from streamdet.kfda.band import occupied_band
 from streamdet.kfda.model import Model
@@ -41,7 +41,7 @@ class Passband(NamedTuple):
 
 
 def as_passband(models: Sequence[Model], options: Options, pfa: float) -> Passband | None:
-    """For a real stream. None if a template reaches 0 Hz, or the options say what to do."""
+    """For a real stream. None if a template reaches 0 Hz, none needs it, or the options differ."""
     is_told = options.has_offset or options.bandwidth_hz is not None or options.envelope
     if is_told or options.polarity != "either":
         return None
@@ -50,18 +50,20 @@ def as_passband(models: Sequence[Model], options: Options, pfa: float) -> Passba
     rate = options.rate_hz or 1.0
     ratios = [m.rate_hz / rate if m.rate_hz and options.rate_hz else 1.0 for m in models]
     bands = np.array([occupied_band(m.template, tuning.WHOLE_BAND, one_sided=True) for m in models])
-    low, high = (bands[:, 0] * ratios).min(), (bands[:, 1] * ratios).max()
+    low, high = float(min(bands[:, 0] * ratios)), float(max(bands[:, 1] * ratios))
     reach = options.max_offset_hz / rate + high * options.most_clock_error
     if min(low, 0.5 - high) - reach < tuning.CLEAR_OF_MIRROR * (high - low + 2 * reach):
         return None
-    carrier = float(low + high) / 2
+    if not reach and min(map(_match_in_quadrature, models)) > tuning.DELAY_WILL_DO:
+        return None
+    carrier = (low + high) / 2
     return Passband(
         [
             _envelope(model, carrier / ratio, options)
             for model, ratio in zip(models, ratios, strict=True)
         ],
         replace(
-            options,
+            ShiftedOptions(**vars(options)),
             rate_hz=rate,
             false_alarms=None,
             pfa=pfa,
@@ -71,6 +73,13 @@ def as_passband(models: Sequence[Model], options: Options, pfa: float) -> Passba
         carrier,
         options.rate_hz is not None,
     )
+
+
+def _match_in_quadrature(model: Model) -> float:
+    """The best squared match, over all delays, with the same waveform a quarter turn on."""
+    size = fft_size(2 * len(model.template))
+    powers = np.abs(np.fft.rfft(model.template, size)) ** 2
+    return float((np.fft.irfft(1j * powers).max() / np.fft.irfft(powers)[0]) ** 2)
 
 
 def _envelope(model: Model, carrier: float, options: Options) -> Model:

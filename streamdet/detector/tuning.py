@@ -79,6 +79,10 @@ CLEAR_OF_MIRROR = 0.1
 """A real template is on a carrier if this share of its width lies between it and 0 Hz, and between
 it and half the rate. The channel filter then has room to stop its mirror image."""
 
+DELAY_WILL_DO = 0.9
+"""One that keeps this squared match at any phase, by a small delay, is sought as it is. A search of
+the phase would cost about as much, and its timing would be less exact."""
+
 # The working rate
 
 WORKING_LENGTH = (256, 32)

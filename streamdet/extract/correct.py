@@ -3,6 +3,7 @@
 import math
 from typing import NamedTuple
 
+import msgspec
 import numpy as np
 import scipy.fft
 
@@ -45,6 +46,7 @@ class Corrector:
             template = resample(template, rate_hz / model.rate_hz)
         self._peak = np.abs(template).max()
         self._template = template / self._peak
+        self._is_real = not (info.is_complex or np.iscomplexobj(template))
         self._step, self._symbols = 1.0, None
         if delivery.burst_rate_hz or delivery.symbol_rate_hz:
             if not rate_hz:
@@ -82,6 +84,11 @@ class Corrector:
         repaired = _repair(self._cleaner, cut.samples)
         if hit.channel is not None:
             repaired, cut = repaired[:, hit.channel], Chunk(cut.start, cut.samples[:, hit.channel])
+        if self._is_real and repaired.ndim == 1 and abs(math.sin(hit.phase_rad)) > 1e-6:
+            # A real template on a carrier was found at another phase, which is turned back.
+            turned = _turned(repaired, -hit.phase_rad)
+            repaired, cut = turned, Chunk(cut.start, turned)
+            hit = msgspec.structs.replace(hit, phase_rad=0.0)
         fitted, amplitude = self._fit(hit, cut.start, repaired), hit.amplitude * self._peak
         if abs(fitted.gain) < _LEAST_GAIN * amplitude:
             # Either the repair took the template's own pulses, or the carrier is not coherent.
@@ -168,6 +175,13 @@ def _repair(cleaner: Cleaner, samples: Array) -> Array:
     # The repair learns from each of its blocks, so the last one is made a full one.
     cleaner.reset(-len(samples) % HOP)
     return np.concatenate([cleaner.process(samples), cleaner.flush()])
+
+
+def _turned(samples: Array, angle: float) -> Array:
+    """Real samples, with the phase of every frequency in them advanced."""
+    size = scipy.fft.next_fast_len(2 * len(samples), real=True)
+    spectrum = scipy.fft.rfft(samples, size) * np.exp(1j * angle)
+    return scipy.fft.irfft(spectrum, size)[: len(samples)].astype(np.float32)
 
 
 def _shift(samples: Array, cycles: float, origin: float) -> Array:

@@ -239,6 +239,7 @@ def _records(
     if len(specs) > 1 and settings["loop"]:
         raise InputError("--loop repeats one file: give one, or leave it out")
     reading = {"copied": True} if delivery else {"integers": search.takes_integers}
+    reading["separate"] = bool(search.options.get("separate"))
     for spec in specs:
         with open_input(spec, **reading, **settings) as source:
             file = spec if len(specs) > 1 or specs != names else None

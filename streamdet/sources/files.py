@@ -43,13 +43,15 @@ def open_file(
     chunk_samples: int | None = None,
     follow: bool = False,
     copied: bool = False,
+    separate: bool = False,
 ) -> FileSource | AntennaSource | PipeSource:
     """Open a file, a named pipe, "-", or one file per antenna (a list, or "a.cf32,b.cf32").
 
     ``start`` and ``duration`` are samples, or times such as "1.5s"; indices stay the file's own.
     Beyond a Source's members, the result has ``description`` (one line), ``paths`` (every file
     read), ``start`` and ``length`` (None for a pipe).
-    FileSource explains ``follow`` and ``copied``.
+    FileSource explains ``follow`` and ``copied``. With ``separate``, two bare columns are two
+    receivers, and not I and Q.
     """
     datatype = None if format is None or format.lower() in _CONTAINERS else parse_datatype(format)
     paths = antenna_paths(path)
@@ -73,6 +75,7 @@ def open_file(
         )
 
     def flagged(layout: Layout) -> Layout:
+        layout = replace(layout, guess_iq=False) if separate else layout
         return _tuned(
             _typed(layout, datatype, None if several else channels), rate_hz, frequency_hz
         )
@@ -94,7 +97,7 @@ def open_file(
     if not several:
         return parts[0]
     two_rows = len(paths) == 1 and len(layouts) == 2 and layouts[0].columns
-    source = AntennaSource(parts, as_iq=two_rows and channels != 2)
+    source = AntennaSource(parts, as_iq=two_rows and channels != 2 and not separate)
     if channels not in (None, source.info.channels):
         raise InputError(f"{path} has {source.info.channels} channels: leave --channels out")
     return source

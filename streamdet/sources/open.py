@@ -18,7 +18,11 @@ _KINDS = {
     "soapy:": ("soapy", "open_soapy", _RADIO),
     "sim:": ("simulator", "open_simulator", ("rate_hz", "channels")),
 }
-_FILE = ("files", "open_file", (*_RAW, "start", "duration", "chunk_samples", "follow", "copied"))
+_FILE = (
+    "files",
+    "open_file",
+    (*_RAW, "start", "duration", "chunk_samples", "follow", "copied", "separate"),
+)
 
 
 def is_file(spec: str) -> bool:
@@ -32,6 +36,8 @@ def open_source(spec: str, **settings: Any) -> Source:
     if is_file(spec) and "://" in spec:
         raise InputError(f"unknown source {spec}: give a file, -, or one of {' '.join(_KINDS)}")
     given = {name: value for name, value in settings.items() if value is not None}
+    if not is_file(spec):  # only a file can leave it open whether two columns are I and Q
+        given.pop("separate", None)
     for name in given.keys() - known:
         flag = "--" + name.removesuffix("_hz").removesuffix("_db")
         raise InputError(f"{flag} does not apply to {spec}: leave it out")

@@ -1,9 +1,13 @@
 """Oversampled templates are sought at a working rate, and reported at the stream's."""
 
+import json
+
 import numpy as np
 import pytest
+from scipy.io import wavfile
 from scipy.signal import hilbert, resample_poly
 from support import signals
+from support.chain import command
 from support.signals import add, noise, tally
 
 import streamdet
@@ -21,7 +25,8 @@ def on(values, hz):
 
 
 def narrowed(template, is_complex=True, **options):
-    made = streamdet.Detector(streamdet.design(template), rate_hz=RATE_HZ, **options)
+    options = {"rate_hz": RATE_HZ, "max_offset_hz": 100} | options
+    made = streamdet.Detector(streamdet.design(template), **options)
     made.prepare(is_complex)
     assert made.pipeline.decimation >= 4
     return made
@@ -135,10 +140,10 @@ def test_a_template_of_millions_of_samples_is_found():
     template = resample_poly(signals.qpsk(rng, 300).astype(np.complex64), 7000, 1)
     stream = noise(rng, 3_500_000)
     add(stream, 654_321, template, -35)
-    assert tally(events(narrowed(template), stream), [654_321], 700) == (1, 0)
+    assert tally(events(narrowed(template, max_offset_hz=0), stream), [654_321], 700) == (1, 0)
 
 
-@pytest.mark.parametrize(("length", "factor", "rate_hz"), [(64, 4, None), (2048, 8, 8000)])
+@pytest.mark.parametrize(("length", "factor", "rate_hz"), [(64, 4, None), (2048, 4, 8000)])
 def test_a_real_template_on_a_carrier_is_found_at_any_phase(length, factor, rate_hz):
     rng, phases = np.random.default_rng(9), np.linspace(-3, 3, 8)
     template = on(signals.oversampled(rng, length, factor), RATE_HZ / factor).real
@@ -151,3 +156,67 @@ def test_a_real_template_on_a_carrier_is_found_at_any_phase(length, factor, rate
     assert [hit.amplitude for hit in found] == pytest.approx([10] * 8, rel=0.08)
     assert all(hit.match > 0.97 for hit in found)
     assert all(abs(hit.offset_hz) < 1 if rate_hz else hit.offset_hz is None for hit in found)
+
+
+@pytest.mark.parametrize("hz", [0, 20e3])
+def test_a_tone_keeps_its_mean_when_it_is_moved_to_0_hz(hz):
+    rng, places = np.random.default_rng(10), 20_000 + 60_000 * np.arange(5)
+    template, stream = on(np.ones(8192), hz + 1e4), noise(rng, 320_000)
+    for at in places:
+        add(stream, at, template, -10)
+    assert tally(events(narrowed(template), stream), places, 400) == (5, 0)
+
+
+def test_an_off_centre_template_is_sought_over_a_span_of_many_channels():
+    rng = np.random.default_rng(11)
+    template, stream = on(signals.oversampled(rng, 8192, 128), 229e3), noise(rng, 100_000)
+    add(stream, 30_000, on(template, -17e3), 0)
+    (hit,) = events(narrowed(template, max_offset_hz=20e3), stream)
+    assert (hit.sample, hit.offset_hz) == (
+        pytest.approx(30_000, abs=4),
+        pytest.approx(-17e3, abs=5),
+    )
+
+
+def test_strong_on_off_bursts_are_found_between_the_screens_outputs():
+    rng, places = np.random.default_rng(12), 20_000 + 50_021 * np.arange(16)
+    bits = np.unpackbits(np.frombuffer(bytes.fromhex("aaaaaaaa2dd4"), np.uint8))
+    template, stream = np.repeat(bits, 250) + 0j, noise(rng, 850_000)
+    for at in places:
+        add(stream, at, template, 15)
+    found = events(narrowed(template, max_offset_hz=200), stream)
+    assert tally([hit for hit in found if hit.phase_rad], places, 10) == (16, 0)
+
+
+def test_bursts_that_start_within_one_working_sample_come_in_order():
+    rng, offsets = np.random.default_rng(13), [-1e5, 0, 1e5]
+    template, stream = signals.oversampled(rng, 8192, 128), noise(rng, 100_000)
+    for at, hz in zip((30_020, 30_014, 30_008), offsets, strict=True):
+        add(stream, at, on(template, hz), 10)
+    found = events(narrowed(template, offset_hz=offsets), stream)
+    assert [round(hit.offset_hz, -4) for hit in found] == offsets[::-1]
+
+
+def test_a_short_ping_gives_few_false_alarms():
+    """Its band holds only a few independent samples of the noise."""
+    stream = noise(np.random.default_rng(14), 4_000_000, is_complex=False)
+    assert (
+        len(streamdet.detect(stream, np.sin(np.arange(96) * np.pi / 3) * np.hanning(96), pfa=1e-7))
+        <= 2
+    )
+
+
+def test_a_stereo_programme_with_a_chirp_at_another_phase(tmp_path, capsys):
+    rng, sweep = np.random.default_rng(15), np.exp(1j * np.cumsum(np.linspace(0.15, 0.5, 4800)))
+    stream = 0.01 * rng.normal(size=(60_000, 2)).astype(np.float32)
+    add(stream[:, 1], 20_000, 0.3 * sweep.imag)
+    wavfile.write(tmp_path / "x.wav", 48_000, stream)
+    np.save(tmp_path / "t.npy", sweep.real)
+    assert (
+        command("detect", tmp_path / "x.wav", "--template", tmp_path / "t.npy", "--separate") == 0
+    )
+    (hit,) = map(json.loads, capsys.readouterr().out.splitlines())
+    assert (hit["sample"], hit["channel"]) == (20_000, 1)
+    assert hit["phase_rad"] == pytest.approx(-np.pi / 2, abs=0.05)
+    (burst,) = streamdet.bursts(stream[:, 1], sweep.real, corrected=True)
+    assert np.corrcoef(burst.samples[:4800].real, sweep.real)[0, 1] > 0.98

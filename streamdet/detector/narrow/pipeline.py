@@ -1,7 +1,9 @@
 """From samples to detections, by way of the working streams."""
 
 import math
+from bisect import bisect_left
 from collections.abc import Iterable, Sequence
+from operator import attrgetter
 
 import msgspec
 import numpy as np
@@ -50,7 +52,8 @@ class NarrowPipeline(Pipeline):
             # What leaks between them shows only at a rate that spans them all.
             span = np.ptp(narrowing.centres) + 2 * PASSES / self.decimation
             step, rate = 1 << max(int(math.log2(PASSES / span)), 0), options.rate_hz or 1.0
-            wide = dict(zip(names, decimated(models, options.rate_hz, step), strict=True))
+            moved = decimated(models, options.rate_hz, step, PASSES, narrowing.shift)
+            wide = dict(zip(names, moved, strict=True))
             templates = [at_stream_rate(wide[w.name], rate / step)[1] for w in self.plan.waveforms]
             self.crosstalk = Crosstalk(self.plan, self.rules, templates, self.decimation // step)
 
@@ -107,6 +110,7 @@ class NarrowPipeline(Pipeline):
         """Begin a stream at this index."""
         super().reset(-(-start // self.decimation))
         self._first_sample = start
+        self._waiting: list[Detection] = []
         for selector in self._selectors:
             selector.reset(start)
 
@@ -133,7 +137,12 @@ class NarrowPipeline(Pipeline):
     def _release(self, hits: list[Array], has_ended: bool) -> list[Detection]:
         if self._min_match:
             hits = [t[self._diluted(t[:, MATCH], t[:, SNR]) >= self._min_match] for t in hits]
-        return [self.in_stream_units(each) for each in super()._release(hits, has_ended)]
+        # Detections that share a working sample are put in order by their own.
+        self._waiting += map(self.in_stream_units, super()._release(hits, has_ended))
+        self._waiting.sort(key=attrgetter("sample"))
+        count = bisect_left(self._waiting, self.settled, key=attrgetter("sample"))
+        found, self._waiting = self._waiting[:count], self._waiting[count:]
+        return found
 
     def _diluted(self, match: Array | float, snr: Array | float) -> Array:
         """The match with the noise that the channel filter has left out."""

@@ -8,12 +8,12 @@ from functools import cached_property
 import numpy as np
 
 from streamdet.detector import tuning
-from streamdet.detector.options import Options
+from streamdet.detector.options import Options, ShiftedOptions
 from streamdet.detector.phase_free.keying import front_for
 from streamdet.detector.plan.channels import MOST_CHANNELS, asked_offsets, choose_channels
 from streamdet.detector.plan.plan import Grid
 from streamdet.detector.plan.threshold import COMMONEST
-from streamdet.detector.plan.waveform import refuse_cut, stream_length
+from streamdet.detector.plan.waveform import has_baseline, refuse_cut, stream_length
 from streamdet.dsp.channel import check_bandwidth
 from streamdet.dsp.resample import decimate, low_pass
 from streamdet.kfda.band import band_of, power_spectrum
@@ -24,7 +24,7 @@ from streamdet.stream import Array
 PASSES, TRANSITION, MARGIN = 0.4, 0.1, 24
 _LEAST_DECIMATION, _MOST_DECIMATION = 4, 4096  # under the first, a second pass saves nothing
 _MOST_OUTPUTS = 1 << 20
-_CACHED_BLOCK = 1 << 13
+_CACHED_BLOCK, _LONGEST_CACHED = 1 << 13, 1 << 15
 _OFF_CENTRE = 0.1  # of its width: a band that is less so is left where it is
 _LONGEST_UNTOLD = 1_000_000  # a longer template would take gigabytes at the stream's rate
 
@@ -78,6 +78,11 @@ def choose_narrowing(
         return None
     if shortest < _LEAST_DECIMATION * tuning.WORKING_LENGTH[1]:
         return None
+    # One hypothesis is as fast at the stream's rate while its block is cached, and more exact.
+    is_searched = options.max_offset_hz or options.has_many_offsets or options.most_clock_error
+    baselines = [has_baseline(_sampled(model)) for model in models]
+    if (not is_searched and shortest < _LONGEST_CACHED) or any(baselines) > all(baselines):
+        return None
     # The search without phase spans the whole stream, unless it is told where the signal lies.
     is_told = options.bandwidth_hz or options.max_offset_hz or options.has_offset
     if not is_told and shortest <= _LONGEST_UNTOLD and _is_keyed(models, complex_input):
@@ -103,15 +108,13 @@ def choose_narrowing(
         COMMONEST / pfa,
         _MOST_DECIMATION,
     )
-    # One hypothesis of a short template is cheap at any rate, and needs twice the fall to gain.
-    is_light = not (is_shared or reach or options.clock_error) and shortest < _CACHED_BLOCK
-    if most < _LEAST_DECIMATION * (1 + is_light):
+    if most < _LEAST_DECIMATION:
         return None
     decimation = 1 << int(math.log2(most))
     reach /= parts
     centres = [hz / rate + (2 * k + 1 - parts) * reach for hz in offsets for k in range(parts)]
     working = replace(
-        options,
+        options if all(baselines) else ShiftedOptions(**vars(options)),
         rate_hz=rate / decimation,
         false_alarms=None,
         pfa=pfa * decimation,
@@ -184,5 +187,9 @@ def _widths(models: Sequence[Model], options: Options) -> tuple[float, ...]:
 
 
 def _is_keyed(models: Sequence[Model], complex_input: bool) -> bool:
-    sampled = (model.template[:: len(model.template) // _LONGEST_UNTOLD + 1] for model in models)
-    return complex_input and any(front_for(each, Options()) for each in sampled)
+    return complex_input and any(front_for(_sampled(model), Options()) for model in models)
+
+
+def _sampled(model: Model) -> Array:
+    """Enough of a template's samples to tell its kind."""
+    return model.template[:: len(model.template) // _LONGEST_UNTOLD + 1]

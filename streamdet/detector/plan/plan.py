@@ -242,7 +242,7 @@ def make_plan(
     centres_hz, reach_hz, channel = band or choose_channels([model], options, complex_input)
     channels, receivers = (1, channels) if options.separate else (channels, 1)
     is_working = fill < 1
-    if is_working:
+    if is_working or (len(channel) > 1 and not options.envelope):
         edge = min(fill, float(channel @ channel)) / 2
         waveforms = [in_filtered_noise(w, edge) for w in waveforms]
     grid = make_grid(waveforms, channel)

@@ -17,7 +17,6 @@ from streamdet.stream import Array, InputError
 
 _MOST_LINES = 8
 _FEWEST_PIECES = 8
-_NOISE_LAGS = 64  # further than any working stream's noise is correlated
 
 
 @dataclass(frozen=True)
@@ -149,7 +148,7 @@ def make_waveform(
                 f"the template {model.name!r} has a constant envelope: leave out --envelope, or "
                 "write an on-off template as 0 and 1"
             )
-    elif _has_baseline(pair[1] / _rms(pair[1])) and not model.paper:
+    elif options.has_dc and has_baseline(pair[1]) and not model.paper:
         pair, lost_mean = [values - values.mean() for values in pair], True
         powers = np.abs(pair[1] / _rms(pair[1])) ** 2
     alpha, template = (values / _rms(values) for values in pair)
@@ -178,13 +177,14 @@ def make_waveform(
 def in_filtered_noise(w: Waveform, edge: float) -> Waveform:
     """The waveform, for noise that reaches only so many cycles per sample either side.
 
-    Short pieces also look beyond the template's band, and find no noise there.
+    Short pieces also look beyond the template's band, and find no noise there. Nor can they have
+    more degrees of freedom than the noise has.
     """
-    lags = np.arange(-_NOISE_LAGS, _NOISE_LAGS + 1)
-    own = np.fft.ifft(np.abs(np.fft.fft(w.distinct, len(w.distinct) + 2 * _NOISE_LAGS)) ** 2)
+    lags = np.arange(1 - len(w.distinct), len(w.distinct))
+    own = np.fft.ifft(np.abs(np.fft.fft(w.distinct, fft_size(len(lags)))) ** 2)
     shared = own[lags].real * np.sinc(2 * edge * lags)
     seen = shared @ np.maximum(1 - np.abs(lags) / w.piece, 0)
-    return replace(w, piece_gain=float(shared.sum() / seen))
+    return replace(w, piece_gain=float(shared.sum() / seen), dof=min(w.dof, 2 * edge * w.large))
 
 
 def named_apart(waveforms: Sequence[Waveform]) -> list[Waveform]:
@@ -207,11 +207,12 @@ def _filtered(values: Array, taps: Array) -> Array:
     return out if np.iscomplexobj(values) else out.real
 
 
-def _has_baseline(template: Array) -> bool:
+def has_baseline(template: Array) -> bool:
     """Whether its mean is a level that it rides on, which the stream loses with its DC.
 
     An on-off signal has a large mean too, but rests at zero. A bare tone has nothing else.
     """
+    template = template / _rms(template)
     resting = np.mean(np.abs(template) < 0.25)
     return 0.5 < abs(template.mean()) ** 2 < 0.99 and bool(resting < 0.1)
 

@@ -106,6 +106,8 @@ def fit(
             # With no search asked for, an offset that chance explains only adds noise.
             spread = normal[1, 1] - normal[0, 1] ** 2 / normal[0, 0]
             is_clear = 2 * spread * (estimate - start) ** 2 > tuning.SIGNIFICANT
+            # A filter has blurred the ends that alone tell a chirp's offset from its delay.
+            is_clear &= not (w.coupling and (plan.is_working or len(plan.channel) > 1))
             used = estimate if is_clear or search.high > search.low else start
             delay += (descent[0] - normal[0, 1] * (used - omega)) / normal[0, 0]
             delay, omega = np.clip(delay, -slack, slack), used

@@ -178,6 +178,8 @@ def fit(
         out.estimate = min(max(estimate, start - reach), start + reach)
         # With no search asked for, an offset that chance explains only adds noise.
         is_clear = 2 * spread * (out.estimate - start) ** 2 > tuning.SIGNIFICANT
+        # A filter has blurred the ends that alone tell a chirp's offset from its delay.
+        is_clear &= not (w.coupling and (s.fill < 1 or s.margin > 0))
         omega = out.estimate if is_clear or search.high > search.low else start
         delay = min(max(out.delay + (by_delay - tw * (omega - out.omega)) / tt, -slack), slack)
         if steady and tt * (delay - out.delay) ** 2 + ww * (omega - out.omega) ** 2 < _NEGLIGIBLE:
