@@ -116,10 +116,7 @@ def _may_hide_payload(hit: Array, rival: Array, r: Any) -> bool:
     if rise < (tuning.SIDE_ERROR - 1) * noise:
         return True
     # One that could show must do so on the way there, which is known only near the rival.
-    seen = min(
-        rival[AFTER] * tuning.SIDE_ERROR,
-        r["doubt"] * min(hit[BEFORE] * tuning.SIDE_ERROR, hit[RESIDUAL]),
-    )
+    seen = tuning.SIDE_ERROR * min(rival[AFTER], r["doubt"] * min(hit[BEFORE], hit[RESIDUAL]))
     return bool(
         seen > noise + tuning.ACCOUNTED[1] * rise and hit[SAMPLE] - rival[SAMPLE] <= r["ahead"]
     )

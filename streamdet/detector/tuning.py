@@ -189,6 +189,9 @@ SIGNIFICANT = 9.0
 CLEAN_MATCH = 0.5
 """A window with this squared match before the whitener is clean enough to be taken as it is."""
 
+AS_CLEAN = 1e-3
+"""Unless the whitener improves that by this much. One that changes nothing does so by rounding."""
+
 HEADROOM = 1.6
 """A sample this many times the burst's peak magnitude, beyond what noise adds, is an impulse."""
 

@@ -138,7 +138,8 @@ def judge(
     # A window that is clean before the whitener, and cleaner than after it, is taken as it is.
     may_unfilter = len(block.whitener) > 1 and plan.channels == 1
     is_unfiltered = may_unfilter and (
-        plain_match(block.plain, given[2]) >= max(plain_match(x, taps[2]), tuning.CLEAN_MATCH)
+        plain_match(block.plain, given[2])
+        >= max(plain_match(x, taps[2]) - tuning.AS_CLEAN, tuning.CLEAN_MATCH)
     )
     if is_unfiltered:
         x, taps, noise = block.plain / block.plain_noise**0.5, given, np.array([block.plain_noise])

@@ -47,7 +47,9 @@ def _unfilter(
     """Start the fit from before the whitener if the window is clean there, and no less so."""
     w, template = s.waveforms[number], s.taps[number, TEMPLATE]
     filtered = _plain_match(shaped.x[0], found.taps[TEMPLATE], w, found)
-    if _plain_match(block.x[0], template, w, found) < max(filtered, tuning.CLEAN_MATCH):
+    if _plain_match(block.x[0], template, w, found) < max(
+        filtered - tuning.AS_CLEAN, tuning.CLEAN_MATCH
+    ):
         return False
     share, found.taps = fitted.shares[0], s.taps[number]
     share.unit = 1 / math.sqrt(block.noise[0])

@@ -52,8 +52,6 @@ def is_hopeless(
     _, whole, distinct, residual, flatness = measure_window(
         w, found.taps, found.carrier, model, beam
     )
-    if distinct > residual * w.dof:  # the rest may be the screen's error in timing
-        return False
     background = colours[0] * min(shaped.quiet, tuning.STEADY_LEVEL[int(s.is_complex)])
     lines, quiet_sides = max(whole - distinct, 0.0), (0.0, 1.0, 0.0, 1.0)
     rough = rule.Measurements(
