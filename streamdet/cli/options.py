@@ -145,7 +145,7 @@ class DetectorFlags(Flags):
     min_match
         Least normalised correlation to report, 0 to 1.
     holdoff
-        Report only the best peak within this many samples. The default is nearly a template.
+        Keep only the best peak within these samples or this time. The default is about a template.
     polarity
         Sign of the bursts to report on a real stream.
     threads
@@ -163,7 +163,7 @@ class DetectorFlags(Flags):
     coherence: str | None = None
     envelope: bool = False
     min_match: Annotated[float | None, NUMBER] = None
-    holdoff: Annotated[int | None, COUNT] = None
+    holdoff: str | None = None
     polarity: Literal["positive", "negative", "either"] = "either"
     threads: Annotated[int | None, COUNT, POSITIVE] = None
 

@@ -23,6 +23,7 @@ from streamdet.dsp.integers import Integers
 from streamdet.kfda.design import design
 from streamdet.kfda.model import Model
 from streamdet.stream import Array, Detection, InputError
+from streamdet.units import parse_samples
 
 MOST_TEMPLATES = 256
 LAST_INDEX = 1 << 52  # the kernel hands indices over as float64
@@ -50,7 +51,7 @@ class Detector:
         coherence: int | str | None = None,
         envelope: bool = False,
         min_match: float = 0.0,
-        holdoff: int | None = None,
+        holdoff: int | str | None = None,
         polarity: Polarity = "either",
         threads: int = 1,
         start: int = 0,
@@ -83,7 +84,7 @@ class Detector:
         min_match
             Least normalised correlation to report, 0 to 1.
         holdoff
-            Report only the best peak within this many samples. The default is nearly a template.
+            Keep only the best peak within these samples or this time. Default: about a template.
         polarity
             Sign of the bursts to report on a real stream.
         threads
@@ -97,7 +98,11 @@ class Detector:
             raise InputError("a Detector takes models: make one with streamdet.design(template)")
         if not 1 <= len(self._models) <= MOST_TEMPLATES:
             raise InputError(f"there are {len(self._models)} templates: give 1 to {MOST_TEMPLATES}")
-        self.options = Options(**{field.name: keywords[field.name] for field in fields(Options)})
+        given = {field.name: keywords[field.name] for field in fields(Options)}
+        if isinstance(holdoff, str):
+            rate_hz = Options(rate_hz=rate_hz).rate_hz  # checked before it is used
+            given["holdoff"] = parse_samples(holdoff, rate_hz)
+        self.options = Options(**given)
         self.pfa = threshold.false_alarm_probability(self.options)
         self._offsets_hz = np.array(asked_offsets(self.options))
         # Until the samples show otherwise, they are taken for one channel of IQ.
@@ -288,7 +293,7 @@ def detect(
     coherence: int | str | None = None,
     envelope: bool = False,
     min_match: float = 0.0,
-    holdoff: int | None = None,
+    holdoff: int | str | None = None,
     polarity: Polarity = "either",
     threads: int = 1,
     start: int = 0,

@@ -29,6 +29,6 @@ class ScanKeywords(TypedDict, total=False):
     coherence: int | str | None
     envelope: bool
     min_match: float
-    holdoff: int | None
+    holdoff: int | str | None
     polarity: Literal["positive", "negative", "either"]
     threads: int

@@ -60,7 +60,7 @@ def scan(
     coherence: int | str | None = None,
     envelope: bool = False,
     min_match: float = 0.0,
-    holdoff: int | None = None,
+    holdoff: int | str | None = None,
     polarity: Literal["positive", "negative", "either"] = "either",
     threads: int = 1,
 ) -> Generator[Event, None, None]:
@@ -110,7 +110,7 @@ def scan(
     min_match
         Least normalised correlation to report, 0 to 1.
     holdoff
-        Report only the best peak within this many samples. The default is nearly a template.
+        Keep only the best peak within these samples or this time. Default: about a template.
     polarity
         Sign of the bursts to report on a real stream.
     threads

@@ -72,11 +72,12 @@ def test_min_match_rejects_a_look_alike(run, rng):
     assert samples(run(stream, "--min-match 0.85", sync=template)) == TRUTH[::2]
 
 
-def test_holdoff_merges_a_repeated_preamble(run, rng):
+@pytest.mark.parametrize("span", ["300", "0.3ms --rate 1M"])
+def test_holdoff_merges_a_repeated_preamble(run, rng, span):
     template = qpsk(rng, 100)
     stream = scene(rng, [np.tile(template, 4)])
     assert len(samples(run(stream, sync=template))) == 4 * len(TRUTH)
-    merged = np.array(samples(run(stream, "--holdoff 300", sync=template)))
+    merged = np.array(samples(run(stream, f"--holdoff {span}", sync=template)))
     assert len(merged) == len(TRUTH)
     assert set(merged - TRUTH) <= {0, 100, 200, 300}
 
