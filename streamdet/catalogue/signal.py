@@ -93,20 +93,18 @@ class Signal:
                 options["bandwidth_hz"] = min(bandwidth_hz, rate_hz)
         return {name: value for name, value in options.items() if name not in given}
 
-    def _offset(self, frequencies: list[float], centre_hz: float, rate_hz: float) -> float:
-        nearest, *others = sorted(frequencies, key=lambda hz: abs(hz - centre_hz))
-        if abs(nearest - centre_hz) >= rate_hz / 2:
+    def _offset(
+        self, frequencies: list[float], centre_hz: float, rate_hz: float
+    ) -> float | tuple[float, ...]:
+        """That of each channel which the stream holds."""
+        inside = tuple(hz - centre_hz for hz in frequencies if abs(hz - centre_hz) < rate_hz / 2)
+        if not inside:
+            nearest = min(frequencies, key=lambda hz: abs(hz - centre_hz))
             raise InputError(
                 f"it is at {format_number(nearest, 'Hz')}, outside this stream around "
                 f"{format_number(centre_hz, 'Hz')}: retune, or say where it is with --offset"
             )
-        for other in others:
-            if abs(other - centre_hz) < rate_hz / 2:
-                log.warning(
-                    f"{self.name} is sought at {format_number(nearest, 'Hz')} only: for "
-                    f"{format_number(other, 'Hz')}, run it with --offset {other - centre_hz:.0f}"
-                )
-        return nearest - centre_hz
+        return inside if len(inside) > 1 else inside[0]
 
     @contextmanager
     def _named(self) -> Iterator[None]:

@@ -101,7 +101,10 @@ class Detector:
         given = {field.name: keywords[field.name] for field in fields(Options)}
         if isinstance(holdoff, str):
             rate_hz = Options(rate_hz=rate_hz).rate_hz  # checked before it is used
-            given["holdoff"] = parse_samples(holdoff, rate_hz)
+            try:
+                given["holdoff"] = parse_samples(holdoff, rate_hz)
+            except InputError as error:
+                raise InputError(f"--holdoff: {error}") from None
         self.options = Options(**given)
         self.pfa = threshold.false_alarm_probability(self.options)
         self._offsets_hz = np.array(asked_offsets(self.options))

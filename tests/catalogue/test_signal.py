@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from support.peers import run_peer
+from support.signals import add, noise
 
 import streamdet
 from streamdet.catalogue.entry import names
@@ -98,9 +99,19 @@ def test_the_channel_follows_a_retune():
     assert stage.detector.options.offset_hz == -30e3
 
 
-def test_a_second_channel_in_the_stream_is_not_dropped_in_silence(caplog):
-    fitted = Signal("ais").fit(StreamInfo(rate_hz=250e3, frequency_hz=162.01e6))
-    assert fitted.options["offset_hz"] == 15e3 and "-35000" in caplog.text
+def test_every_channel_in_the_stream_is_sought():
+    rng, fitted = (
+        np.random.default_rng(1),
+        Signal("ais").fit(StreamInfo(rate_hz=250e3, frequency_hz=162.01e6)),
+    )
+    template, stream = next(iter(fitted.templates.values())), noise(rng, 100_000)
+    for at, hz in ((20_000, -35e3), (20_100, 15e3)):
+        add(stream, at, template * np.exp(2j * np.pi * hz / 250e3 * np.arange(len(template))), 10)
+    found = streamdet.detect(stream, template, rate_hz=250e3, **fitted.options)
+    assert [(hit.sample, round(hit.offset_hz, -2)) for hit in found] == [
+        (20_000, -35e3),
+        (20_100, 15e3),
+    ]
 
 
 def test_several_values_give_a_template_each():
