@@ -18,6 +18,10 @@ from streamdet.kfda.band import occupied_band
 from streamdet.kfda.model import Model
 from streamdet.stream import Detection
 
+_SHORTEST = (
+    32  # a shorter template's band is too uncertain, and its envelope reaches beyond its ends
+)
+
 
 class Passband(NamedTuple):
     """The search that stands for the user's."""
@@ -45,7 +49,7 @@ def as_passband(models: Sequence[Model], options: Options, pfa: float) -> Passba
     is_told = options.has_offset or options.bandwidth_hz is not None or options.envelope
     if is_told or options.polarity != "either":
         return None
-    if any(model.paper or np.iscomplexobj(model.template) for model in models):
+    if any(m.paper or np.iscomplexobj(m.template) or len(m.template) < _SHORTEST for m in models):
         return None
     rate = options.rate_hz or 1.0
     ratios = [m.rate_hz / rate if m.rate_hz and options.rate_hz else 1.0 for m in models]

@@ -242,9 +242,10 @@ def make_plan(
     centres_hz, reach_hz, channel = band or choose_channels([model], options, complex_input)
     channels, receivers = (1, channels) if options.separate else (channels, 1)
     is_working = fill < 1
-    if is_working or (len(channel) > 1 and not options.envelope):
-        edge = min(fill, float(channel @ channel)) / 2
-        waveforms = [in_filtered_noise(w, edge) for w in waveforms]
+    if not options.envelope and (passed := min(fill, float(channel @ channel))) < 1:
+        # A window has no more degrees of freedom than its filtered noise.
+        waveforms = [replace(w, dof=min(w.dof, passed * len(w.template))) for w in waveforms]
+        waveforms = [in_filtered_noise(w, passed / 2) if is_working else w for w in waveforms]
     grid = make_grid(waveforms, channel)
     coherent = radians * (not options.envelope)
     reach = reach_hz * coherent

@@ -177,14 +177,13 @@ def make_waveform(
 def in_filtered_noise(w: Waveform, edge: float) -> Waveform:
     """The waveform, for noise that reaches only so many cycles per sample either side.
 
-    Short pieces also look beyond the template's band, and find no noise there. Nor can they have
-    more degrees of freedom than the noise has.
+    Short pieces also look beyond the template's band, and find no noise there.
     """
     lags = np.arange(1 - len(w.distinct), len(w.distinct))
     own = np.fft.ifft(np.abs(np.fft.fft(w.distinct, fft_size(len(lags)))) ** 2)
     shared = own[lags].real * np.sinc(2 * edge * lags)
     seen = shared @ np.maximum(1 - np.abs(lags) / w.piece, 0)
-    return replace(w, piece_gain=float(shared.sum() / seen), dof=min(w.dof, 2 * edge * w.large))
+    return replace(w, piece_gain=float(shared.sum() / seen))
 
 
 def named_apart(waveforms: Sequence[Waveform]) -> list[Waveform]:
