@@ -153,7 +153,8 @@ class Scanner:
 
     def run(self, span: Span) -> list[Array]:
         """The span's hits, in as many arrays as it takes. Each search's come block by block."""
-        if self.crew.threads == 1:
+        is_short = span.end_block - span.first_block < WARM_UP + 2 * HISTORY
+        if self.crew.threads == 1 or (is_short and len(self._lanes) == 1):
             return self._lanes[0][0].run(span, span.first_block)
         edges, tasks = self._edges(span), []
         for lane, s in zip(self._lanes, self._lane_settings, strict=True):
