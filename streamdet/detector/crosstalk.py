@@ -135,14 +135,14 @@ class Crosstalk:
         )
 
     def _spectrum_of(self, number: int) -> Array:
-        spectrum = np.fft.fft(self._templates[number], self._size)
+        spectrum = np.fft.fft(self._templates[number].astype(np.complex64), self._size)
         return (spectrum / np.linalg.norm(spectrum)).astype(np.complex64)
 
     def _bounds_of(self, mine: int, theirs: int) -> Array:
         """From each shift to the next, the most that any waveform of that power spectrum leaks."""
         own, other = (np.fft.rfft(np.abs(self._spectrum(k)).astype(float)) for k in (mine, theirs))
         bounds = np.fft.irfft(own.conj() * other)
-        return np.maximum(bounds, np.roll(bounds, -1))
+        return np.maximum(bounds, np.roll(bounds, -1), dtype=np.float32)
 
     def _leak_at(self, mine: int, theirs: int, shift: int) -> float:
         """The highest normalised correlation with a template so many bins lower."""

@@ -92,7 +92,10 @@ class Waveform:
         # Mirrored, the template has no jump at its ends to ring.
         spectrum = np.fft.fft(np.concatenate([self.template, self.template[::-1]]))
         by_delay = -2j * np.pi * np.fft.fftfreq(len(spectrum))
-        both = np.fft.ifft(spectrum * by_delay ** np.array([[1], [2]]))[:, : len(self.template)]
+        length = len(self.template)
+        both = np.array(
+            [np.fft.ifft(spectrum * by_delay**order)[:length].copy() for order in (1, 2)]
+        )
         return both if np.iscomplexobj(self.template) else both.real
 
 
