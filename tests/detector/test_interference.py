@@ -5,7 +5,7 @@ import pytest
 from scipy.signal import lfilter
 from support import signals
 from support.frames import on_air
-from support.signals import noise, tally
+from support.signals import add, noise, tally
 
 import streamdet
 
@@ -90,3 +90,23 @@ def test_a_template_that_looks_like_impulses_is_not_repaired_away(spacing):
     stream, truth = on_air(rng, [20 * template] * 30, 5000)
     stream += 10 * np.exp(0.3j * np.arange(len(stream)))
     assert tally(streamdet.detect(stream, template, rate_hz=RATE_HZ), truth)[0] >= 28
+
+
+def test_a_strong_tone_is_not_taken_for_dc():
+    """At 0.1 radians a sample, every 64th sample has nearly the same phase."""
+    rng, places = np.random.default_rng(20), 2500 + 5003 * np.arange(60)
+    template = signals.oversampled(rng, 1024, 8)
+    stream = noise(rng, 305_000) + 30 * np.exp(0.1j * np.arange(305_000))
+    for at in places:
+        add(stream, at, template * np.exp(0.1j * np.pi * np.arange(1024)), -12)
+    found = streamdet.detect(stream, template, rate_hz=1e6, offset_hz=5e4, max_offset_hz=8e3)
+    count, extra = tally(found, places, 4)
+    assert count >= 58 and not extra
+
+
+def test_a_bare_tone_in_silence_is_found():
+    template, stream = np.exp(0.1j * np.arange(4096)), np.zeros(200_000, np.complex64)
+    places = 16_419 + 30_116 * np.arange(6)
+    for at in places:
+        add(stream, at, template)
+    assert tally(streamdet.detect(stream, template, rate_hz=48e3), places, 2) == (6, 0)

@@ -220,3 +220,38 @@ def test_a_stereo_programme_with_a_chirp_at_another_phase(tmp_path, capsys):
     assert hit["phase_rad"] == pytest.approx(-np.pi / 2, abs=0.05)
     (burst,) = streamdet.bursts(stream[:, 1], sweep.real, corrected=True)
     assert np.corrcoef(burst.samples[:4800].real, sweep.real)[0, 1] > 0.98
+
+
+def test_a_narrow_beep_is_sought_as_it_is():
+    """A delay stands for any phase of it, so its own phase stays 0 or π."""
+    rng, beep = np.random.default_rng(16), np.sin(0.1 * np.arange(4800)) * np.hanning(4800)
+    stream = noise(rng, 50_000, is_complex=False)
+    add(stream, 20_000, beep, 10)
+    (hit,) = streamdet.detect(stream, beep)
+    assert np.sin(hit.phase_rad) == pytest.approx(0, abs=1e-6)
+
+
+def test_stations_side_by_side_in_one_span_are_each_found():
+    """They are two signals' widths apart, start together, and differ by 30 dB."""
+    rng, offsets = np.random.default_rng(17), np.arange(-4, 5) * 4100 + 300
+    template, stream = signals.oversampled(rng, 32_768, 512), noise(rng, 250_000)
+    for hz, snr_db in zip(offsets, rng.permutation(np.linspace(-20, 10, 9)), strict=True):
+        add(stream, 60_000, on(np.r_[template, signals.oversampled(rng, 65_536, 512)], hz), snr_db)
+    found = events(narrowed(template, max_offset_hz=20e3), stream)
+    assert sorted(hit.offset_hz for hit in found) == pytest.approx(offsets, abs=5)
+
+
+def test_weak_fsk_packets_in_a_wide_search_are_found_once():
+    """Their payloads are under the noise, and match the sync word's tones by chance."""
+    rng, places = np.random.default_rng(18), 10_000 + 30_000 * np.arange(60)
+    sync = np.unpackbits(np.frombuffer(bytes.fromhex("aaaaaaaa2dd4"), np.uint8))
+
+    def fsk(bits):
+        return np.exp(2.3j * np.pi / 64 * np.cumsum(np.repeat(2.0 * bits - 1, 64)))
+
+    stream = noise(rng, 1_820_000)
+    for at in places:
+        packet = fsk(np.r_[sync, rng.integers(0, 2, 100)])
+        add(stream, at, on(packet, rng.uniform(-3e4, 3e4)), 22 - 10 * np.log10(48 * 64))
+    found, extra = tally(events(narrowed(fsk(sync), max_offset_hz=3.2e4), stream), places, 32)
+    assert found == 60 and extra <= 1

@@ -74,18 +74,7 @@ def choose_narrowing(
     is_complex = complex_input or options.has_offset or options.bandwidth_hz is not None
     shortest = min(stream_length(model, options.rate_hz) for model in models)
     is_array = channels > 1 and not options.separate
-    if is_array or options.envelope or any(model.paper for model in models):
-        return None
-    if shortest < _LEAST_DECIMATION * tuning.WORKING_LENGTH[1]:
-        return None
-    # One hypothesis is as fast at the stream's rate while its block is cached, and more exact.
-    is_searched = options.max_offset_hz or options.has_many_offsets or options.most_clock_error
-    baselines = [has_baseline(_sampled(model)) for model in models]
-    if (not is_searched and shortest < _LONGEST_CACHED) or any(baselines) > all(baselines):
-        return None
-    # The search without phase spans the whole stream, unless it is told where the signal lies.
-    is_told = options.bandwidth_hz or options.max_offset_hz or options.has_offset
-    if not is_told and shortest <= _LONGEST_UNTOLD and _is_keyed(models, complex_input):
+    if is_array or not _may_narrow(models, options, shortest, complex_input):
         return None
     low, high, main, spread = _widths(models, options)
     stated = options.bandwidth_hz and options.bandwidth_hz / rate / 2
@@ -114,7 +103,7 @@ def choose_narrowing(
     reach /= parts
     centres = [hz / rate + (2 * k + 1 - parts) * reach for hz in offsets for k in range(parts)]
     working = replace(
-        options if all(baselines) else ShiftedOptions(**vars(options)),
+        options if has_baseline(_sampled(models[0])) else ShiftedOptions(**vars(options)),
         rate_hz=rate / decimation,
         false_alarms=None,
         pfa=pfa * decimation,
@@ -140,6 +129,22 @@ def choose_narrowing(
     return Narrowing(
         decimation, centres, shift, passes, is_complex, dilution, narrowed, working, band_hz
     )
+
+
+def _may_narrow(
+    models: Sequence[Model], options: Options, shortest: int, complex_input: bool
+) -> bool:
+    """Whether a working rate could serve these templates, if they are oversampled."""
+    if options.envelope or any(model.paper for model in models):
+        return False
+    # One hypothesis is as fast at the stream's rate while its block is cached, and more exact.
+    is_searched = options.max_offset_hz or options.has_many_offsets or options.most_clock_error
+    least = _LEAST_DECIMATION * tuning.WORKING_LENGTH[1] if is_searched else _LONGEST_CACHED
+    if shortest < least or len({has_baseline(_sampled(model)) for model in models}) > 1:
+        return False
+    # The search without phase spans the whole stream, unless it is told where the signal lies.
+    is_told = options.bandwidth_hz or options.max_offset_hz or options.has_offset
+    return bool(is_told or shortest > _LONGEST_UNTOLD or not _is_keyed(models, complex_input))
 
 
 def decimated(
