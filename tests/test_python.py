@@ -108,7 +108,7 @@ def test_pandas_takes_the_table_as_it_is():
     assert empty.empty and list(empty) == [name for name in rows if not name.startswith("gain_")]
 
 
-@pytest.mark.parametrize("keyword", ["rate_hz", "max_offset_hz", "offset_hz", "holdoff", "pfa"])
+@pytest.mark.parametrize("keyword", ["rate_hz", "max_offset_hz", "offset_hz", "threads", "pfa"])
 def test_text_in_place_of_a_number_is_named(keyword):
     with pytest.raises(streamdet.InputError, match=f"`{keyword}` is '1M': give a number"):
         streamdet.Detector(streamdet.design(streamdet.qpsk_template()), **{keyword: "1M"})

@@ -255,6 +255,8 @@ def _from_catalogue(
     (name, samples), *others = fitted.templates.items()
     if others:
         raise InputError(f"{spec} has {1 + len(others)} templates: choose one, such as {name}")
+    if rest := {key: value for key, value in fitted.options.items() if key not in STATED}:
+        log.warning(f"give detect {as_flags(rest)} with this template, as --signal would")
     return samples, {key: value for key, value in fitted.options.items() if key in STATED}
 
 
@@ -276,19 +278,10 @@ def _cut(source: "Capture", search: RefineFlags, refine: bool) -> tuple[Array, d
 @contextmanager
 def _one_warning_if_short() -> Iterator[None]:
     """The detector warns of a short template in every pass, and advises a flag of `detect`."""
-    from streamdet.detector.plan.threshold import short_log
+    from streamdet.detector.plan.threshold import short_warnings_withheld
 
-    withheld: list[logging.LogRecord] = []
-
-    def withhold(record: logging.LogRecord) -> bool:
-        withheld.append(record)
-        return False
-
-    short_log.addFilter(withhold)
-    try:
+    with short_warnings_withheld() as withheld:
         yield
-    finally:
-        short_log.removeFilter(withhold)
     if withheld:
         log.warning(
             "the cut is so short that only undistorted bursts in steady noise are found: "

@@ -23,7 +23,6 @@ from streamdet.dsp.integers import Integers
 from streamdet.kfda.design import design
 from streamdet.kfda.model import Model
 from streamdet.stream import Array, Detection, InputError
-from streamdet.units import parse_samples
 
 MOST_TEMPLATES = 256
 LAST_INDEX = 1 << 52  # the kernel hands indices over as float64
@@ -100,11 +99,7 @@ class Detector:
             raise InputError(f"there are {len(self._models)} templates: give 1 to {MOST_TEMPLATES}")
         given = {field.name: keywords[field.name] for field in fields(Options)}
         if isinstance(holdoff, str):
-            rate_hz = Options(rate_hz=rate_hz).rate_hz  # checked before it is used
-            try:
-                given["holdoff"] = parse_samples(holdoff, rate_hz)
-            except InputError as error:
-                raise InputError(f"--holdoff: {error}") from None
+            given["holdoff"] = Options(rate_hz=rate_hz).in_samples("--holdoff", holdoff)
         self.options = Options(**given)
         self.pfa = threshold.false_alarm_probability(self.options)
         self._offsets_hz = np.array(asked_offsets(self.options))

@@ -58,7 +58,14 @@ class Options:
     def coherent_samples(self) -> int | None:
         """``coherence`` in samples."""
         span = self.coherence
-        return parse_samples(span, self.rate_hz) if isinstance(span, str) else span
+        return self.in_samples("--coherence", span) if isinstance(span, str) else span
+
+    def in_samples(self, flag: str, span: str) -> int:
+        """The value of a flag that takes samples or a time."""
+        try:
+            return parse_samples(span, self.rate_hz)
+        except InputError as error:
+            raise InputError(f"{flag}: {error}") from None
 
     @property
     def offsets_hz(self) -> list[float]:
@@ -86,7 +93,7 @@ class Options:
                 "written like 3% or 20ppm"
             )
         ranges = {
-            "--coherence": (self.coherent_samples, SHORTEST_COHERENCE, MOST_HOLDOFF),
+            "--coherence, in samples,": (self.coherent_samples, SHORTEST_COHERENCE, MOST_HOLDOFF),
             "--rate": (self.rate_hz, 1e-6, 1e13),
             "--max-offset": (self.max_offset_hz, 0, self.rate_hz / 2 if self.rate_hz else 1e13),
             "--raster": (self.raster_hz, 1e-6, self.rate_hz or 1e13),

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from streamdet.detector.options import Options
+from streamdet.detector.plan.threshold import short_warnings_withheld
 from streamdet.dsp.resample import resample
 from streamdet.evaluation.transmitter import (
     Transmitter,
@@ -36,6 +37,7 @@ _SWAPPED = (
 )
 
 
+@short_warnings_withheld()
 def likely_cause(
     source: Source, models: Sequence[Model], *, passed: bool = False, **options: Any
 ) -> str:

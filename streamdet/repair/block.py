@@ -29,7 +29,7 @@ from streamdet.repair.pulses import spare_pulses
 from streamdet.repair.ringing import subtract_ringing
 from streamdet.repair.rounds import refine
 from streamdet.repair.samples import lies_on_a_line, quantiser_step, rail_power, set_sample
-from streamdet.repair.tuning import CELL, LOW_ORDER, MODEL_FLOOR, SHAPE_FLOOR, SURE
+from streamdet.repair.tuning import CELL, LOW_ORDER, MODEL_FLOOR, RAIL_STEPS, SHAPE_FLOOR, SURE
 from streamdet.repair.workspace import END, LOST, RING, START
 
 # Powers are float32, so a block with amplitudes outside this range is scaled for its repair.
@@ -59,6 +59,8 @@ def repair_block(w: Any, first: int, end: int) -> bool:
     if not find_outliers(w) and not lost:
         return False
     w.least_level = quantiser_step(w.samples) / 2
+    if w.rail < RAIL_STEPS**2 * 2 * w.least_level:
+        w.rail = math.inf
     w.sure = SURE[int(w.is_complex and not lies_on_a_line(w.samples))]
     count = list_outliers(w)
     peaks, events = spare_pulses(w, count), 0

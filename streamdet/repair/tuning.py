@@ -20,6 +20,8 @@ SURE = (30.0, 16.0)
 AT_RAIL, NEAR_RAIL = 0.98, 0.85
 PILED = (1.5, 4)
 CLIPPED = (8.0, 4.0)
+# A peak of fewer of the converter's steps is no rail: its levels lie too far apart to show a pile.
+RAIL_STEPS = 16
 # Complex samples count as real for that if |Σx²| exceeds this share of Σ|x|².
 ON_A_LINE = 0.6
 # A spike must be this far over the prediction errors next to it, or it is part of a slope.

@@ -55,6 +55,8 @@ def as_flags(options: dict[str, Any]) -> str:
 
 
 def _as_flag(name: str, value: Any) -> str:
+    if isinstance(value, tuple):
+        return " ".join(_as_flag(name, each) for each in value)
     if value is True:
         return flag(name)
     return (

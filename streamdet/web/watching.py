@@ -56,6 +56,9 @@ class Watched(Stage):
     def held_from(self) -> int | None:
         return self._stage.held_from
 
+    def prepare_for_live(self) -> None:
+        self._stage.prepare_for_live()
+
     def process(self, chunk: Chunk) -> Sequence[Output]:
         outputs = self._stage.process(chunk)
         samples = chunk.samples.values if isinstance(chunk.samples, Integers) else chunk.samples

@@ -174,3 +174,10 @@ def test_the_list_has_every_entry_and_a_printed_entry_can_be_used(tmp_path, caps
     assert execute(["signals", "dmr"]) == 0
     (tmp_path / "mine.toml").write_text(capsys.readouterr().out)
     assert len(Signal("mine.toml").fit(StreamInfo(rate_hz=48e3)).templates) == 4
+
+
+def test_the_command_names_both_channels(tmp_path, caplog):
+    np.save(tmp_path / "x.npy", noise(np.random.default_rng(2), 20_000))
+    flags = ["--rate", "250k", "--frequency", "162M", "--signal", "ais"]
+    assert execute(["detect", str(tmp_path / "x.npy"), *flags]) == 0
+    assert "--offset -25000 --offset 25000" in caplog.text

@@ -9,7 +9,7 @@ from support import gps
 from support.backgrounds import BACKGROUNDS
 from support.chain import command
 from support.cheap import SYNC, keyed
-from support.signals import bpsk, noise, oversampled, qpsk
+from support.signals import add, bpsk, noise, oversampled, qpsk, tally
 
 import streamdet
 from streamdet.detector.summed import reference
@@ -310,3 +310,14 @@ def test_evidence_goes_on_smoothly_where_a_probability_underflows():
         values = np.array([evidence(x) for x in np.linspace(last / 2, last, 200)])
         assert values[0] < 450 and values[-1] > 680
         assert np.abs(np.diff(values, 2)).max() < 0.01
+
+
+@pytest.mark.parametrize("snr_db", [10, 40])
+def test_strong_on_off_packets_are_no_colour_to_an_array(snr_db):
+    rng, places = np.random.default_rng(30), 1450 + 4350 * np.arange(6)
+    bits, stream = np.r_[[1, 0] * 4, rng.integers(0, 2, 87), 1], noise(rng, (26_100, 2))
+    for at in places:
+        packet = np.repeat(np.r_[bits, rng.integers(0, 2, 40)], 8)
+        add(stream, at, np.outer(packet, [1, 1j]), snr_db)
+    found = streamdet.detect(stream, np.repeat(bits, 8), rate_hz=25e4, coherence=256)
+    assert tally(found, places) == (6, 0)

@@ -115,7 +115,7 @@ def test_integers_in_an_array_are_not_scaled(tmp_path):
 
 @pytest.mark.parametrize(
     ("name", "size", "cause"),
-    [("t.cf32", 0, "empty"), ("t.cu8", 3 * 10**6, "too many"), ("t.bin", 8, "template's name")],
+    [("t.cf32", 0, "empty"), ("t.cu8", 21 * 10**6, "too many"), ("t.bin", 8, "template's name")],
 )
 def test_unusable_files(tmp_path, name, size, cause):
     (tmp_path / name).write_bytes(bytes(size))

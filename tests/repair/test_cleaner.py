@@ -217,3 +217,10 @@ def test_a_change_of_layout_is_refused():
     cleaner.process(np.zeros(10))
     with pytest.raises(InputError, match="keep one layout"):
         cleaner.process(np.zeros(10, complex))
+
+
+@pytest.mark.parametrize("steps", [0.4, 0.6, 1.0, 1.5])
+def test_the_highest_level_of_quiet_noise_is_no_rail(steps):
+    values = np.floor(steps * np.random.default_rng(30).normal(size=400_000)) + 0.5
+    stream = (values / 128).astype(np.float32).view(np.complex64)
+    assert np.count_nonzero(clean(stream) != stream) <= len(stream) // 10_000

@@ -2,6 +2,8 @@
 
 import logging
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import numpy as np
 
@@ -63,6 +65,22 @@ def trials(waveform: Waveform, reach: float, pfa: float, is_working: bool = Fals
     # At a working rate, a peak between two samples counts too.
     in_time = roughness / math.sqrt(math.pi) if is_working else math.erf(roughness / 2)
     return in_time * (1 + 2 * reach * height * waveform.duration / math.sqrt(math.pi))
+
+
+@contextmanager
+def short_warnings_withheld() -> Iterator[list[logging.LogRecord]]:
+    """Collects them in place of showing them, around searches that the user did not ask for."""
+    withheld: list[logging.LogRecord] = []
+
+    def withhold(record: logging.LogRecord) -> bool:
+        withheld.append(record)
+        return False
+
+    short_log.addFilter(withhold)
+    try:
+        yield withheld
+    finally:
+        short_log.removeFilter(withhold)
 
 
 def warn_if_short(waveform: Waveform, shape: float, threshold: float, log_trials: float) -> None:

@@ -36,6 +36,8 @@ def candidates(plan: SummedPlan, samples: Array) -> list[Array]:
     for origin, owned, block in blocks(plan, samples):
         spectrum, peaks = np.fft.fft(block.y) * np.fft.fft(block.whitener, size).conj(), []
         levels = np.mean(np.abs(block.y) ** 2, axis=1) + 1e-9
+        pairs = zip(block.x, block.noise, strict=True)
+        is_raised = [front.strong_parts(plan, *each).any() for each in pairs]
         for number, (h, history) in enumerate(zip(plan.hypotheses, histories, strict=True)):
             pieces = plan.pieces[h["waveform"]]
             carrier = np.exp(1j * h["omega"] * np.arange(pieces.length))
@@ -49,6 +51,8 @@ def candidates(plan: SummedPlan, samples: Array) -> list[Array]:
                 history.append(own[0])
                 colours = np.array([front.usual(history, h["ripple"])])
                 screened = np.minimum(colours, own)
+            else:  # a strong burst is no colour
+                screened = colours = np.where(is_raised, np.minimum(own, 1), own)
             bar = plan.bars[h["search"], len(block.x)]
             heights = (1 / (bar * screened * block.power)) @ sums
             last = block.end - len(pieces.waveform.template)

@@ -237,6 +237,8 @@ def _height(
             if slot >= 0:
                 out.history[number, slot] = own
                 colour = usual(out.history[number], h.ripple)
+            elif channel.calm < 1 - 1e-6:  # a strong burst is no colour
+                own = colour = min(own, 1.0)
             out.variances[c] = colour * channel.power
             weight = 1 / (bar * min(colour, own) * channel.power)
             height = peak * weight
