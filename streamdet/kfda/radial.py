@@ -107,25 +107,12 @@ def _moments(
 
 
 def _solve_non_negative(scatter: Array, shift: Array) -> Array:
-    """Minimise w'Qw/2 − w'd over w ≥ 0, by Lawson and Hanson's active set.
+    """Minimise w'Qw/2 − w'd over w ≥ 0. With Q = A'A and d = A'b, that minimises |Aw − b|."""
+    from scipy.optimize import nnls  # slow to import, and a saved model does not need it
 
-    Importing scipy's solver would take a quarter of a small file's whole run.
-    """
     scales = np.sqrt(np.diag(scatter))
+    variances, axes = np.linalg.eigh(scatter / np.outer(scales, scales))
     # Neighbouring ramps are nearly the same curve, so Q is singular to within rounding.
-    q, d = scatter / np.outer(scales, scales) + 1e-9 * np.eye(len(shift)), shift / scales
-    weights, is_free = np.zeros(len(d)), np.zeros(len(d), bool)
-    for _ in range(100 * len(d)):
-        wanted = np.zeros(len(d))
-        wanted[is_free] = np.linalg.solve(q[np.ix_(is_free, is_free)], d[is_free])
-        if (blocked := np.flatnonzero(wanted < 0)).size:
-            # Go as far that way as keeps every weight from being negative.
-            shares = weights[blocked] / (weights - wanted)[blocked]
-            weights = np.maximum(weights + shares.min() * (wanted - weights), 0)
-            is_free[blocked[shares.argmin()]] = False
-            continue
-        weights, descents = wanted, (d - q @ wanted) * ~is_free
-        if descents.max() < 1e-12 * np.abs(d).max():
-            break
-        is_free[descents.argmax()] = True
+    roots = np.sqrt(np.maximum(variances, 0) + 1e-9)
+    weights, _ = nnls((axes * roots).T, (shift / scales) @ axes / roots, maxiter=100 * len(shift))
     return weights / scales

@@ -3,14 +3,13 @@ import sys
 
 import numpy as np
 import pytest
-from scipy.optimize import nnls
 from scipy.special import ive
 
 from streamdet.kfda.curve import basis
 from streamdet.kfda.design import design
 from streamdet.kfda.learn import fit_noise, quiet_samples
 from streamdet.kfda.noise import NOISES, named_noise
-from streamdet.kfda.radial import _solve_non_negative, gain_db, in_scale_units
+from streamdet.kfda.radial import gain_db, in_scale_units
 from streamdet.sources.simulator import qpsk_template, simulate
 from streamdet.stream import InputError
 
@@ -24,14 +23,6 @@ def loss_db(model, name, is_complex):
     curves = (lambda radii: in_units.score(radii, is_complex)), model.radial(is_complex)
     oracle, ours = (gain_db(curve, TEMPLATE, noise, is_complex) for curve in curves)
     return oracle - ours
-
-
-@pytest.mark.parametrize("seed", range(5))
-def test_the_non_negative_solver_agrees_with_scipys(seed):
-    rng = np.random.default_rng(seed)
-    matrix, wanted = rng.normal(size=(40, 12)), rng.normal(size=40)
-    weights = _solve_non_negative(matrix.T @ matrix, matrix.T @ wanted)
-    assert weights == pytest.approx(nnls(matrix, wanted)[0], abs=1e-7)
 
 
 def test_the_iq_basis_is_the_bessel_form():
