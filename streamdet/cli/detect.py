@@ -80,7 +80,8 @@ def detect(
     keywords = options.keywords(threads=cores() if from_files else 1)
     search = looking.search(keywords)
     settings = reading.keywords() | {"separate": options.separate}
-    if from_files and keywords["threads"] > 1:
+    is_short = all(len(model.template) < THREADED_CHUNK_SAMPLES >> 8 for model in search.models)
+    if from_files and keywords["threads"] > 1 and is_short:  # else it holds too few blocks to cut
         settings["chunk_samples"] = THREADED_CHUNK_SAMPLES
     with (
         open_page(web) as runner,

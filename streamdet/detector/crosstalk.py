@@ -140,7 +140,7 @@ class Crosstalk:
 
     def _bounds_of(self, mine: int, theirs: int) -> Array:
         """From each shift to the next, the most that any waveform of that power spectrum leaks."""
-        own, other = (np.fft.rfft(np.abs(self._spectrum(k)).astype(float)) for k in (mine, theirs))
+        own, other = (np.fft.rfft(np.abs(self._spectrum(k))) for k in (mine, theirs))
         bounds = np.fft.irfft(own.conj() * other)
         return np.maximum(bounds, np.roll(bounds, -1), dtype=np.float32)
 

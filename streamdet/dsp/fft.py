@@ -47,7 +47,7 @@ def twiddles(size: int) -> Array:
     large groups only the first of them. Index 16 serves the 16-point groups, four to a vector,
     and index 128 the one radix-2 pass.
     """
-    table = np.zeros(2 * max(size, 128), np.complex64)
+    table = np.zeros(max(size + size // 4, 2 * _TABULATED), np.complex64)
     multiples = np.arange(1, 4)[:, None]
     table[16:64] = np.exp(-2j * np.pi * multiples * (np.arange(LANES) % 4) / 16).ravel()
     table[128:192] = np.exp(-2j * np.pi * np.arange(64) / 128)
@@ -251,5 +251,5 @@ def response(taps: Array, size: int) -> Array:
 
 def bin_numbers(size: int) -> Array:
     """Which bin ``forward`` leaves at each index: a delay of one sample shows it as a phase."""
-    re, im = response(np.array([0.0, 1.0]), size)[:, :size].astype(float)
-    return np.rint(np.arctan2(-im, re) * size / (2 * np.pi)).astype(int) % size
+    re, im = response(np.array([0.0, 1.0]), size)[:, :size]
+    return np.rint(np.arctan2(im, re, dtype=float) * (-size / (2 * np.pi))).astype(int) % size
