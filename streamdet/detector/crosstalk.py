@@ -10,6 +10,7 @@ from functools import lru_cache
 from typing import Any
 
 import numpy as np
+import scipy  # loads its FFT on first use, which needs less memory than NumPy's
 
 from streamdet.compiled.jit import kernel, portable
 from streamdet.detector import tuning
@@ -135,16 +136,17 @@ class Crosstalk:
         )
 
     def _spectrum_of(self, number: int) -> Array:
-        spectrum = np.fft.fft(self._templates[number].astype(np.complex64), self._size)
-        return (spectrum / np.linalg.norm(spectrum)).astype(np.complex64)
+        template = self._templates[number]
+        unit = template / (np.linalg.norm(template) * math.sqrt(self._size))
+        return scipy.fft.fft(unit.astype(np.complex64), self._size)
 
     def _bounds_of(self, mine: int, theirs: int) -> Array:
         """From each shift to the next, the most that any waveform of that power spectrum leaks."""
-        own, other = (np.fft.rfft(np.abs(self._spectrum(k))) for k in (mine, theirs))
-        bounds = np.fft.irfft(own.conj() * other)
+        own, other = (scipy.fft.rfft(np.abs(self._spectrum(k))) for k in (mine, theirs))
+        bounds = scipy.fft.irfft(own.conj() * other)
         return np.maximum(bounds, np.roll(bounds, -1), dtype=np.float32)
 
     def _leak_at(self, mine: int, theirs: int, shift: int) -> float:
         """The highest normalised correlation with a template so many bins lower."""
         product = np.roll(self._spectrum(mine), shift).conj() * self._spectrum(theirs)
-        return float(np.abs(np.fft.ifft(product, norm="forward")).max())
+        return float(np.abs(scipy.fft.ifft(product, norm="forward", overwrite_x=True)).max())
