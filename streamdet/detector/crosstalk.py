@@ -42,9 +42,8 @@ def leak_needed(hit: Array, rival: Array, r: Any, theirs: Any) -> float:
         return math.inf
     # Within the rival's band its payload may be anything. Further off it has only sidelobes.
     half_band = math.pi * r["dof"] / r["length"]
-    is_in_payload = is_same and mine < explained * min(
-        tuning.OUTCLASSED, (max(delay, 0) / r["length"]) ** 2
-    )
+    in_payload = min((max(delay, 0) / r["length"]) ** 2, tuning.OUTCLASSED)
+    is_in_payload = is_same and mine < in_payload * explained
     if (is_in_payload or not overlaps) and abs(omega_between(hit, rival, r, theirs, 1)) < half_band:
         return 0.0
     needed = math.sqrt(mine * r["length"]) - tuning.CONFIDENCE * math.sqrt(hit[RESIDUAL])
@@ -86,14 +85,8 @@ def _suspects(winners: Array, table: Array, rules: Array, out: Array) -> int:
             needed = leak_needed(hit, table[j], r, theirs)
             if needed <= 1 and count < len(out):
                 row, apart = out[count], omega_between(hit, table[j], r, theirs, 1)
-                row[0], row[1], row[2], row[3], row[4] = (
-                    i,
-                    r.waveform,
-                    theirs.waveform,
-                    needed,
-                    apart,
-                )
-                row[5] = _unknown(hit, table[j], r)
+                row[0], row[1], row[2] = i, r.waveform, theirs.waveform
+                row[3], row[4], row[5] = needed, apart, _unknown(hit, table[j], r)
             count += needed <= 1
     return count
 

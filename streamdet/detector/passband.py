@@ -18,9 +18,8 @@ from streamdet.kfda.band import occupied_band
 from streamdet.kfda.model import Model
 from streamdet.stream import Detection
 
-_SHORTEST = (
-    32  # a shorter template's band is too uncertain, and its envelope reaches beyond its ends
-)
+# A shorter template's band is too uncertain, and its envelope reaches beyond its ends.
+_SHORTEST = 32
 
 
 class Passband(NamedTuple):
@@ -61,22 +60,17 @@ def as_passband(models: Sequence[Model], options: Options, pfa: float) -> Passba
     if not reach and min(map(_match_in_quadrature, models)) > tuning.DELAY_WILL_DO:
         return None
     carrier = (low + high) / 2
-    return Passband(
-        [
-            _envelope(model, carrier / ratio, options)
-            for model, ratio in zip(models, ratios, strict=True)
-        ],
-        replace(
-            ShiftedOptions(**vars(options)),
-            rate_hz=rate,
-            false_alarms=None,
-            pfa=pfa,
-            offset_hz=carrier * rate,
-            max_offset_hz=reach * rate,
-        ),
-        carrier,
-        options.rate_hz is not None,
+    pairs = zip(models, ratios, strict=True)
+    envelopes = [_envelope(model, carrier / ratio, options) for model, ratio in pairs]
+    tuned = replace(
+        ShiftedOptions(**vars(options)),
+        rate_hz=rate,
+        false_alarms=None,
+        pfa=pfa,
+        offset_hz=carrier * rate,
+        max_offset_hz=reach * rate,
     )
+    return Passband(envelopes, tuned, carrier, options.rate_hz is not None)
 
 
 def _match_in_quadrature(model: Model) -> float:

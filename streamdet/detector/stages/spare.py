@@ -97,11 +97,8 @@ def _over(spectrum: Array, size: int, bar: float) -> tuple[int, float, float]:
     count, strong, whole = 0, splat(0.0), splat(0.0)
     for k in range(0, size, LANES):
         q = power(load(spectrum, k))
-        count, strong, whole = (
-            count + count_less(bar, q),
-            strong + if_less(bar, q, q, 0.0),
-            whole + q,
-        )
+        count += count_less(bar, q)
+        strong, whole = strong + if_less(bar, q, q, 0.0), whole + q
     return count, total(strong), total(whole)
 
 
