@@ -84,3 +84,21 @@ def test_each_template_has_a_search_of_its_own():
         assert len(alone) > 50
         together = [event for event in both if event.template == name]
         assert signals.tally(together, sorted(alone), 1)[0] == len(alone)
+
+
+@pytest.mark.parametrize("samples_a_bit", [18, 22, 26])
+def test_a_preambles_sidelobe_never_outranks_the_peak(samples_a_bit):
+    """The screen's outputs lie several samples apart, and may all miss the peak's top."""
+    rng, places = np.random.default_rng(5), 5000 + 15_001 * np.arange(150)
+    bits = np.unpackbits(np.frombuffer(bytes.fromhex("aaaaaaaa2dd4"), np.uint8))
+
+    def fsk(bits):
+        return np.exp(
+            1j * np.pi / samples_a_bit * np.cumsum(np.repeat(2.0 * bits - 1, samples_a_bit))
+        )
+
+    stream = noise(rng, 2_260_000)
+    for at in places:
+        add(stream, at, fsk(np.r_[bits, rng.integers(0, 2, 100)]), -6)
+    found = streamdet.detect(stream, fsk(bits), rate_hz=RATE_HZ)
+    assert signals.tally(found, places, 8) == (150, 0)

@@ -56,7 +56,11 @@ def make_search(
     most = max(math.ceil(reach * size / math.tau / step - 0.5), 0)
     cell = max(min(length // 2, length if holdoff is None else int(holdoff)), 1)
     powers = np.abs(np.fft.fft(w.alpha, size)) ** 2
-    band, points, kept = _narrowest(powers, _FEWEST_OUTPUTS * size / (2 * cell), scallop)
+    fewest = _FEWEST_OUTPUTS * size / (2 * cell)
+    # Lines make a peak look broad, and a 0101 preamble's sidelobes would outrank a missed top.
+    if w.distinct is not w.template:
+        fewest = _narrowest(np.abs(np.fft.fft(w.distinct, size)) ** 2, fewest, scallop)[1]
+    band, points, kept = _narrowest(powers, fewest, scallop)
     # Sorting the bins costs more than a transform that is only somewhat shorter saves.
     if not most and (not is_complex or points > size // 8):
         band, points, kept = 0, 0, 1.0
