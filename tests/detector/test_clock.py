@@ -5,6 +5,7 @@ import pytest
 from support.backgrounds import BACKGROUNDS
 from support.cheap import SYNC, keyed, on_air, packet
 from support.reference import by_reference
+from support.streaming import assert_memory_is_as_stated, in_random_parts
 
 import streamdet
 from streamdet.detector import tuning
@@ -120,19 +121,11 @@ def test_results_depend_neither_on_how_the_stream_is_cut_nor_on_threads(template
     rng, options = np.random.default_rng(1), {"clock_error": 0.03, **SEARCH}
     stream, starts, _ = mistuned(rng, template, 200, 25)
     whole = streamdet.detect(stream, template, **options)
-    made, found, fed = streamdet.Detector(streamdet.design(template), **options), [], 0
-    for part in np.split(stream, np.sort(rng.integers(0, len(stream), 300))):
-        settled, fed = made.settled, fed + len(part)
-        new = made.process(part) + made.drain()
-        assert all(hit.sample >= settled for hit in new)
-        assert made.settled >= fed - made.delay
-        found += new
+    model = streamdet.design(template)
+    found = in_random_parts(streamdet.Detector(model, **options), stream, rng, 300)
     assert len(whole) == len(starts)
-    assert found + made.flush() == whole == streamdet.detect(stream, template, threads=2, **options)
-    late = streamdet.detect(stream[10_001:], template, start=10_001, **options)
-    whole, late = ([h for h in each if h.sample >= 10_001 + made.memory] for each in (whole, late))
-    assert len(whole) > 10
-    assert late == whole
+    assert found == whole == streamdet.detect(stream, template, threads=2, **options)
+    assert_memory_is_as_stated(stream, model, 10_001, **options)
 
 
 def test_a_corrected_burst_follows_the_clock():

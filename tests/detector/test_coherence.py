@@ -10,6 +10,7 @@ from support.backgrounds import BACKGROUNDS
 from support.chain import command
 from support.cheap import SYNC, keyed
 from support.signals import add, bpsk, noise, oversampled, qpsk, tally
+from support.streaming import assert_memory_is_as_stated, in_random_parts
 
 import streamdet
 from streamdet.detector.summed import reference
@@ -236,25 +237,14 @@ def long_scene(rng):
 def test_results_depend_neither_on_how_the_stream_is_cut_nor_on_threads(rng, long_scene):
     stream, model, options = long_scene
     whole = streamdet.detect(stream, model, **options)
-    made, found, fed = streamdet.Detector(model, **options), [], 0
-    for part in np.split(stream, np.sort(rng.integers(0, len(stream), 300))):
-        settled, fed = made.settled, fed + len(part)
-        new = made.process(part) + made.drain()
-        assert all(hit.sample >= settled for hit in new)
-        assert made.settled >= fed - made.delay
-        found += new
+    found = in_random_parts(streamdet.Detector(model, **options), stream, rng, 300)
     assert len(whole) == 100
-    assert found + made.flush() == whole == streamdet.detect(stream, model, threads=2, **options)
+    assert found == whole == streamdet.detect(stream, model, threads=2, **options)
 
 
 def test_memory_is_as_stated(long_scene):
     stream, model, options = long_scene
-    memory = streamdet.Detector(model, **options).memory
-    late = streamdet.detect(stream[50_003:], model, start=50_003, **options)
-    whole = streamdet.detect(stream, model, **options)
-    whole, late = ([h for h in each if h.sample >= 50_003 + memory] for each in (whole, late))
-    assert len(whole) > 10
-    assert late == whole
+    assert_memory_is_as_stated(stream, model, 50_003, **options)
 
 
 def test_a_span_as_long_as_the_template_changes_nothing(rng):

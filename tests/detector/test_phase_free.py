@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from support.backgrounds import BACKGROUNDS
 from support.cheap import SYNC, keyed, on_air, packet
+from support.streaming import assert_memory_is_as_stated, in_random_parts
 
 import streamdet
 from streamdet.detector.compete import rivalries
@@ -149,30 +150,14 @@ def test_results_do_not_depend_on_how_the_stream_is_cut(rng, index):
     stream, starts, _ = cheap(rng, index, 10)
     stream[starts[2] + 100] = np.nan
     whole = streamdet.detect(stream, keyed(SYNC, 20, index), start=1234, **RATE)
-    made, found, fed = (
-        streamdet.Detector(streamdet.design(keyed(SYNC, 20, index)), start=1234, **RATE),
-        [],
-        1234,
-    )
-    for part in np.split(stream, np.sort(rng.integers(0, len(stream), 200))):
-        settled, fed = made.settled, fed + len(part)
-        new = made.process(part) + made.drain()
-        assert all(hit.sample >= settled for hit in new)
-        assert made.settled >= fed - made.delay
-        found += new
+    made = streamdet.Detector(streamdet.design(keyed(SYNC, 20, index)), start=1234, **RATE)
     assert len(whole) == len(starts)
-    assert found + made.flush() == whole
+    assert in_random_parts(made, stream, rng, 200, start=1234) == whole
 
 
 def test_memory_is_as_stated(rng):
     stream, _, _ = cheap(rng, 1, 10, count=100)
-    template = keyed(SYNC, 20, 1)
-    memory = streamdet.Detector(streamdet.design(template), **RATE).memory
-    late = streamdet.detect(stream[100_003:], template, start=100_003, **RATE)
-    whole = streamdet.detect(stream, template, **RATE)
-    whole, late = ([h for h in each if h.sample >= 100_003 + memory] for each in (whole, late))
-    assert len(whole) > 10
-    assert late == whole
+    assert_memory_is_as_stated(stream, streamdet.design(keyed(SYNC, 20, 1)), 100_003, **RATE)
 
 
 def test_a_long_preamble_of_a_coherent_transmitter_gives_no_second_record(rng):
