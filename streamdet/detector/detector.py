@@ -245,7 +245,7 @@ class Detector:
         return hit.template, hit.channel, np.abs(self._offsets_hz - (hit.offset_hz or 0)).argmin()
 
     def _feed(self, samples: Array) -> None:
-        self._found += self.pipeline.feed(samples) or ()
+        self._found += self.pipeline.feed(samples)
 
     def _feed_collected(self) -> None:
         if len(samples := self._collector.take()):

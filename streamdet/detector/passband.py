@@ -13,6 +13,7 @@ import numpy as np
 
 from streamdet.detector import tuning
 from streamdet.detector.options import Options, ShiftedOptions
+from streamdet.detector.plan.waveform import rate_ratio
 from streamdet.dsp.fft import fft_size
 from streamdet.kfda.band import occupied_band
 from streamdet.kfda.model import Model
@@ -51,7 +52,7 @@ def as_passband(models: Sequence[Model], options: Options, pfa: float) -> Passba
     if any(m.paper or np.iscomplexobj(m.template) or len(m.template) < _SHORTEST for m in models):
         return None
     rate = options.rate_hz or 1.0
-    ratios = [m.rate_hz / rate if m.rate_hz and options.rate_hz else 1.0 for m in models]
+    ratios = [1 / rate_ratio(model, options.rate_hz) for model in models]
     bands = np.array([occupied_band(m.template, tuning.WHOLE_BAND, one_sided=True) for m in models])
     low, high = float(min(bands[:, 0] * ratios)), float(max(bands[:, 1] * ratios))
     reach = options.max_offset_hz / rate + high * options.most_clock_error

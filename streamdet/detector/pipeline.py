@@ -122,8 +122,8 @@ class Pipeline:
         self._receivers.reset(start)
         self.clock_fit.reset()
 
-    def feed(self, samples: Array) -> list[Detection] | None:
-        """Take the next samples. Returns None if they were only collected."""
+    def feed(self, samples: Array) -> list[Detection]:
+        """Take the next samples. Returns the detections that they complete."""
         receivers = self.plan.receivers
         return self._feed(columns_of(samples, receivers) if receivers > 1 else (samples,))
 
@@ -140,11 +140,11 @@ class Pipeline:
         refuse_excess(plan, self.options, self.decimation)
         return in_parts(plan)
 
-    def _feed(self, streams: Sequence[Array] | Array) -> list[Detection] | None:
+    def _feed(self, streams: Sequence[Array] | Array) -> list[Detection]:
         hits = self._receivers.feed(streams)
         if self._branch:
             self._branch.feed(streams[0])
-        return None if hits is None else self._release(hits, False)
+        return [] if hits is None else self._release(hits, False)
 
     def _release(self, hits: list[Array], has_ended: bool) -> list[Detection]:
         scanned = self._receivers.framers[0].next_block * self.plan.grid.hop - self._slack

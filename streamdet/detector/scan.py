@@ -21,7 +21,7 @@ from streamdet.detector.stages.decide import judge
 from streamdet.detector.stages.follow import follow
 from streamdet.detector.stages.rough import is_hopeless
 from streamdet.detector.stages.settings import Settings
-from streamdet.detector.stages.shape import Shaped, finish, shape_channel, take_envelope
+from streamdet.detector.stages.shape import Shaped, finish, is_raised, shape_channel, take_envelope
 from streamdet.detector.stages.spare import Spared, are_faint, spare
 from streamdet.detector.stages.whiten import Whitened, has_interference, whiten
 from streamdet.dsp.framing import Span
@@ -81,9 +81,9 @@ def _front(
         if noise > 0:
             shape_channel(s, shaped.x[0], noise, False, 0, upcoming, shaped)
     for c in range(s.channels * s.is_shared):
-        is_raised = shaped.channels[c].calm < 1 - 1e-6
         if white.noise[c] > 0 and (
-            is_raised or not are_faint(shaped.spectrum[c], s.size, block.scratch)
+            is_raised(shaped.channels[c])
+            or not are_faint(shaped.spectrum[c], s.size, block.scratch)
         ):
             _respare(s, c, upcoming, shaped, spared)
     finish(s, block, white.quietest, slot, shaped)

@@ -114,11 +114,11 @@ class NarrowPipeline(Pipeline):
         for selector in self._selectors:
             selector.reset(start)
 
-    def feed(self, samples: Array) -> list[Detection] | None:
-        """Take the next samples. Returns None if they were only collected."""
+    def feed(self, samples: Array) -> list[Detection]:
+        """Take the next samples. Returns the detections that they complete."""
         columns = columns_of(samples, self._inputs) if self._inputs > 1 else (samples,)
         pieces = list(map(Selector.feed, self._selectors, columns))
-        return self._scan(pieces) if pieces[0] else None
+        return self._scan(pieces) if pieces[0] else []
 
     def drain(self) -> list[Detection]:
         """The detections that are complete."""

@@ -101,7 +101,7 @@ class Waveform:
 
 def stream_length(model: Model, rate_hz: float | None) -> int:
     """How many samples a model's template has at the stream's rate."""
-    length = round(len(model.template) * _ratio(model, rate_hz))
+    length = round(len(model.template) * rate_ratio(model, rate_hz))
     if not MIN_LENGTH <= length <= MAX_LENGTH:
         raise InputError(
             f"at {rate_hz:g} samples a second the template {model.name!r}, made for "
@@ -111,7 +111,8 @@ def stream_length(model: Model, rate_hz: float | None) -> int:
     return length
 
 
-def _ratio(model: Model, rate_hz: float | None) -> float:
+def rate_ratio(model: Model, rate_hz: float | None) -> float:
+    """The stream's samples for each of the template's."""
     return rate_hz / model.rate_hz if rate_hz and model.rate_hz else 1
 
 
@@ -120,7 +121,7 @@ def at_stream_rate(model: Model, rate_hz: float | None, clock_error: float = 0.0
     pair = [model.alpha, model.template]
     if stream_length(model, rate_hz) == len(model.template) and not clock_error:
         return pair
-    return [resample(each, _ratio(model, rate_hz) / (1 + clock_error)) for each in pair]
+    return [resample(each, rate_ratio(model, rate_hz) / (1 + clock_error)) for each in pair]
 
 
 def refuse_cut(model: Model, filtered: Array) -> None:

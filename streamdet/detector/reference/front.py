@@ -88,9 +88,14 @@ def g(plan: Plan, x: Array, noise: float | Array, is_complex: bool) -> Array:
     return x * np.interp(wanted, np.r_[0, radii], np.r_[0, heights]) / (np.abs(x) + 1e-300)
 
 
+def outlier_shares(x: Array) -> Array:
+    """In each sixteenth of a block. The noise has unit power."""
+    return (np.abs(x) ** 2 > tuning.OUTLIER).reshape(16, -1).mean(axis=1)
+
+
 def fewest_outliers(x: Array) -> float:
     """Their share in the sixteenth of a block that has least. The noise has unit power."""
-    return float((np.abs(x) ** 2 > tuning.OUTLIER).reshape(16, -1).mean(axis=1).min())
+    return float(outlier_shares(x).min())
 
 
 def strong_parts(plan: Plan, x: Array, noise: float) -> Array:

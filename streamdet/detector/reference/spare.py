@@ -40,7 +40,7 @@ def are_faint(y: Array) -> bool:
 
 def kept_share(plan: Plan, x: Array, noise: float, is_iq: bool) -> float:
     """Of a weak signal's amplitude, after g has removed the samples that impulses hit."""
-    outliers = (np.abs(x) ** 2 > tuning.OUTLIER * noise).reshape(16, -1).mean(axis=1)
+    outliers = front.outlier_shares(x / noise**0.5)
     return plan.model.radial(is_iq).mean_slope * (1 - min(front.quantile(outliers, 0.25), 0.5))
 
 

@@ -6,6 +6,7 @@ to pass the screen. The decision then looks at the samples themselves.
 """
 
 import math
+from typing import Any
 
 import numpy as np
 from numpy import uint64
@@ -78,6 +79,12 @@ def make_shaped(s: Settings) -> Shaped:
     blocks = spectrum, np.zeros(live, CHANNEL), zeros(live, s.size // STRETCH), 1.0
     room = np.zeros(vectors + 1, np.int32), zeros(vectors), magnitudes
     return Shaped(magnitudes, *blocks, zeros(2, HISTORY), zeros(HISTORY), *room)
+
+
+@inline
+def is_raised(channel: Any) -> bool:
+    """Whether any of a shaped channel's outliers were raised, as those of a strong burst."""
+    return bool(channel.calm < 1 - 1e-6)
 
 
 @inline

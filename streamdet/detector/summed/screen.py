@@ -30,7 +30,7 @@ from streamdet.detector.plan.plan import HISTORY
 from streamdet.detector.scan import shape_block
 from streamdet.detector.stages.correlate import next_candidate, weigh_spectra
 from streamdet.detector.stages.settings import Settings
-from streamdet.detector.stages.shape import Shaped
+from streamdet.detector.stages.shape import Shaped, is_raised
 from streamdet.detector.summed.decision import HEIGHT, HYPOTHESIS, POSITION, VARIANCES
 from streamdet.detector.summed.plan import OVERLAP, SummedPlan
 from streamdet.dsp import fft
@@ -237,7 +237,7 @@ def _height(
             if slot >= 0:
                 out.history[number, slot] = own
                 colour = usual(out.history[number], h.ripple)
-            elif channel.calm < 1 - 1e-6:  # a strong burst is no colour
+            elif is_raised(channel):  # a strong burst is no colour
                 own = colour = min(own, 1.0)
             out.variances[c] = colour * channel.power
             weight = 1 / (bar * min(colour, own) * channel.power)
