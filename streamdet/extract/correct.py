@@ -8,7 +8,7 @@ import numpy as np
 import scipy.fft
 
 from streamdet.dsp.resample import resample
-from streamdet.extract.filtering import Filtered, taper
+from streamdet.extract.filtering import Filter, Filtered, taper
 from streamdet.extract.options import MOST_SAMPLES, Delivery
 from streamdet.extract.symbols import symbols_of
 from streamdet.extract.synchronise import Fit, synchronise
@@ -32,6 +32,10 @@ class Baseband(NamedTuple):
     origin: float
     gain: complex
     cycles: float  # per sample: the carrier that was removed
+
+    def scaled(self) -> Array:
+        """The samples at the template's own phase and level."""
+        return self.samples * complex(1 / self.gain)
 
 
 class Corrector:
@@ -76,6 +80,12 @@ class Corrector:
         self.reach = int(4 / (self._stops - self._passes)) + 16
         if self._symbols:
             self.reach = max(self.reach, self._symbols.pulse.reach)
+        self._band = Filter(self._response, self._stops, self.reach)
+        self._smooth_template = Filter(np.ones_like, 0.5, 16)(self._template)
+        # The kernels are loaded now, since a live stream could not wait for them.
+        self._smooth_template.at(np.zeros(0))
+        if self._symbols:
+            synchronise(self._smooth_template, self._symbols, Fit(0.0, 1.0, 1j), 0, np.zeros(0))
         self._cleaner, self._beam_cleaner = Cleaner(), Cleaner()
         self._cleaner.prepare(info.is_complex, info.channels)
 
@@ -104,11 +114,10 @@ class Corrector:
 
     def narrowed(self, baseband: Baseband) -> Filtered:
         """Within the signal's band."""
+        return self._band(baseband.scaled())
 
-        def response(frequencies: Array) -> Array:
-            return taper(frequencies, self._passes, self._stops) ** 2
-
-        return Filtered(baseband.samples / baseband.gain, response, self._stops, self.reach)
+    def _response(self, frequencies: Array) -> Array:
+        return taper(frequencies, self._passes, self._stops) ** 2
 
     @property
     def spacing(self) -> float:
@@ -125,14 +134,14 @@ class Corrector:
         offsets, start = np.arange(-lead, count) * step, baseband.origin + first
         if symbols:
             period = symbols.pulse.period
-            matched = symbols.pulse.match(baseband.samples / baseband.gain)
-            fit = Fit(start, period / clock, symbols.scale)
-            synchronise(matched, symbols, fit, int(count * step / period))
-            samples = fit.read(matched, offsets / period)
+            matched = symbols.pulse.match(baseband.scaled())
+            rough = Fit(start, period / clock, complex(symbols.scale))
+            sent = int(count * step / period)
+            fit, samples = synchronise(matched, symbols, rough, sent, offsets / period)
             start, step = fit.start, step * fit.period / period
             cycles += fit.turn / (2 * np.pi * fit.period)
         else:
-            samples = self.narrowed(baseband)(start + offsets / clock) * self._peak
+            samples = self.narrowed(baseband).at(start + offsets / clock) * self._peak
             step /= clock
         return Burst(
             detection=hit,
@@ -155,7 +164,7 @@ class Corrector:
         samples = _shift(samples, cycles, origin)
         rows = np.arange(max(at, 0), min(at + hit.length, len(samples)))
         times = (rows - origin) * (1 + (hit.clock_error or 0))
-        wanted = Filtered(self._template, np.ones_like, 0.5, 16)(times)
+        wanted = self._smooth_template.at(times)
         if samples.ndim > 1:
             # An impulse that a jammer hid shows once the jammer is cancelled.
             samples = _repair(self._beam_cleaner, _combine(samples, rows, wanted))
@@ -186,8 +195,11 @@ def _turned(samples: Array, angle: float) -> Array:
 
 def _shift(samples: Array, cycles: float, origin: float) -> Array:
     """Move this frequency to zero, keeping the phase at ``origin``."""
-    turns = (cycles * (np.arange(len(samples)) - origin) % 1).astype(np.float32)
-    return (samples.T * np.exp(np.complex64(-2j * np.pi) * turns)).T
+    # Two short runs of exponentials give all the others as their products, which is far quicker.
+    side = math.isqrt(len(samples)) + 1
+    times = np.arange(side) * [[side], [1]] - [[origin], [0]]
+    coarse, fine = np.exp(-2j * np.pi * cycles * times).astype(np.complex64)
+    return (samples.T * (coarse[:, None] * fine).ravel()[: len(samples)]).T
 
 
 def _combine(samples: Array, rows: Array, wanted: Array) -> Array:

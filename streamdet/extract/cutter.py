@@ -144,7 +144,7 @@ class Cutter:
         times = np.arange(0, len(cut.samples), spacing)
         start = int(max(hit.sample - cut.start, 0) / spacing)
         length = max(int(hit.length / spacing), 1)
-        end = find_end(np.abs(narrowed(times)) ** 2, start, length, _PAUSE * length)
+        end = find_end(np.abs(narrowed.at(times)) ** 2, start, length, _PAUSE * length)
         if end is None:
             return None
         # A little more is kept, since weak last symbols can pass for noise.

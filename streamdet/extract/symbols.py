@@ -5,10 +5,11 @@ one whose copies hold all of the template's energy, whatever the symbols are.
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-from streamdet.extract.filtering import Filtered, taper
+from streamdet.extract.filtering import Filter, taper
 from streamdet.stream import Array, InputError
 
 # Root-raised-cosine roll-offs, and None for a rectangle. Of those that fit alike, the first wins.
@@ -34,18 +35,19 @@ class Pulse:
         """Samples on either side of a symbol that its matched filter reads."""
         return int(_REACH * self.period) + 16
 
-    @property
+    @cached_property
     def slope(self) -> float:
         """How fast a symbol's matched output falls, per symbol, at the next symbol's centre."""
         if self.roll_off is None:
             return 0.7  # between a triangle's 0.5 and, at one sample a symbol, a sinc's 1
         return float(np.pi / 4 * (np.sinc(self.roll_off - 0.5) + np.sinc(self.roll_off + 0.5)))
 
-    def match(self, samples: Array) -> Filtered:
-        """The output of the matched filter, which has unit energy."""
+    @cached_property
+    def match(self) -> Filter:
+        """The matched filter, which has unit energy."""
         # A rectangle's spectrum never ends, but holds 99% of its energy in its first ten lobes.
         edge = (10 if self.roll_off is None else (1 + self.roll_off) / 2) / self.period
-        return Filtered(samples, self._response, edge, self.reach)
+        return Filter(self._response, edge, self.reach)
 
     def _response(self, frequencies: Array) -> Array:
         scaled = frequencies * self.period
@@ -64,14 +66,7 @@ class Symbols:
     first: float  # the centre of the first symbol, in samples from the template's start
     values: Array  # of unit mean power
     scale: float  # of the matched filter's output over ``values``
-    order: int  # 2, 4 or 8 for PSK; 0 for anything else
-    rotation: complex  # one point of that constellation
-
-    def decide(self, received: Array) -> Array:
-        """The nearest points of the PSK constellation."""
-        sector = 2 * np.pi / self.order
-        steps = np.rint(np.angle(received / self.rotation) / sector)
-        return self.rotation * np.exp(1j * sector * steps)
+    points: Array  # the constellation if it is PSK, with 2, 4 or 8 points; otherwise empty
 
 
 def symbols_of(template: Array, period: float) -> Symbols:
@@ -85,15 +80,18 @@ def symbols_of(template: Array, period: float) -> Symbols:
     pulse, instant = _best_pulse(template[: int(_MOST_SYMBOLS * period)], period)
     times = np.arange(instant - period, len(template) - 0.5, period)
     times = times[times > -0.25 * period]
-    values = pulse.match(template)(times)
+    values = pulse.match(template).at(times)
     # A template may begin or end with the tails of its pulses.
     strong = np.flatnonzero(np.abs(values) > 0.4 * np.abs(values).max())
     within = values[strong[0] : strong[-1] + 1]
-    order, rotation = _constellation(within)
-    if order:
+    points = _constellation(within)
+    if len(points):
         times, values = times[strong[0] :], within
     scale = float(np.sqrt(np.mean(np.abs(values) ** 2)))
-    return Symbols(pulse, float(times[0]), values / scale, scale, order, rotation)
+    values = (
+        points[(values[:, None] * points.conj()).real.argmax(1)] if len(points) else values / scale
+    )
+    return Symbols(pulse, float(times[0]), values, scale, points)
 
 
 def _best_pulse(template: Array, period: float) -> tuple[Pulse, float]:
@@ -103,18 +101,18 @@ def _best_pulse(template: Array, period: float) -> tuple[Pulse, float]:
     for roll_off in _PULSES:
         if roll_off is None or 1 + roll_off <= period:
             pulse = Pulse(period, roll_off)
-            energies = np.sum(np.abs(pulse.match(template)(times)) ** 2, axis=1)
+            energies = np.sum(np.abs(pulse.match(template).at(times)) ** 2, axis=1)
             if energies.max() > most * (1 + _ALIKE):
                 best, most = (pulse, instants[energies.argmax()]), energies.max()
     # At one sample a symbol, all instants hold the same energy, and the samples are the symbols.
     return best if period > 1 else (best[0], 0.0)
 
 
-def _constellation(values: Array) -> tuple[int, complex]:
+def _constellation(values: Array) -> Array:
     sizes = np.abs(values)
     if sizes.std() < 0.2 * sizes.mean():
         for order in (2, 4, 8):
             mean = np.mean(np.exp(1j * order * np.angle(values)))
             if abs(mean) > _PSK:
-                return order, complex(np.exp(1j * np.angle(mean) / order))
-    return 0, 1
+                return np.exp(1j * (np.angle(mean) + 2 * np.pi * np.arange(order)) / order)
+    return np.zeros(0, complex)
