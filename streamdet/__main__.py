@@ -1,9 +1,11 @@
 """The ``streamdet`` program, also ``python -m streamdet``: settings for the whole process."""
 
+import atexit
 import gc
 import os
 import sys
 import threading
+from contextlib import suppress
 
 _INTERRUPTED = 130  # the lowest exit code that a signal gives
 
@@ -13,6 +15,16 @@ def main() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # Imports and the compiler make many lasting objects, which frequent collections only recount.
     gc.set_threshold(200_000)
+    code = None
+
+    @atexit.register  # the first to be registered is the last to run
+    def skip_teardown() -> None:
+        """Freeing every module, numba's above all, would add a tenth to a short run."""
+        if code is not None:
+            with suppress(OSError):
+                sys.stdout.flush()
+            os._exit(code)
+
     try:
         from streamdet.cli import standard_streams
 
@@ -25,7 +37,6 @@ def main() -> None:
     if code >= _INTERRUPTED and any(not thread.daemon for thread in threading.enumerate()[1:]):
         # An ordinary exit would wait for those threads, which may be within a long computation.
         os._exit(code)
-    gc.freeze()  # spares the last collections, on the way out
     sys.exit(code)
 
 
