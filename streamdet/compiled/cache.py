@@ -9,10 +9,11 @@ import hashlib
 import logging
 import pickle
 import sys
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-import llvmlite
+import llvmlite.binding
 import numba
 import numpy as np
 from numba.core import serialize
@@ -42,6 +43,28 @@ def cache_folder(function: Any) -> Path | None:
         return None
 
 
+def _pack(result: Any) -> bytes:
+    """A compiled kernel as numba stores it, but quicker to load.
+
+    numba would parse the kernel's whole LLVM bitcode, only to learn the names of its entry points,
+    and import the module of every function in it, for constants that few have.
+    """
+    (name, kind, (machine_code, bitcode)), *rest, environments = private.get(result, "_reduce")()
+    entries = result.fndesc.mangled_name, result.fndesc.llvm_cpython_wrapper_name
+    names = llvmlite.binding.parse_assembly("".join(f'@"{e}" = global i8 0\n' for e in entries))
+    library = name, kind, (machine_code, names.as_bitcode())
+    return serialize.dumps((bitcode, library, *rest, [env for env in environments if env.consts]))
+
+
+def _unpack(code: bytes, context: Any) -> Any:
+    bitcode, *parts = pickle.loads(code)
+    result = private.get(CompileResult, "_rebuild")(context, *parts)
+    # The bitcode is needed only to compile another kernel that calls this one.
+    parse = partial(llvmlite.binding.parse_bitcode, bitcode)
+    private.replace(result.library, "_get_module_for_linking", parse)
+    return result
+
+
 class KernelCache(NullCache):
     """What a kernel's dispatcher asks before it compiles, and tells afterwards."""
 
@@ -58,7 +81,7 @@ class KernelCache(NullCache):
             return None
         # Finished code needs only the runtime. Readying the whole compiler takes far longer.
         rtsys.initialize(context)
-        return private.get(CompileResult, "_rebuild")(context, *pickle.loads(code))
+        return _unpack(code, context)
 
     def save_overload(self, signature: Any, result: Any) -> None:
         if result.library.has_dynamic_globals:
@@ -66,7 +89,7 @@ class KernelCache(NullCache):
                 f"{result.fndesc.qualname} uses a pointer or a large global array, so its code "
                 "cannot be kept: pass that as an argument"
             )
-        code = serialize.dumps(private.get(result, "_reduce")())
+        code = _pack(result)
         checksum = self._checksum(signature, code)
         if checksum is None:
             return

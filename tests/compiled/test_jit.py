@@ -93,6 +93,13 @@ def test_a_source_that_changes_after_its_import_leaves_no_stale_code(folder):
     assert run(folder)[0][:2] == ["31", "2.5"]
 
 
+def test_a_new_kernel_can_call_one_from_the_cache(folder):
+    run(folder)
+    caller = "import program; print(program.kernel(lambda x: 2 * program.answer(x))(10))"
+    (folder / "caller.py").write_text(caller)
+    assert run(folder, "import caller")[0][-1] == "42"
+
+
 def test_other_imports_and_comments_cause_no_compiling(folder):
     run(folder)
     (folder / "callee.py").write_text("# A comment.\n" + CALLEE)
