@@ -27,6 +27,8 @@ from streamdet.repair.workspace import END, START, Workspace, workspace
 from streamdet.stream import Array
 
 HOP = BLOCK - 2 * MARGIN
+# Small chunks are collected up to this, since a call to the kernel costs as much as a quiet block.
+_BATCH = 3 * HOP
 
 
 class Cleaner:
@@ -40,7 +42,7 @@ class Cleaner:
     """
 
     memory = BLOCK
-    delay = BLOCK + HOP  # the most samples that are held back
+    delay = BLOCK + _BATCH  # the most samples that are held back
 
     def __init__(self, *, start: int = 0) -> None:
         self.repaired = self.nonfinite = 0
@@ -50,7 +52,7 @@ class Cleaner:
 
     def prepare(self, is_complex: bool, channels: int) -> None:
         """Fix the stream's layout and load the kernel now, not when the first samples come."""
-        self._framer = Framer(BLOCK, HOP, MARGIN, HOP, is_complex, channels)
+        self._framer = Framer(BLOCK, HOP, MARGIN, _BATCH, is_complex, channels)
         self._framer.reset(self.settled)
         shape = (0, channels) if channels > 1 else (0,)
         self._empty = np.zeros(shape, np.complex64 if is_complex else np.float32)
