@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from scipy.signal import oaconvolve
 
-from streamdet.dsp.fir import Fir
 from streamdet.sources.simulator import Burst
 from streamdet.stream import Array
 
@@ -33,8 +33,7 @@ def matched_filter(
 
     That flatters it: the threshold is set after the fact, and no burst's sidelobes count.
     """
-    correlation = Fir(template)
-    output = np.abs(np.concatenate([correlation.process(samples), correlation.flush()]))
+    output = np.abs(oaconvolve(samples, template[::-1].conj())[len(template) - 1 :])
 
     def around(position: int, reach: int) -> slice:
         return slice(max(position - reach, 0), position + reach + 1)

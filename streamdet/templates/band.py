@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.fft import fft, fftfreq
 from scipy.ndimage import median_filter, uniform_filter1d
-from scipy.signal import hilbert, upfirdn
+from scipy.signal import hilbert, oaconvolve
 
 from streamdet.dsp.resample import low_pass
 from streamdet.stream import Array
@@ -61,14 +61,23 @@ def narrowed(samples: Array, excess: Array) -> Narrowed:
     width, centre = min(candidates, key=lambda band: band[0])
     if not excess.any() or width > 0.65:
         return Narrowed(samples, 0.0, 1, 1.0)
-    step = max(1, int(1 / (_OVERSAMPLING * width)))
-    taps = low_pass(width / 2, 0.75 * width)
-    # Zeros ahead of the taps make their delay a whole number of output samples.
-    lead = -(len(taps) // 2) % step
-    mixed = samples * np.exp(-2j * np.pi * centre * np.arange(len(samples)))
-    filtered = upfirdn(np.pad(taps, (lead, 0)), mixed, down=step)
-    kept = filtered[(len(taps) // 2 + lead) // step :][: -(-len(samples) // step)]
-    return Narrowed(kept, centre, step, 1 / (width * step))
+    step = step_for(width)
+    return Narrowed(selected(samples, centre, width, stop=0.75), centre, step, 1 / (width * step))
+
+
+def step_for(width: float) -> int:
+    """Samples of the source for each that ``selected`` keeps of so wide a band."""
+    return max(1, int(1 / (_OVERSAMPLING * width)))
+
+
+def selected(samples: Array, centre: float, width: float, stop: float = 0.7) -> Array:
+    """A band, moved to 0 Hz and decimated. The filter stops ``stop`` widths from its centre."""
+    taps = low_pass(width / 2, stop * width) if stop * width < 0.5 else np.ones(1)
+    # Filtering around the centre and shifting afterwards needs a phasor only for each output.
+    taps = taps * np.exp(2j * np.pi * centre * (np.arange(len(taps)) - len(taps) // 2))
+    step, samples = step_for(width), np.where(np.isfinite(samples), samples, 0)
+    kept = oaconvolve(samples, taps.astype(np.result_type(samples, np.complex64)), "same")[::step]
+    return kept * np.exp(-2j * np.pi * centre * step * np.arange(len(kept)))
 
 
 def smoothed(values: Array, window: float) -> Array:

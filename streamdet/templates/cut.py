@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from streamdet.dsp.channel import Channel
+from streamdet.dsp.channel import check_bandwidth, check_offset
 from streamdet.dsp.resample import resample
 from streamdet.kfda.model import MAX_LENGTH
 from streamdet.sources.blocks import first_channel
 from streamdet.sources.files import open_file
 from streamdet.stream import Array, Chunk, Gap, InputError
-from streamdet.templates.band import without_impulses
+from streamdet.templates.band import selected, step_for, without_impulses
 from streamdet.templates.bursts import find_bursts
 from streamdet.templates.common import common_start
 from streamdet.templates.describe import ON_OFF, describe
@@ -46,6 +46,13 @@ class Capture:
             log.info(source.description)
             self.info, self.length, self.paths = source.info, source.length, source.paths
         self.offset_hz, self.bandwidth_hz = offset_hz, bandwidth_hz
+        self._channel = None  # its centre and width, in cycles per sample
+        if offset_hz or bandwidth_hz is not None:
+            if (rate_hz := self.info.rate_hz) is None:
+                raise InputError("--offset and --bandwidth need the sample rate: give --rate")
+            check_bandwidth(bandwidth_hz or rate_hz, rate_hz)
+            check_offset(offset_hz, rate_hz)
+            self._channel = offset_hz / rate_hz, (bandwidth_hz or rate_hz) / rate_hz
         self._limits_impulses = False
 
     def cut(self, *, may_drop_phase: bool = True) -> tuple[Array, dict[str, Any]]:
@@ -65,8 +72,8 @@ class Capture:
 
     def _cut_packet(self, count: int | None, may_drop_phase: bool) -> tuple[Array, dict[str, Any]]:
         searched, step = self._raw(0, min(self.length, SEARCHED_SAMPLES)), 1
-        if channel := self._channel():
-            searched, step = _through(channel, searched), channel.decimation
+        if self._channel:
+            searched, step = selected(searched, *self._channel), step_for(self._channel[1])
         bursts = find_bursts(searched)
         if bursts is None:
             raise InputError(
@@ -121,20 +128,13 @@ class Capture:
 
     def read(self, start: int, count: int) -> Array:
         """The first antenna at 0 Hz and at the file's rate, with zeros where the file has none."""
-        channel = self._channel()
-        if channel is None:
+        if not self._channel:
             return self._raw(start, count)
-        lead = _SETTLING * channel.decimation
-        narrow = _through(channel, self._raw(start - lead, count + 2 * lead))
+        step = step_for(self._channel[1])
+        lead = _SETTLING * step
+        narrow = selected(self._raw(start - lead, count + 2 * lead), *self._channel)
         # At the file's rate, the template suits formats that cannot state another.
-        return resample(narrow, channel.decimation)[lead : lead + count]
-
-    def _channel(self) -> Channel | None:
-        if not self.offset_hz and self.bandwidth_hz is None:
-            return None
-        if self.info.rate_hz is None:
-            raise InputError("--offset and --bandwidth need the sample rate: give --rate")
-        return Channel(self.info.rate_hz, self.offset_hz, self.bandwidth_hz or self.info.rate_hz)
+        return resample(narrow, step)[lead : lead + count]
 
     def _raw(self, start: int, count: int) -> Array:
         samples = np.zeros(count, np.complex64 if self.info.is_complex else np.float32)
@@ -144,7 +144,3 @@ class Capture:
                 if isinstance(item, Chunk):
                     samples[item.start - start : item.end - start] = first_channel(item.samples)
         return without_impulses(samples) if self._limits_impulses else samples
-
-
-def _through(channel: Channel, samples: Array) -> Array:
-    return np.concatenate([channel.process(samples).copy(), channel.flush()])

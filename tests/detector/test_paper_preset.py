@@ -6,7 +6,9 @@ from numpy.lib.stride_tricks import sliding_window_view
 from support.signals import add, tally
 
 import streamdet
-from streamdet.detector.traces import statistic
+from streamdet.compiled.jit import kernel
+from streamdet.compiled.vector import to_planes
+from streamdet.dsp.shaping import look_up
 from streamdet.evaluation.paper import PULSE, noise_at
 from streamdet.stream import InputError
 
@@ -19,6 +21,20 @@ def scene(name, snr_db, count, **design):
     for at in truth:
         add(stream, at, PULSE)
     return model, stream, truth
+
+
+@kernel
+def through_table(x, size, table, low, spacing):
+    look_up(x, size, table, low, spacing, x)
+
+
+def statistic(model, samples):
+    """β'Kα for each window, by the detector's own table of g."""
+    table, low, spacing, scale = streamdet.Detector(model).plan.table
+    planes = to_planes(samples)
+    through_table(planes, len(samples), table, low, spacing)
+    shaped = planes[0, : len(samples)] * scale + model.paper.null_mean
+    return np.correlate(shaped, model.alpha, "valid")
 
 
 @pytest.mark.parametrize("design", [{}, {"alternate": True}, {"kernel_variance": 0.5}])
