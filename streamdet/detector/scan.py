@@ -143,9 +143,12 @@ def _judge_candidates(
         omega = search.centre + math.tau * correlated.shifts[k] / s.size
         n = min(_summit(correlated.heights, k, spacing), last)
         locate.begin(s, search, shaped, white, n, omega, found)
-        height = locate.tune(search, w, shaped, found)
+        # Without a search there is no frequency to find, and only the climb needs the height.
+        height = locate.tune(search, w, shaped, found) if search.high > search.low else 0.0
         if not is_hopeless(s, w, shaped, colours, found, fitted.model, beam):
-            locate.climb(search, w, shaped, height, last, found)
+            locate.climb(
+                search, w, shaped, height or locate.tune(search, w, shaped, found), last, found
+            )
             locate.follow_ridge(s, search, white, found)
             hit, filtered = hits[count], white.state[0].active and not s.envelope
             # The best score is also to show whether ``min_match`` has dropped anything.
@@ -196,7 +199,7 @@ def _scan(
     block, rotation, white, shaped, correlated, found, _, _, spared, clocks = stages
     front = block, rotation, white, shaped, spared
     count = 0
-    shares_buffers = s.channels == len(s.searches) == 1 and not s.searches[0].points
+    shares_buffers = s.channels == len(s.searches) == 1 and not s.searches[0].is_sorted
     for number in range(span.first_block, span.end_block):
         if 2 * count > len(hits):
             return number, count

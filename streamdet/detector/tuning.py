@@ -174,6 +174,10 @@ weaker one in the same band could not pass the test against clutter."""
 
 # The fit
 
+GLANCE = 512
+"""The levels of a long window are taken from at least this many of its large samples. A geometric
+mean of so many is good to a tenth, and only says where the limiter or the weights begin."""
+
 FIT_STEPS = 4
 """Its rounds. The last only weighs the samples and updates the gain."""
 
@@ -204,6 +208,10 @@ one, by that of this many degrees of freedom."""
 PIECE = 1.5
 """The length of the pieces in which a residual is measured, in correlation lengths. Shorter pieces
 miss part of a payload's variance, and longer ones leave fewer degrees of freedom."""
+
+CELLS = 4
+"""Long pieces slide by a cell of several samples, and have this many cells or up to twice as many.
+That costs them at most a thirtieth of their degrees of freedom."""
 
 ENOUGH_DOF = 16.0
 """With fewer degrees of freedom a residual is too uncertain to rule a candidate out early, or to

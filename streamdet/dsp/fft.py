@@ -30,6 +30,7 @@ from streamdet.compiled.vector import (
 from streamdet.stream import Array
 
 SMALLEST = 64
+_ODD_POWERS = 0x2AAAAAAA  # of two
 _IN_CACHE = 2048  # pieces of this many points finish all their passes in the first-level cache
 _TABULATED = 2048  # larger groups work out their factors faster than memory delivers them
 
@@ -217,12 +218,37 @@ def correlate(spectrum: Array, response: Array, out: Array, size: int, table: Ar
             a, b, c, d = swap_quarters(a, b, c, d)
             _store4(out, group, LANES, _up(a, b, c, d, outer))
         m = 256
-        if size & 0x2AAAAAAA:  # an odd power of two
+        if size & _ODD_POWERS:
             _halving_pass(out, begin, end, table, True)
             m = 512
         while m <= size and end & (m - 1) == 0:
             _quartering_pass(out, min(begin, end - m), end, m, table, True)
             m <<= 2
+
+
+@inline
+def _aliases(spectrum: Array, response: Array, group: int) -> Any:
+    """In a group of 64 products, the sums of those whose bins are a quarter of the band apart."""
+    (a, b, c, d), (p, q, r, s) = _load4(spectrum, group, LANES), _load4(response, group, LANES)
+    return (a * conj(p) + b * conj(q)) + (c * conj(r) + d * conj(s))
+
+
+@step
+def fold(spectrum: Array, response: Array, out: Array, size: int) -> None:
+    """Fold ``spectrum · conj(response)`` into a spectrum a quarter as long, which may replace it.
+
+    Its inverse transform is every fourth output of ``correlate``. The size is at least 512.
+    """
+    is_odd = size & _ODD_POWERS != 0
+    # The two sizes have their radix-2 pass at different digits of a bin's number.
+    second, third = (256, 64) if is_odd else (64, 128)
+    for at in range(0, size >> 2, 64):
+        group = 4 * at - 2 * (at & 64) * is_odd
+        a, b = _aliases(spectrum, response, group), _aliases(spectrum, response, group + second)
+        c = _aliases(spectrum, response, group + third)
+        d = _aliases(spectrum, response, group + second + third)
+        a, b, c, d = swap_quarters(a, b, c, d)
+        _store4(out, at, LANES, swap_lanes(a, b, c, d))
 
 
 @step

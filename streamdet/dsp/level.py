@@ -7,6 +7,8 @@ That sorts only 16 values, and ignores impulses and bursts as a true median does
 import math
 from typing import Any
 
+import numpy as np
+
 from streamdet.compiled.jit import inline, step
 from streamdet.compiled.vector import (
     LANES,
@@ -27,6 +29,7 @@ from streamdet.stream import Array
 
 _VECTORS = 27
 SCRATCH = _VECTORS * LANES
+_SCATTER = np.arange(_VECTORS) ** 2 * 13 % 29 * 32 // 29  # uneven numbers under 32
 
 # The median of the smallest of four powers is their 16% quantile. For unit Gaussian noise it is:
 COMPLEX_QUANTILE = math.log(2) / 4
@@ -96,7 +99,7 @@ def mean_distance(x: Array, size: int, centre: complex) -> float:
     summed, spacing = splat(0.0), size // SCRATCH * LANES
     for i in range(_VECTORS):
         # Even steps would meet some tones at one phase only, and take them for DC.
-        q = power(load(x, i * spacing + i * i * 13 % 29 * (spacing - LANES) // 29) - centre)
+        q = power(load(x, i * spacing + (_SCATTER[i] * (spacing - LANES) >> 5)) - centre)
         summed += q * guess_inverse_root(q)
     return total(summed) / SCRATCH
 

@@ -6,8 +6,7 @@ from typing import Any
 from streamdet.compiled.jit import inline, step
 from streamdet.compiled.vector import (
     LANES,
-    if_less,
-    lane_numbers,
+    first_lanes,
     load,
     power,
     splat,
@@ -19,8 +18,8 @@ from streamdet.stream import Array
 
 @inline
 def first(count: int, values: Any) -> Any:
-    """The first ``count`` lanes of a complex vector, with zeros in the others."""
-    return if_less(lane_numbers(), count, values, 0j)
+    """The first ``count`` lanes of a vector, with zeros in the others."""
+    return first_lanes(max(count, 0), values)
 
 
 @inline

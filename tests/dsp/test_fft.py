@@ -44,6 +44,23 @@ def test_spectrum_and_correlation_equal_numpy(size):
     assert np.max(abs(correlation - circular)) < tolerance
 
 
+@njit
+def _fold(spectrum, response, size):
+    fft.fold(spectrum, response, spectrum, size)
+
+
+@pytest.mark.parametrize("size", SIZES[3:])
+def test_a_folded_spectrum_is_that_of_every_fourth_output(size):
+    x, taps = noise(size), noise(size // 3)
+    spectrum, correlation = run(x, taps, fft.twiddles(size))
+    planes = to_planes(spectrum)
+    _fold(planes, fft.response(taps, size), size)
+
+    expected = np.fft.fft(correlation[::4], norm="forward")[fft.bin_numbers(size // 4)]
+    re, im = planes[:, : size // 4]
+    assert np.max(abs(re + 1j * im - expected)) < 1e-4
+
+
 @pytest.mark.parametrize("size", SIZES[:7])
 def test_a_larger_table_serves_smaller_transforms(size):
     x, taps = noise(size), noise(9)

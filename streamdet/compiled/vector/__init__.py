@@ -21,6 +21,7 @@ from streamdet.compiled.vector.across import (
 from streamdet.compiled.vector.arithmetic import (
     conj,
     count_less,
+    first_lanes,
     guess_inverse_root,
     if_less,
     imag,
@@ -55,6 +56,7 @@ __all__ = [
     "count_less",
     "deal_lanes",
     "deal_quarters",
+    "first_lanes",
     "guess_inverse_root",
     "if_less",
     "imag",

@@ -22,17 +22,31 @@ from streamdet.compiled.vector.lowering import (
 )
 
 
-def _fold(builder: Any, x: Any, combine: Callable[..., Any]) -> Any:
-    for width in (8, 4, 2, 1):
+def _lane(builder: Any, x: Any, lane: int) -> Any:
+    return builder.fpext(builder.extract_element(x, I32(lane)), ir.DoubleType())
+
+
+def _fold(builder: Any, x: Any, combine: Callable[..., Any], widths: Sequence[int]) -> Any:
+    """Combine each lane with those that lie these distances away."""
+    for width in widths:
         x = combine(x, shuffled(builder, x, x, [i ^ width for i in range(LANES)]))
-    return builder.fpext(builder.extract_element(x, I32(0)), ir.DoubleType())
+    return x
 
 
 @intrinsic
 def total(_typing: Any, x: Any) -> Any:
     """The sum of the lanes, as float64 or complex128."""
-    result = types.complex128 if x == COMPLEX else types.float64
-    return result(x), lowering(lambda b, parts: [_fold(b, part, b.fadd) for part in parts])
+
+    def emit(builder: Any, parts: list[Any]) -> list[Any]:
+        if len(parts) == 1:
+            return [_lane(builder, _fold(builder, parts[0], builder.fadd, (8, 4, 2, 1)), 0)]
+        # The real and imaginary parts share the later steps, in alternate lanes.
+        pairs = [i + side for i in range(0, LANES, 2) for side in (0, LANES)]
+        even, odd = (shuffled(builder, parts[0], parts[1], [i + k for i in pairs]) for k in (0, 1))
+        both = _fold(builder, builder.fadd(even, odd), builder.fadd, (8, 4, 2))
+        return [_lane(builder, both, 0), _lane(builder, both, 1)]
+
+    return (types.complex128 if x == COMPLEX else types.float64)(x), lowering(emit)
 
 
 @intrinsic
@@ -40,7 +54,10 @@ def largest(_typing: Any, x: Any) -> Any:
     """The largest lane."""
 
     def emit(builder: Any, parts: list[Any]) -> list[Any]:
-        return [_fold(builder, parts[0], lambda a, b: choose(builder, [b], [a], [a], [b])[0])]
+        def larger(a: Any, b: Any) -> Any:
+            return choose(builder, [b], [a], [a], [b])[0]
+
+        return [_lane(builder, _fold(builder, parts[0], larger, (8, 4, 2, 1)), 0)]
 
     return types.float64(x), lowering(emit)
 
@@ -58,7 +75,7 @@ def lower_median(_typing: Any, x: Any) -> Any:
                 (high,) = choose(builder, [other], [value], [value], [other])
                 order = [i + LANES * (bool(i & distance) != bool(i & run)) for i in range(LANES)]
                 value = shuffled(builder, low, high, order)
-        return [builder.fpext(builder.extract_element(value, I32(7)), ir.DoubleType())]
+        return [_lane(builder, value, 7)]
 
     return types.float64(x), lowering(emit)
 

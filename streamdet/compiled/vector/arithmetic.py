@@ -20,6 +20,8 @@ from streamdet.compiled.vector.lowering import (
     choose,
     like,
     lowering,
+    packed,
+    parts_of,
 )
 
 
@@ -142,6 +144,22 @@ def guess_inverse_root(_typing: Any, x: Any) -> Any:
 def if_less(_typing: Any, a: Any, b: Any, yes: Any, no: Any) -> Any:
     """Per lane, ``yes if a < b else no``."""
     return like(yes)(a, b, yes, no), lowering(choose)
+
+
+@intrinsic
+def first_lanes(_typing: Any, count: Any, values: Any) -> Any:
+    """So many lanes of a vector, with zeros in the others. The count is at least 0."""
+
+    def generate(context: Any, builder: Any, _signature: Any, given: Any) -> Any:
+        # Integer instructions make the mask, and leave the vector units to the arithmetic.
+        one, most = given[0].type(1), given[0].type(LANES)
+        shift = builder.select(builder.icmp_signed("<", given[0], most), given[0], most)
+        bits = builder.trunc(builder.sub(builder.shl(one, shift), one), ir.IntType(LANES))
+        mask = builder.bitcast(bits, ir.VectorType(ir.IntType(1), LANES))
+        parts = parts_of(context, builder, values, given[1])
+        return packed(builder, [builder.select(mask, part, FLOATS(0.0)) for part in parts])
+
+    return like(values)(types.intp, values), generate
 
 
 @intrinsic

@@ -215,7 +215,7 @@ def make_grid(waveforms: Sequence[Waveform], channel: Array) -> Grid:
     side = max(min(len(w.template) // 8, tuning.SHORTEST_SIDE * w.piece) for w in waveforms)
     margin = max(tuning.SHORTEST_SIDE, len(channel) // 2, side)
     # Only a long look before a window shows whether the template's lines were there already.
-    lined = [len(w.template) // 2 for w in waveforms if w.distinct is not w.template]
+    lined = [len(w.template) // 2 for w in waveforms if w.has_lines]
     lead = max([margin, WHITENER_TAPS, *lined]) // 16 * 16
     read = lead + longest + margin
     size = block_size(read)

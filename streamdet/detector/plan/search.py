@@ -39,6 +39,10 @@ class Search(NamedTuple):
         """The shifts that the kernel tries."""
         return self.ridge.bank if self.ridge else self.shifts
 
+    def sorts_bins(self, size: int) -> bool:
+        """Whether the screen takes its band out of a block's spectrum, or uses all as it lies."""
+        return len(self.shifts) > 1 or self.ridge is not None or 0 < self.points < size // 4
+
 
 def make_search(
     number: int,
@@ -61,9 +65,11 @@ def make_search(
     if w.distinct is not w.template:
         fewest = _narrowest(np.abs(np.fft.fft(w.distinct, size)) ** 2, fewest, scallop)[1]
     band, points, kept = _narrowest(powers, fewest, scallop)
-    # Sorting the bins costs more than a transform that is only somewhat shorter saves.
+    # Sorting the bins pays only for a narrow band, and loses a real burst's sign. Folding the
+    # spectrum does neither, but is made for a quarter of the band.
     if not most and (not is_complex or points > size // 8):
-        band, points, kept = 0, 0, 1.0
+        folded = _narrowest(powers, max(fewest, size // 4), scallop)
+        band, points, kept = folded if folded[1] == size // 4 else (0, 0, 1.0)
     if is_working and points in (0, size):
         kept = abs(powers @ np.exp(1j * np.pi * np.fft.fftfreq(size)) / powers.sum()) ** 2
     shifts = range(-most * step, most * step + 1, step)

@@ -47,6 +47,21 @@ class Waveform:
         return length - min(math.ceil(length / 10), 2 * self.width + 8)
 
     @cached_property
+    def cell(self) -> int:
+        """The pieces slide by this many samples: a power of two."""
+        return 1 << max(self.piece // tuning.CELLS, 1).bit_length() - 1
+
+    @cached_property
+    def long_part(self) -> int:
+        """The cells in each of the parts over which a match must be spread evenly."""
+        return max(-(-len(self.template) // (tuning.PARTS * 16)) * 16 // self.cell, 1)
+
+    @cached_property
+    def has_lines(self) -> bool:
+        """Whether it holds steady sinusoids, as a payload would."""
+        return self.distinct is not self.template
+
+    @cached_property
     def peak(self) -> float:
         """The largest power of a sample."""
         return float(np.abs(self.template).max() ** 2)

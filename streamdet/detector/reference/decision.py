@@ -57,6 +57,17 @@ def surprise(values: Array, knees: Array) -> Array:
     return (np.minimum(q, knees) + np.log(np.maximum(q / knees, 1))).sum(axis=1)
 
 
+def in_cells(w: Waveform, products: Array) -> Array:
+    """The sums over each cell."""
+    return np.add.reduceat(products, range(0, len(products), w.cell))
+
+
+def piece_sums(w: Waveform, products: Array) -> tuple[Array, float]:
+    """The sums over every piece that overlaps the products, and the energy of its weights."""
+    weights = np.minimum(np.arange(w.piece / w.cell, 0, -1), 1)
+    return np.convolve(in_cells(w, products), weights[::-1]), weights @ weights
+
+
 def side_variance(
     plan: Plan, w: Waveform, side: Array, is_before: bool, carrier: Array, floor: float
 ) -> float:
@@ -67,8 +78,10 @@ def side_variance(
     laid, used = slice(-count, None) if is_before else slice(count), len(side) // count * count
     lines, phases = (w.template - w.distinct)[laid], np.exp(1j * np.angle(w.template[laid]))
     for part in (side[-used:] if is_before else side[:used]).reshape(-1, count) / carrier[laid]:
-        sums = np.convolve(part / phases, np.ones(w.piece), "valid")
-        typical = math.exp(np.mean(np.log(np.abs(sums) ** 2 / w.piece + tuning.SIDE_FLOOR * floor)))
+        sums, weight = piece_sums(w, part / phases)
+        inside = sums[(w.piece - 1) // w.cell :][: (count - w.piece) // w.cell + 1]
+        powers = np.abs(inside) ** 2 / (weight * w.cell)
+        typical = math.exp(np.mean(np.log(powers + tuning.SIDE_FLOOR * floor)))
         steady = (
             abs(np.vdot(lines, part)) ** 2 / energy(lines) / tuning.STEADY_LINES[plan.is_complex]
         )
@@ -82,14 +95,14 @@ def against_clutter(w: Waveform, beam: Array, distinct: Array, found: Fit) -> tu
     distinct = distinct * np.exp(1j * found.omega * w.times)
     gain = np.vdot(distinct, beam) / (np.vdot(distinct, found.model) + 1e-30)
     errors = beam - gain * found.model
-    pieces = np.convolve(errors * distinct.conj(), np.ones(w.piece))
-    parts = range(0, len(beam), -(-len(beam) // (tuning.PARTS * 16)) * 16)
-    weighted, even = energy(pieces) / (w.piece * energy(distinct)), energy(errors) / len(errors)
+    pieces, weight = piece_sums(w, errors * distinct.conj())
+    cells = in_cells(w, errors * distinct.conj())
+    weighted, even = energy(pieces) / (weight * energy(distinct)), energy(errors) / len(errors)
     return (
         abs(np.vdot(distinct, beam)) ** 2 / energy(distinct),
         (weighted * (1 - w.evenness) + even * w.evenness) * w.piece_gain,
         w.is_keyed * np.sum((pieces * np.exp(-1j * np.angle(gain))) ** 2).real / energy(pieces),
-        energy(np.add.reduceat(errors * distinct.conj(), parts)) / energy(distinct),
+        energy(np.add.reduceat(cells, range(0, len(cells), w.long_part))) / energy(distinct),
     )
 
 

@@ -28,6 +28,7 @@ from streamdet.compiled.vector import (
     real,
     splat,
     store,
+    to_planes,
     total,
     zeros,
 )
@@ -61,6 +62,7 @@ class Correlated(Record):
     times: Array  # [points + k]: the time of output k of a transform of so many points
     bins: Array  # [channel] planes: a search's, in their natural order
     output: Array
+    ones: Array  # planes: the response for a spectrum that has been folded
     sums: Array  # three arrays of outputs in the transform's order: this hypothesis, best, shift
     runs: Array  # planes: the highest powers of each _RUN outputs by lane, and their sums
     whitened: Array  # planes: the only search's response with the whitener's in it, or empty
@@ -73,8 +75,9 @@ def make_correlated(s: Settings, shaped: Shaped) -> Correlated:
     most = int(np.where(searches["points"], searches["points"], s.size).max())
     most, spans = max(most, searches["ridge_points"].max()), s.shifts.max() - s.shifts.min()
     reach = most + spans
-    times = np.zeros(2 * searches["points"].max(), np.int32)
-    for points in set(searches["points"].tolist()) - {0}:
+    bands = searches["points"][searches["is_sorted"]]
+    times = np.zeros(2 * bands.max(initial=0), np.int32)
+    for points in set(bands.tolist()):
         times[points : 2 * points] = fft.bin_numbers(points)
     places = np.argsort(fft.bin_numbers(s.size)) if len(times) else times
     # A spectrum that is used once can take its own output, which spares the cache.
@@ -93,6 +96,7 @@ def make_correlated(s: Settings, shaped: Shaped) -> Correlated:
         times=times,
         bins=zeros(live, 2, reach if len(times) else 0),
         output=shaped.spectrum[0] if in_place else zeros(2, most),
+        ones=to_planes(np.ones(s.size // 4 if len(bands) < len(searches) else 0)),
         sums=zeros(3, most),
         runs=zeros(2, max(most // _RUN, 1) * LANES),
         whitened=zeros(2, s.size) if in_place and s.whitens else np.zeros((2, 0), np.float32),
@@ -213,8 +217,12 @@ def _transform(
 ) -> None:
     """Put one hypothesis's correlation with one channel in ``out.output``."""
     output = out.output
-    if not search.points:
-        fft.correlate(shaped.spectrum[c], response, output, s.size, s.twiddles)
+    if not search.is_sorted:
+        spectrum = shaped.spectrum[c]
+        if search.points:
+            fft.fold(spectrum, response, output, s.size)
+            spectrum, response = output, out.ones
+        fft.correlate(spectrum, response, output, search.points or s.size, s.twiddles)
         return
     lowest = s.shifts[search.first]
     bins, at = out.bins[c], s.shifts[search.first + h] - lowest
@@ -238,7 +246,7 @@ def correlate(
     is_whitened = state.active and not s.envelope and out.whitened.size > 0
     response = out.whitened if is_whitened else s.responses[index]
     # Without a band there is one hypothesis, whose outputs are in the order of time as they come.
-    sums = out.sums[0] if search.points else out.heights
+    sums = out.sums[0] if search.is_sorted else out.heights
     if not s.envelope and out.versions[index] != state.version:
         out.versions[index], energies[:] = state.version, 1.0
         if state.active:
@@ -271,7 +279,7 @@ def correlate(
                 earlier = True
         top = max(top, height)
         if height * boost > 1:
-            if search.points:
+            if search.is_sorted:
                 _keep_best(out.sums, points, s.shifts[search.first + h], found)
             found = True
     out.near_miss = min(top, 1.0) * screen_bar(screen, colour, sure) / colour
@@ -290,7 +298,7 @@ def correlate(
 @step
 def _put_in_order(s: Settings, search: Any, length: int, boosted: bool, out: Correlated) -> None:
     points, best, shifts = search.points or s.size, out.sums[1], out.sums[2]
-    if search.points:
+    if search.is_sorted:
         for k in range(points):
             at = uint64(out.times[uint64(points + k)])
             out.heights[at], out.shifts[at] = best[k], shifts[k]

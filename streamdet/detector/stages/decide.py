@@ -11,7 +11,7 @@ from streamdet.detector.stages.condition import Conditioned
 from streamdet.detector.stages.fit import Fitted, fit
 from streamdet.detector.stages.locate import Located
 from streamdet.detector.stages.measure import Beam
-from streamdet.detector.stages.settings import TEMPLATE, Settings
+from streamdet.detector.stages.settings import ENERGY, PEAK, TEMPLATE, Settings
 from streamdet.detector.stages.shape import Shaped
 from streamdet.dsp.planes import clear, energy_of, squared
 from streamdet.dsp.whitening import convolve
@@ -23,19 +23,19 @@ def _start_fit(w: Any, shaped: Shaped, found: Located, fitted: Fitted) -> None:
     """Take each channel's gain from the samples through g."""
     locate.set_carrier(w, found.omega, found)
     template, carrier = found.taps[TEMPLATE], found.carrier
-    inverse = 1 / energy_of(template, 0, w.length)
+    inverse = 1 / found.sizes[ENERGY]
     for c in range(len(fitted.shares)):
         share, noise = fitted.shares[c], shaped.channels[c].noise
         share.unit, share.gain, share.mean, share.variance = 0.0, 0j, 0j, 1.0
         if noise > 0:
             share.unit = 1 / math.sqrt(noise)
-            share.gain = locate.project(found.y[c], found.n, template, carrier, w)[0] * inverse
+            share.gain = locate.project(found.y[c], found.n, template, carrier, w.length) * inverse
 
 
 @step
 def _plain_match(x: Array, template: Array, w: Any, found: Located) -> float:
     """The squared normalised correlation of the candidate's window."""
-    product = locate.project(x, found.n, template, found.carrier, w)[0]
+    product = locate.project(x, found.n, template, found.carrier, w.length)
     energies = energy_of(x, found.n, found.n + w.length) * energy_of(template, 0, w.length)
     return squared(product) / (energies + 1e-300)
 
@@ -51,9 +51,9 @@ def _unfilter(
         filtered - tuning.AS_CLEAN, tuning.CLEAN_MATCH
     ):
         return False
-    share, found.taps = fitted.shares[0], s.taps[number]
+    share, found.taps, found.sizes = fitted.shares[0], s.taps[number], s.sizes[number]
     share.unit = 1 / math.sqrt(block.noise[0])
-    product = locate.project(block.x[0], found.n, template, found.carrier, w)[0]
+    product = locate.project(block.x[0], found.n, template, found.carrier, w.length)
     share.gain = product * (share.unit / w.length)
     return True
 
@@ -66,12 +66,13 @@ def _select_channel(s: Settings, search: Any, x: Array, n: int, shares: Array, b
         min(n + s.waveforms[search.waveform].length + s.margin, s.size),
     )
     for c in range(len(shares)):
-        share, out = shares[c], beam.filtered[c]
-        if share.unit:
+        unit, mean, ceiling, shift = shares[c].unit, shares[c].mean, beam.ceilings[c], s.margin - n
+        source, out = x[c], beam.filtered[c]
+        if unit:
             clear(out, 0, s.window_size)
             for k in range(begin, end, LANES):
-                value = measure.blanked(x[c], k, share, beam.ceilings[c]) + share.mean
-                store(out, k - n + s.margin, value * (1 / share.unit))
+                value = measure.blanked(source, k, unit, mean, ceiling) + mean
+                store(out, k + shift, value * (1 / unit))
             clear(out, end - n + s.margin, s.window_size)
             convolve(out, s.channel_responses[search.channel], s.window_size, s.twiddles)
 
@@ -147,12 +148,11 @@ def judge(
     quiet = min(quiet, tuning.STEADY_LEVEL[int(s.is_complex)])
     fit(s, search, x, n, s.fill, found, fitted)
     if s.fill < 1 and not is_unfiltered:  # the peak may lie between two samples
-        between = locate.squared_correlation(found.y[0], n, fitted.model, w.length)
+        between = squared(locate.project(found.y[0], n, fitted.model, found.no_carrier, w.length))
+        between /= energy_of(fitted.model, 0, w.length) + 1e-30
         weak = max(weak, between / (colours[0] * shaped.channels[0].power + 1e-30))
     # A real stream holds the burst's mirror image too, which doubles its peak.
-    peak = locate.peak_power(found.taps[TEMPLATE], w.length) * (
-        4 if s.is_complex > s.complex_input else 1
-    )
+    peak = found.sizes[PEAK] * (4 if s.is_complex > s.complex_input else 1)
     for c in range(len(shares)):
         share = shares[c]
         if share.unit:
@@ -185,13 +185,15 @@ def judge(
         fit(s, search, x, n, band, found, fitted)
         beam.ceilings[:] = math.inf
     measure.form_beam(x, n, w.length, shares, False, beam)
-    power, whole, distinct, residual, flatness = measure.measure_window(
-        w, found.taps, found.carrier, fitted.model, beam
-    )
-    hit[hits.MATCH] = min(math.sqrt(whole / (power * w.length + 1e-30)), 1.0)
+    window = measure.sum_window(w, found.taps, found.carrier, fitted.model, beam)
+    whole, distinct = squared(window.mx) / window.mm, squared(window.qx) / window.qq
+    hit[hits.MATCH] = min(math.sqrt(whole / (window.xx + 1e-30)), 1.0)
     if hit[hits.MATCH] < least_match or s.polarity * shares[0].gain.real < 0:
         return 0.0
-    patchy = measure.measure_parts(w, found.taps, beam)
+    residual, flatness = measure.measure_residual(
+        w, found.taps, found.carrier, fitted.model, window, beam
+    )
+    patchy = measure.measure_parts(w, window, beam)
     if not selects:
         sides = _sides(s, search.waveform, x, end, background, found, shares, beam)
     earlier, _, later, _ = sides
@@ -205,9 +207,11 @@ def judge(
     if weak * w.share * residual > distinct and not is_unfiltered:
         # What g removed may be all that the window has of clutter.
         measure.form_shaped_beam(found.y, found.n, w.length, shares, beam)
-        _, _, through_g, left, flat = measure.measure_window(
-            w, found.taps, found.carrier, fitted.model, beam
+        after_g = measure.sum_window(w, found.taps, found.carrier, fitted.model, beam)
+        left, flat = measure.measure_residual(
+            w, found.taps, found.carrier, fitted.model, after_g, beam
         )
+        through_g = squared(after_g.qx) / after_g.qq
         left = max(left, least * shaped.channels[0].power, tuning.LEAST_RESIDUAL)
         if through_g * residual > distinct * left:
             distinct, flatness = through_g * residual / left, flat
@@ -222,11 +226,13 @@ def judge(
         outliers,
         *sides,
     )
-    _describe(w, end, block.unit, quiet * band, found, fitted, beam, hit)
-    unit = hit[hits.POWER]
-    hit[hits.POWER], hit[hits.RESIDUAL] = power * unit, residual * unit
-    hit[hits.BEFORE], hit[hits.AFTER] = earlier * unit, later * unit
     evidence = rule.combine(measured, w.dof, w.share, s.is_complex, live)
+    if evidence < s.threshold:
+        return evidence
+    _describe(w, end, block.unit, quiet * band, window.mm, found, fitted, beam, hit)
+    unit = hit[hits.POWER]
+    hit[hits.POWER], hit[hits.RESIDUAL] = window.xx / w.length * unit, residual * unit
+    hit[hits.BEFORE], hit[hits.AFTER] = earlier * unit, later * unit
     hit[hits.IN_PAYLOAD] = rule.in_payload(
         measured, evidence, patchy, w.dof, w.share, s.is_complex, live
     )
@@ -239,6 +245,7 @@ def _describe(
     end: int,
     unit: float,
     quiet: float,
+    energy: float,
     found: Located,
     fitted: Fitted,
     beam: Beam,
@@ -248,7 +255,7 @@ def _describe(
     shares, whole = fitted.shares, min(math.floor(fitted.delay + 0.5), end - w.length - found.n)
     hit[hits.SAMPLE], hit[hits.FRACTION] = found.n + whole, min(fitted.delay - whole, 0.5)
     hit[hits.OMEGA], hit[hits.SNR], hit[hits.POWER] = fitted.estimate, 0.0, 0.0
-    energy, clearest = energy_of(fitted.model, 0, w.length), 0.0
+    clearest = 0.0
     for c in range(len(shares)):
         share = shares[c]
         if share.unit:

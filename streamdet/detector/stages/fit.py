@@ -5,7 +5,7 @@ this is maximum likelihood.
 """
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,10 +14,12 @@ from streamdet.compiled.jit import inline, step
 from streamdet.compiled.vector import (
     LANES,
     conj,
-    if_less,
+    first_lanes,
+    imag,
     lane_numbers,
     load,
     power,
+    real,
     rough_log2,
     splat,
     store,
@@ -25,7 +27,7 @@ from streamdet.compiled.vector import (
     zeros,
 )
 from streamdet.detector import tuning
-from streamdet.detector.stages.locate import Located, set_carrier
+from streamdet.detector.stages.locate import Located, on_carrier, set_carrier
 from streamdet.detector.stages.settings import CURVATURE, SLOPE, TEMPLATE, Settings
 from streamdet.dsp.planes import squared
 from streamdet.stream import Array
@@ -51,27 +53,26 @@ class Fitted(Record):
     estimate: float  # of the frequency, even where it is too uncertain to enter the model
     shares: Array  # [channel], of SHARE
     model: Array  # planes: the delayed template on its carrier
-    slope: Array  # and its derivative by delay
     weights: Array  # [channel]
 
 
 def make_fitted(s: Settings, live: int) -> Fitted:
     """Room for one thread."""
     longest = int(s.waveforms["length"].max())
-    planes = zeros(2, longest), zeros(2, longest)
-    return Fitted(0.0, 0.0, 0.0, np.zeros(live, SHARE), *planes, zeros(live, longest))
+    return Fitted(0.0, 0.0, 0.0, np.zeros(live, SHARE), zeros(2, longest), zeros(live, longest))
 
 
 @step
-def draw(w: Any, delay: float, omega: float, found: Located, out: Fitted) -> None:
-    """Fill in the model and its slope."""
+def _draw(w: Any, delay: float, omega: float, found: Located, out: Fitted) -> None:
+    """Fill in the model."""
     set_carrier(w, omega, found)
-    carrier, model, slope = found.carrier, out.model, out.slope
+    carrier, model = found.carrier, out.model
     template, first, second = found.taps[TEMPLATE], found.taps[SLOPE], found.taps[CURVATURE]
     for k in range(0, w.length, LANES):
-        turn, bend = load(carrier, k), load(second, k) * delay
-        store(model, k, (load(template, k) + (load(first, k) + bend * 0.5) * delay) * turn)
-        store(slope, k, (load(first, k) + bend) * turn)
+        value = load(template, k)
+        if delay:
+            value += (load(first, k) + load(second, k) * (delay / 2)) * delay
+        store(model, k, on_carrier(value, carrier, k))
     out.delay, out.omega = delay, omega
 
 
@@ -91,56 +92,95 @@ def _cutoff(
     """
     unit, gain, mean = share.unit, share.gain, share.mean
     floor, logs, mass = _floor(gain), splat(0.0), splat(0.0)
-    for k in range(0, w.length, LANES):
+    for k in range(0, w.length, w.glance):
         error = power(load(x, n + k) * unit - load(model, k) * gain - mean) + floor
-        weight = load(weights, k) if turn else if_less(lane_numbers(), w.length - k, 1.0, 0.0)
+        weight = load(weights, k) if turn else first_lanes(w.length - k, 1.0)
         weight *= power(load(model, k)) + 1.0
         logs, mass = logs + rough_log2(error) * weight, mass + weight
     return 2 ** (total(logs) / (total(mass) + 1e-30)) * tuning.FIT_CUTOFF[int(s.is_complex)]
 
 
-@step
+class _Weighed(NamedTuple):
+    """What ``_fit_gain`` leaves for ``_step_terms``."""
+
+    mean: complex  # that was taken off the samples
+    gain: complex  # with that mean
+    inverse: float  # of the model's weighted energy
+    noise: float
+
+
+@inline
 def _fit_gain(
-    w: Any, share: Any, x: Array, n: int, cutoff: float, band: float, weights: Array, out: Fitted
-) -> tuple[float, ...]:
+    w: Any, share: Any, x: Array, n: int, cutoff: float, band: float, model: Array, weights: Array
+) -> _Weighed:
     """Weigh each sample by its distance from the fit, and renew the variance, gain and mean.
 
-    Returns the curvature (3 terms) and descent (2) in delay and frequency. In the sums' names m is
-    the model, d its slope, t the time and x the samples.
+    In the sums' names m is the model, and x the samples.
     """
-    model, slope, unit, before, gain = out.model, out.slope, share.unit, share.mean, share.gain
-    count = errors = mm = mtm = mttm = dd = splat(0.0)
-    md = mtd = mx = mtx = dx = xs = ms = splat(0j)
-    for k in range(0, w.length, LANES):
-        m, d, value = load(model, k), load(slope, k), load(x, n + k) * unit - before
+    unit, before, gain, length = share.unit, share.mean, share.gain, w.length
+    count = errors = mm = splat(0.0)
+    mx = xs = ms = splat(0j)
+    for k in range(0, length, LANES):
+        m, value = load(model, k), load(x, n + k) * unit - before
         error = power(value - m * gain)
         excess = error * (1 / cutoff)
         excess *= excess
-        weight = if_less(lane_numbers(), w.length - k, 1.0 / (excess * excess + 1.0), 0.0)
+        weight = first_lanes(length - k, 1.0 / (excess * excess + 1.0))
         store(weights, k, weight)
-        errors += error * weight
-        value, time = value * weight, lane_numbers() + (k - w.centre)
-        mass, cross, product = power(m) * weight, conj(m) * d * weight, conj(m) * value
-        mm, mtm, mttm = mm + mass, mtm + mass * time, mttm + mass * time * time
-        dd, dx = dd + power(d) * weight, dx + conj(d) * value
-        md, mtd = md + cross, mtd + cross * time
-        mx, mtx = mx + product, mtx + product * time
-        xs, ms, count = xs + value, ms + m * weight, count + weight
+        errors, count, mm = errors + error * weight, count + weight, mm + power(m) * weight
+        mx, xs, ms = mx + conj(m) * value * weight, xs + value * weight, ms + m * weight
     share.variance = total(errors) / (total(count) + 1e-30) + _floor(gain)
-    noise = share.variance / band
-    inverse, overlap = 1 / (total(mm) + 1e-30), total(ms)
-    gain, centre, along = total(mx) * inverse, total(mtm) * inverse, total(md)
-    spare = max(total(count) - squared(overlap) * inverse, 1e-9)
+    noise, inverse, overlap = share.variance / band, 1 / (total(mm) + 1e-30), total(ms)
+    gain, spare = total(mx) * inverse, max(total(count) - squared(overlap) * inverse, 1e-9)
     mean = before + (total(xs) - overlap * gain) * (1 / spare)
     share.mean = mean * (w.has_mean and squared(mean) * spare > tuning.SIGNIFICANT * noise)
     share.gain = gain - (share.mean - before) * overlap.conjugate() * inverse
-    strength, gain_star = squared(gain) / noise, gain.conjugate() * (1 / noise)
+    return _Weighed(before, gain, inverse, noise)
+
+
+@inline
+def _step_terms(
+    w: Any,
+    x: Array,
+    n: int,
+    unit: float,
+    weights: Array,
+    seen: _Weighed,
+    found: Located,
+    out: Fitted,
+) -> tuple[float, ...]:
+    """The curvature (3 terms) and descent (2) in delay and frequency.
+
+    In the sums' names d is the model's slope, t the time, and e what the fit leaves.
+    """
+    model, first, second, carrier = (
+        out.model,
+        found.taps[SLOPE],
+        found.taps[CURVATURE],
+        found.carrier,
+    )
+    delay, time = out.delay, lane_numbers() - w.centre
+    mtm = mttm = dd = mtd = de = mte = splat(0.0)
+    md = splat(0j)
+    for k in range(0, w.length, LANES):
+        m, weight = load(model, k), load(weights, k)
+        d = on_carrier(load(first, k) + load(second, k) * delay, carrier, k)
+        # Turned to the model's phase, so that one part of each product will do.
+        error = (load(x, n + k) * unit - seen.mean) * seen.gain.conjugate() - m * squared(seen.gain)
+        timed = weight * time
+        moment, cross = power(m) * timed, conj(m) * d
+        mtm, mttm, dd = mtm + moment, mttm + moment * time, dd + power(d) * weight
+        md, mtd = md + cross * weight, mtd + imag(cross) * timed
+        de, mte = de + real(conj(d) * error) * weight, mte + imag(conj(m) * error) * timed
+        time += LANES
+    along, centre, certainty = total(md), total(mtm) * seen.inverse, 1 / seen.noise
+    strength = squared(seen.gain) * certainty
     return (
-        strength * (total(dd) - squared(along) * inverse),
-        strength * (total(mtd) - centre * along).imag,
+        strength * (total(dd) - squared(along) * seen.inverse),
+        strength * (total(mtd) - centre * along.imag),
         strength * (total(mttm) - centre * total(mtm)),
-        (gain_star * (total(dx) - gain * along.conjugate())).real,
-        (gain_star * (total(mtx) - centre * total(mx))).imag,
+        certainty * total(de),
+        certainty * total(mte),
     )
 
 
@@ -151,12 +191,13 @@ def fit(
     """Improve the gains in ``out.shares``. The noise in ``x`` fills this share of the band."""
     w, start, turn, forgiven = s.waveforms[search.waveform], found.omega, 0, 1.0
     slack, reach = max(0.75, w.width / 2), math.tau / w.length
-    draw(w, 0.0, start, found, out)
+    _draw(w, 0.0, start, found, out)
     out.estimate = start
     while True:
         # Weak priors settle what the template cannot, such as a chirp's delay against frequency.
         tt, tw, ww = 2 / w.width**2, 0.0, w.length**2 / 8
         by_delay, by_omega, steady = -out.delay * tt, (start - out.omega) * ww, turn > 0
+        is_last = turn == tuning.FIT_STEPS - 1
         for c in range(len(out.shares)):
             share = out.shares[c]
             if share.unit:
@@ -166,12 +207,14 @@ def fit(
                 cutoff = max(
                     _cutoff(s, w, share, x[c], n, turn, out.model, weights), lenient * w.peak
                 )
-                terms = _fit_gain(w, share, x[c], n, cutoff, band, weights, out)
+                seen = _fit_gain(w, share, x[c], n, cutoff, band, out.model, weights)
                 steady &= share.variance > max(0.95 * before, lenient)
-                tt, tw, ww = tt + terms[0], tw + terms[1], ww + terms[2]
-                by_delay, by_omega = by_delay + terms[3], by_omega + terms[4]
+                if not is_last:
+                    terms = _step_terms(w, x[c], n, share.unit, weights, seen, found, out)
+                    tt, tw, ww = tt + terms[0], tw + terms[1], ww + terms[2]
+                    by_delay, by_omega = by_delay + terms[3], by_omega + terms[4]
         turn, forgiven = turn + 1, forgiven / tuning.FIT_PROGRESS
-        if turn == tuning.FIT_STEPS:
+        if is_last:
             return
         spread = ww - tw * tw / tt
         estimate = out.omega + s.is_complex * (by_omega - tw * by_delay / tt) / spread
@@ -184,4 +227,4 @@ def fit(
         delay = min(max(out.delay + (by_delay - tw * (omega - out.omega)) / tt, -slack), slack)
         if steady and tt * (delay - out.delay) ** 2 + ww * (omega - out.omega) ** 2 < _NEGLIGIBLE:
             return
-        draw(w, delay, omega, found, out)
+        _draw(w, delay, omega, found, out)

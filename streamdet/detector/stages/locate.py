@@ -10,6 +10,7 @@ from streamdet.compiled.jit import inline, step
 from streamdet.compiled.vector import (
     LANES,
     conj,
+    guess_inverse_root,
     if_less,
     lane_numbers,
     largest,
@@ -17,7 +18,6 @@ from streamdet.compiled.vector import (
     maximum,
     minimum,
     power,
-    root,
     rough_log2,
     splat,
     store,
@@ -26,10 +26,19 @@ from streamdet.compiled.vector import (
 )
 from streamdet.detector import tuning
 from streamdet.detector.rule import strong_share, widest_burst
-from streamdet.detector.stages.settings import ALPHA, CURVATURE, PHASES, TEMPLATE, Settings
+from streamdet.detector.stages.settings import (
+    ALPHA,
+    ALPHA_ENERGY,
+    CURVATURE,
+    ENERGY,
+    PEAK,
+    PHASES,
+    TEMPLATE,
+    Settings,
+)
 from streamdet.detector.stages.shape import Shaped
 from streamdet.detector.stages.whiten import Whitened
-from streamdet.dsp.planes import clear, energy_of, first, rescale, squared
+from streamdet.dsp.planes import clear, energy_of, rescale, squared
 from streamdet.dsp.shaping import scaled, through_g
 from streamdet.dsp.whitening import convolve, respond
 from streamdet.stream import Array
@@ -45,10 +54,14 @@ class Located(Record):
     limits: Array  # [channel]: the limiter's level, in the block's units; 0 for g
     weights: Array  # [channel]: 1 over the power of ``y``, so that no jammer steers the climb
     sums: Array  # [channel]: room for a hit's gains
-    carrier: Array  # planes
-    drawn: Array  # the frequency, centre and length that ``carrier`` holds
+    sizes: Array  # of ``taps``: the energy of ALPHA and of TEMPLATE, and the latter's peak power
+    carrier: Array  # planes; of no length for 0 Hz
+    no_carrier: Array
+    last_carrier: Array
+    drawn: Array  # the frequency, centre and length that it holds
     filtered: Array  # room for whitened taps, and for the filter's response
     tuned: Array  # the waveform, whitener and frequency that they are for
+    filtered_sizes: Array
 
 
 def make_located(s: Settings, shaped: Shaped) -> Located:
@@ -63,18 +76,23 @@ def make_located(s: Settings, shaped: Shaped) -> Located:
         limits=np.zeros(live),
         weights=np.zeros(live),
         sums=np.zeros(live, complex),
+        sizes=s.sizes[0],
         carrier=zeros(2, longest),
+        no_carrier=np.zeros((2, 0), np.float32),
+        last_carrier=zeros(2, longest),
         drawn=np.full(3, np.nan),
         filtered=filtered,
         tuned=np.full(3, np.nan),
+        filtered_sizes=np.zeros(3),
     )
 
 
 @step
 def set_carrier(w: Any, omega: float, out: Located) -> None:
     """Fill ``out.carrier`` with exp(j·omega·t), with t counted from the template's centre."""
-    carrier, drawn = out.carrier, out.drawn
-    if drawn[0] != omega or drawn[1] != w.centre or drawn[2] != w.length:
+    carrier, drawn, length = out.last_carrier, out.drawn, w.length
+    out.carrier = carrier if omega else out.no_carrier
+    if omega and (drawn[0] != omega or drawn[1] != w.centre or drawn[2] != length):
         drawn[0], drawn[1], drawn[2] = omega, w.centre, w.length
         turn, stride = complex(math.cos(omega), math.sin(omega)), 1 + 0j
         for k in range(LANES):
@@ -84,9 +102,23 @@ def set_carrier(w: Any, omega: float, out: Located) -> None:
             load(carrier, 0),
             complex(math.cos(omega * w.centre), -math.sin(omega * w.centre)),
         )
-        for k in range(0, w.length, LANES):
-            store(carrier, k, first(w.length - k, within * start))
+        for k in range(0, length, LANES):
+            store(carrier, k, within * start)
             start *= stride
+
+
+@inline
+def on_carrier(values: Any, carrier: Array, k: int) -> Any:
+    """A vector of taps from k on, times the carrier."""
+    return values * load(carrier, k) if carrier.shape[1] else values
+
+
+@inline
+def _peak_power(taps: Array, length: int) -> float:
+    peak = splat(0.0)
+    for k in range(0, length, LANES):
+        peak = maximum(peak, power(load(taps, k)))
+    return largest(peak)
 
 
 @step
@@ -103,15 +135,28 @@ def _whiten_taps(s: Settings, number: int, omega: float, white: Whitened, out: L
             clear(taps, length, size)
             convolve(taps, response, size, s.twiddles)
             clear(taps, length, length + 1)
+        sizes, template = out.filtered_sizes, out.filtered[TEMPLATE]
+        sizes[ALPHA_ENERGY] = energy_of(out.filtered[ALPHA], 0, length)
+        sizes[ENERGY], sizes[PEAK] = energy_of(template, 0, length), _peak_power(template, length)
 
 
 @step
-def project(y: Array, n: int, taps: Array, carrier: Array, w: Any) -> tuple[complex, complex]:
-    """A window's correlation with taps on a carrier, and the same weighted by time."""
+def project(y: Array, n: int, taps: Array, carrier: Array, length: int) -> complex:
+    """A window's correlation with taps on a carrier."""
+    summed = splat(0j)
+    for k in range(0, length, LANES):
+        summed += load(y, n + k) * conj(on_carrier(load(taps, k), carrier, k))
+    return total(summed)
+
+
+@inline
+def _timed(y: Array, n: int, taps: Array, carrier: Array, w: Any) -> tuple[complex, complex]:
+    """The same, and the same weighted by time."""
     plain = timed = splat(0j)
+    time = lane_numbers() - w.centre
     for k in range(0, w.length, LANES):
-        product = load(y, n + k) * conj(load(taps, k) * load(carrier, k))
-        plain, timed = plain + product, timed + product * (lane_numbers() + (k - w.centre))
+        product = load(y, n + k) * conj(on_carrier(load(taps, k), carrier, k))
+        plain, timed, time = plain + product, timed + product * time, time + LANES
     return total(plain), total(timed)
 
 
@@ -126,13 +171,33 @@ def _height(
         set_carrier(w, omega, out)
         for c in range(len(shaped.channels)):
             if shaped.channels[c].noise > 0:
-                plain, timed = project(out.y[c], n, out.taps[ALPHA], out.carrier, w)
+                if left:
+                    plain, timed = _timed(out.y[c], n, out.taps[ALPHA], out.carrier, w)
+                    turn += (plain.conjugate() * timed).imag * out.weights[c]
+                else:
+                    plain = project(out.y[c], n, out.taps[ALPHA], out.carrier, w.length)
                 height += squared(plain) * out.weights[c]
-                turn += (plain.conjugate() * timed).imag * out.weights[c]
         if left:
             omega += min(max(turn / (height * w.duration), -1.0), 1.0) / w.duration
             omega = min(max(omega, search.low), search.high)
     return height, omega
+
+
+@inline
+def _levels(x: Array, n: int, unit: float, template: Array, w: Any) -> tuple[float, float, float]:
+    """A window's mean log₂ of power, its share of outliers, and their mean log₂.
+
+    Each sample counts by the template's power there.
+    """
+    logs = outlying = mass = masses = splat(0.0)
+    for k in range(0, w.length, w.glance):
+        q = power(load(x, n + k)) * unit
+        log, weight = rough_log2(q + 0.01), power(load(template, k))
+        logs, masses = logs + log * weight, masses + weight
+        weight = if_less(tuning.OUTLIER, q, weight, 0.0)
+        outlying, mass = outlying + log * weight, mass + weight
+    inverse = 1 / total(masses)
+    return total(logs) * inverse, total(mass) * inverse, total(outlying) / total(mass)
 
 
 @step
@@ -145,40 +210,37 @@ def begin(
     widened if the window is louder than the noise.
     """
     w, template = s.waveforms[search.waveform], s.taps[search.waveform, TEMPLATE]
-    out.n, out.omega, out.taps = n, omega, s.taps[search.waveform]
+    out.n, out.omega = n, omega
+    out.taps, out.sizes = s.taps[search.waveform], s.sizes[search.waveform]
     if white.state[0].active and not s.envelope:
         _whiten_taps(s, search.waveform, omega, white, out)
-        out.taps = out.filtered
-    room = widest_burst(s.is_shared)
+        out.taps, out.sizes = out.filtered, out.filtered_sizes
+    around = range(max(n - search.slack, 0), min(n + search.slack + w.length, s.size), LANES)
     for c in range(len(shaped.channels)):
         channel, x, y = shaped.channels[c], shaped.x[c], out.y[c]
-        logs = outlying = mass = splat(0.0)
         if channel.noise > 0:
-            for k in range(0, w.length, LANES):
-                q = power(load(x, n + k)) * (1 / channel.noise)
-                log, weight = rough_log2(q + 0.01), power(load(template, k))
-                logs += log * weight
-                weight = if_less(tuning.OUTLIER, q, weight, 0.0)
-                outlying, mass = outlying + log * weight, mass + weight
-            limit = 0.0
-            if total(mass) > strong_share(channel.outliers) * w.length:
-                limit = tuning.HEADROOM * math.sqrt(2 ** (total(outlying) / total(mass)) * w.crest)
+            level, share, loud = _levels(x, n, 1 / channel.noise, template, w)
+            is_strong = share > strong_share(channel.outliers)
+            limit = tuning.HEADROOM * math.sqrt(2**loud * w.crest) if is_strong else 0.0
+            level = max(2**level * w.crest / widest_burst(s.is_shared), 1.0)
             out.limits[c] = limit * math.sqrt(channel.noise)
-            level = max(2 ** (total(logs) / w.length) * w.crest / room, 1.0)
             out.weights[c] = 1 / max(level, limit**2)
-            unit, noise, offset = channel.noise**-0.5, channel.noise * level, channel.offset
-            curve = scaled(s.curves[int(s.complex_input and not s.envelope)], unit)
-            for k in range(
-                max(n - search.slack, 0), min(n + search.slack + w.length, s.size), LANES
-            ):
-                value = load(x, k)
-                if limit:
-                    store(y, k, value * minimum(limit / root(power(value)), unit))
-                else:
-                    store(y, k, through_g(value, noise, curve) - offset)
+            unit, noise, offset = (
+                1 / math.sqrt(channel.noise),
+                channel.noise * level,
+                channel.offset,
+            )
+            if is_strong:
+                for k in around:
+                    value = load(x, k)
+                    store(y, k, value * minimum(guess_inverse_root(power(value)) * limit, unit))
+            else:
+                curve = scaled(s.curves[int(s.complex_input and not s.envelope)], unit)
+                for k in around:
+                    store(y, k, through_g(load(x, k), noise, curve) - offset)
 
 
-@step
+@inline
 def tune(search: Any, w: Any, shaped: Shaped, out: Located) -> float:
     """Find the best frequency at the candidate's position. Returns |T|² there."""
     height, out.omega = _height(search, w, shaped, out.n, out.omega, 2, out)
@@ -216,33 +278,11 @@ def follow_ridge(s: Settings, search: Any, white: Whitened, out: Located) -> Non
 @step
 def kfda_statistic(s: Settings, w: Any, shaped: Shaped, c: int, out: Located) -> float:
     """|Σ α* g(x)|² in one channel, for weights of unit energy. g(x) is left in ``out.y``."""
-    channel, x, alpha = shaped.channels[c], shaped.x[c], out.taps[ALPHA]
-    curve = scaled(s.curves[int(s.complex_input and not s.envelope)], channel.noise**-0.5)
+    channel, x, y, alpha, n = shaped.channels[c], shaped.x[c], out.y[c], out.taps[ALPHA], out.n
+    noise, offset, carrier, summed = channel.noise, channel.offset, out.carrier, splat(0j)
+    curve = scaled(s.curves[int(s.complex_input and not s.envelope)], 1 / math.sqrt(noise))
     for k in range(0, w.length, LANES):
-        store(
-            out.y[c],
-            out.n + k,
-            through_g(load(x, out.n + k), channel.noise, curve) - channel.offset,
-        )
-    set_carrier(w, out.omega, out)
-    return squared(project(out.y[c], out.n, alpha, out.carrier, w)[0]) / energy_of(
-        alpha, 0, w.length
-    )
-
-
-@step
-def squared_correlation(y: Array, n: int, taps: Array, length: int) -> float:
-    """|T|² of a window, for taps that are scaled to unit energy."""
-    summed = splat(0j)
-    for k in range(0, length, LANES):
-        summed += load(y, n + k) * conj(load(taps, k))
-    return squared(total(summed)) / (energy_of(taps, 0, length) + 1e-30)
-
-
-@inline
-def peak_power(taps: Array, length: int) -> float:
-    """The largest power among some taps."""
-    peak = splat(0.0)
-    for k in range(0, length, LANES):
-        peak = maximum(peak, power(load(taps, k)))
-    return largest(peak)
+        value = through_g(load(x, n + k), noise, curve) - offset
+        store(y, n + k, value)
+        summed += value * conj(on_carrier(load(alpha, k), carrier, k))
+    return squared(total(summed)) / out.sizes[ALPHA_ENERGY]

@@ -9,27 +9,27 @@ from streamdet.compiled.jit import inline, step
 from streamdet.compiled.vector import (
     LANES,
     conj,
+    first_lanes,
     if_less,
     imag,
     join,
-    lane_numbers,
-    last_lane,
     load,
     maximum,
     minimum,
     power,
     real,
     rough_log2,
-    running_sum,
     splat,
+    split,
     store,
     total,
     zeros,
 )
 from streamdet.detector import tuning
 from streamdet.detector.rule import SIDE_BIAS
+from streamdet.detector.stages.locate import on_carrier
 from streamdet.detector.stages.settings import DISTINCT, PHASES, TEMPLATE, Settings
-from streamdet.dsp.planes import energy_of, first, squared
+from streamdet.dsp.planes import squared
 from streamdet.stream import Array
 
 
@@ -39,22 +39,22 @@ class Beam(NamedTuple):
     steering: Array  # [channel]
     ceilings: Array  # [channel]: the power above which a sample is an impulse
     samples: Array  # planes
-    sums: Array  # planes: cumulative, after one piece of zeros
+    cells: Array  # planes: products or their sums by cell, after one vector of zeros
     filtered: Array  # [channel] planes: a window through the channel filter
 
 
 def make_beam(s: Settings, live: int) -> Beam:
     """Room for one thread."""
-    longest, piece = int(s.waveforms["length"].max()), int(s.waveforms["piece"].max())
-    planes = zeros(2, longest), zeros(2, longest + 2 * piece + LANES)
+    longest = int(s.waveforms["length"].max())
+    planes = zeros(2, longest), zeros(2, longest + 3 * LANES)
     filtered = zeros(live, 2, s.window_size * (s.margin > 0 and not s.envelope))
     return Beam(np.zeros(live, complex), np.zeros(live), *planes, filtered)
 
 
 @inline
-def blanked(x: Array, n: int, share: Any, ceiling: float) -> Any:
+def blanked(x: Array, n: int, unit: float, mean: complex, ceiling: float) -> Any:
     """A vector in units of the noise, less the fitted mean, with zeros for its impulses."""
-    value = load(x, n) * share.unit - share.mean
+    value = load(x, n) * unit - mean
     return if_less(power(value), ceiling, value, 0j)
 
 
@@ -77,9 +77,11 @@ def form_beam(x: Array, n: int, count: int, shares: Array, with_mean: bool, beam
     for c in range(len(shares)):
         share, source, ceiling = shares[c], x[c], beam.ceilings[c]
         if share.unit:
-            factor, mean = beam.steering[c].conjugate(), share.mean * with_mean
+            factor, unit, mean = beam.steering[c].conjugate(), share.unit, share.mean
+            kept = mean * factor * with_mean
             for k in range(0, count, LANES):
-                value = first(count - k, (blanked(source, n + k, share, ceiling) + mean) * factor)
+                value = blanked(source, n + k, unit, mean, ceiling) * factor + kept
+                value = first_lanes(count - k, value)
                 store(samples, k, value + load(samples, k) if earlier else value)
             earlier = True
 
@@ -92,7 +94,7 @@ def form_shaped_beam(y: Array, n: int, count: int, shares: Array, beam: Beam) ->
         for c in range(len(shares)):
             if shares[c].unit:
                 value += load(y[c], n + k) * beam.steering[c].conjugate()
-        store(beam.samples, k, first(count - k, value))
+        store(beam.samples, k, first_lanes(count - k, value))
 
 
 @inline
@@ -109,75 +111,102 @@ def explained_surprise(
     """By how much less surprising a window is once the fitted burst is taken from it."""
     summed, scale = splat(0.0), tuning.STRONG_DISCOUNT / max(colour, 1.0)
     for k in range(0, length, LANES):
-        value = first(length - k, load(x, n + k) * share.unit - share.mean)
+        value = first_lanes(length - k, load(x, n + k) * share.unit - share.mean)
         summed += _surprise(power(value) * scale, knee) - _surprise(
             power(value - load(model, k) * share.gain) * scale, knee
         )
     return total(summed)
 
 
-@step
-def _accumulate(count: int, piece: int, beam: Beam) -> None:
-    """Then ``sums[k + piece] − sums[k]`` is the sum of the piece that ends at sample k."""
-    before, sums = splat(0j), beam.sums
-    for k in range(0, piece, LANES):
-        store(sums, k, 0j)
-    for k in range(0, count + piece, LANES):
-        value = load(beam.samples, k) if k < count else splat(0j)
-        before += join(running_sum(real(value)), running_sum(imag(value)))
-        store(sums, piece + k, before)
-        before = join(last_lane(real(before)), last_lane(imag(before)))
+@inline
+def _pair_sums(a: Any, b: Any) -> Any:
+    pairs = split(a, b)
+    return real(pairs) + imag(pairs)
 
 
 @step
-def measure_window(
-    w: Any, taps: Array, carrier: Array, model: Array, beam: Beam
-) -> tuple[float, ...]:
-    """Of the window in the beam: its power, and ``whole`` to ``flatness`` of ``Measurements``."""
+def _into_cells(count: int, cell: int, cells: Array) -> None:
+    """Replace so many products by their sums over cells, and follow those by zeros."""
+    while True:
+        store(cells, LANES + (count + LANES - 1 & -LANES), 0j)
+        if cell == 1:
+            return
+        for k in range(0, count, 2 * LANES):
+            a, b = load(cells, LANES + k), load(cells, 2 * LANES + k)
+            sums = join(_pair_sums(real(a), real(b)), _pair_sums(imag(a), imag(b)))
+            store(cells, LANES + (k >> 1), sums)
+        count, cell = count + 1 >> 1, cell >> 1
+
+
+@inline
+def _pieces(cells: Array, k: int, whole: int, part: float) -> Any:
+    """The sums that begin at each cell from k on, over so many cells and a part of the next."""
+    sums = load(cells, LANES + k)
+    for later in range(1, whole):
+        sums += load(cells, LANES + k + later)
+    return sums + load(cells, LANES + k + whole) * part if part else sums
+
+
+class Window(NamedTuple):
+    """Sums over the window in the beam. x is its samples, m the model and q the distinct taps."""
+
+    xx: float
+    mm: float
+    qq: float
+    mx: complex
+    qx: complex
+    qm: complex
+
+
+@step
+def sum_window(w: Any, taps: Array, carrier: Array, model: Array, beam: Beam) -> Window:
+    """The first pass over the window in the beam."""
     samples, distinct = beam.samples, taps[DISTINCT]
-    xx = mm = qq = errors = splat(0.0)
+    xx = mm = qq = splat(0.0)
     mx = qx = qm = splat(0j)
     for k in range(0, w.length, LANES):
-        x, m, q = load(samples, k), load(model, k), load(distinct, k) * load(carrier, k)
+        x, m, q = load(samples, k), load(model, k), on_carrier(load(distinct, k), carrier, k)
         xx, mm, qq = xx + power(x), mm + power(m), qq + power(q)
         mx, qx, qm = mx + conj(m) * x, qx + conj(q) * x, qm + conj(q) * m
-    gain = total(qx) * total(qm).conjugate() * (1 / (squared(total(qm)) + 1e-30))
+    return Window(total(xx), total(mm) + 1e-30, total(qq) + 1e-30, total(mx), total(qx), total(qm))
+
+
+@step
+def measure_residual(
+    w: Any, taps: Array, carrier: Array, model: Array, window: Window, beam: Beam
+) -> tuple[float, float]:
+    """The second pass. Returns ``residual`` and ``flatness`` of ``Measurements``."""
+    samples, cells, distinct, errors = beam.samples, beam.cells, taps[DISTINCT], splat(0.0)
+    gain = window.qx * window.qm.conjugate() * (1 / (squared(window.qm) + 1e-30))
     for k in range(0, w.length, LANES):
-        q = load(distinct, k) * load(carrier, k)
         error = load(samples, k) - load(model, k) * gain
         errors += power(error)
-        store(samples, k, error * conj(q))
-    if w.piece > 1:
-        _accumulate(w.length, w.piece, beam)
-    powers, squares, sums = splat(0.0), splat(0j), beam.sums
-    for k in range(0, w.length + w.piece - 1, LANES):
-        piece = load(sums, k + w.piece) - load(sums, k) if w.piece > 1 else load(samples, k)
-        piece = first(w.length + w.piece - 1 - k, piece)
-        powers, squares = powers + power(piece), squares + piece * piece
-    variance, energy = total(powers) + 1e-30, total(qq) + 1e-30
-    flatness = (total(squares) * (gain * gain).conjugate()).real / (
-        variance * squared(gain) + 1e-30
-    )
-    weighted, even = variance / (w.piece * energy), total(errors) / w.length
+        store(cells, LANES + k, error * conj(on_carrier(load(distinct, k), carrier, k)))
+    _into_cells(w.length, w.cell, cells)
+    powers, squares, whole, part = splat(0.0), splat(0j), w.whole_cells, w.part_cell
+    before, count = whole - (part == 0), -(-w.length // w.cell)
+    for k in range(-before, count, LANES):
+        pieces = first_lanes(count - k, _pieces(cells, k, whole, part))
+        powers, squares = powers + power(pieces), squares + pieces * pieces
+    variance = total(powers) + 1e-30
+    along = (total(squares) * (gain * gain).conjugate()).real
+    weighted, even = variance / ((whole + part**2) * window.qq), total(errors) / w.length
     return (
-        total(xx) / w.length,
-        squared(total(mx)) / (total(mm) + 1e-30),
-        squared(total(qx)) / energy,
         (weighted * (1 - w.evenness) + even * w.evenness) * w.piece_gain,
-        flatness * w.is_keyed,
+        along / (variance * squared(gain) + 1e-30) * w.is_keyed,
     )
 
 
 @step
-def measure_parts(w: Any, taps: Array, beam: Beam) -> float:
-    """After ``measure_window``, the residual's variance as its sums over long parts show it."""
-    powers, part = 0.0, -(-w.length // (tuning.PARTS * LANES)) * LANES
-    for begin in range(0, w.length, part):
-        summed = splat(0j)
-        for k in range(begin, min(begin + part, w.length), LANES):
-            summed += load(beam.samples, k)
+def measure_parts(w: Any, window: Window, beam: Beam) -> float:
+    """After ``measure_residual``, its variance as the sums over long parts show it."""
+    powers, count = 0.0, -(-w.length // w.cell)
+    for begin in range(0, count, w.long_part):
+        summed, end = splat(0j), min(begin + w.long_part, count)
+        for k in range(begin, end, LANES):
+            summed += first_lanes(end - k, load(beam.cells, LANES + k))
         powers += squared(total(summed))
-    return powers / (energy_of(taps[DISTINCT], 0, w.length) + 1e-30)
+    return powers / window.qq
 
 
 @step
@@ -188,20 +217,28 @@ def measure_side(
 
     It is a geometric mean over pieces, which impulses hardly move, or more if the lines are there.
     """
-    w, taps, samples, sums = s.waveforms[number], s.taps[number], beam.samples, beam.sums
-    pieces, energy, product, logs = count - w.piece + 1, splat(1e-30), splat(0j), splat(0.0)
+    w, taps, samples, cells = s.waveforms[number], s.taps[number], beam.samples, beam.cells
+    template, distinct, phases, has_lines = (
+        taps[TEMPLATE],
+        taps[DISTINCT],
+        taps[PHASES],
+        w.has_lines,
+    )
+    energy, product, logs = splat(1e-30), splat(0j), splat(0.0)
     for k in range(0, count, LANES):
-        value = load(samples, k) * conj(load(carrier, at + k))
-        lines = first(count - k, load(taps[TEMPLATE], at + k) - load(taps[DISTINCT], at + k))
-        energy, product = energy + power(lines), product + value * conj(lines)
-        store(samples, k, value * conj(load(taps[PHASES], at + k)))
-    if w.piece > 1:
-        _accumulate(count, w.piece, beam)
+        value = on_carrier(conj(load(samples, k)), carrier, at + k)
+        if has_lines:
+            lines = first_lanes(count - k, load(template, at + k) - load(distinct, at + k))
+            energy, product = energy + power(lines), product + value * lines
+        store(cells, LANES + k, value * load(phases, at + k))
+    _into_cells(count, w.cell, cells)
+    whole, part, floor = w.whole_cells, w.part_cell, tuning.SIDE_FLOOR * floor
+    pieces, unit = (count - w.piece) // w.cell + 1, 1 / (w.cell * (whole + part**2))
     for k in range(0, pieces, LANES):
-        end = k + w.piece - 1
-        piece = load(sums, end + w.piece) - load(sums, end) if w.piece > 1 else load(samples, k)
-        log = rough_log2(power(piece) * (1 / w.piece) + tuning.SIDE_FLOOR * floor)
-        logs += if_less(lane_numbers(), pieces - k, log, 0.0)
+        log = rough_log2(power(_pieces(cells, k, whole, part)) * unit + floor)
+        logs += first_lanes(pieces - k, log)
     typical = 2 ** (total(logs) / pieces) * SIDE_BIAS[int(s.is_complex)]
-    steady = squared(total(product)) / total(energy) / tuning.STEADY_LINES[int(s.is_complex)]
+    if not has_lines:
+        return typical
+    steady = squared(total(product)) / (total(energy) * tuning.STEADY_LINES[int(s.is_complex)])
     return max(typical, steady)

@@ -6,32 +6,31 @@ This is a screen, and no part of the rule. It gives a candidate the benefit of e
 from typing import Any
 
 from streamdet.compiled.jit import inline, step
-from streamdet.compiled.vector import LANES, conj, load, power, splat, store, total
+from streamdet.compiled.vector import LANES, first_lanes, load, splat, store, total
 from streamdet.detector import rule, tuning
-from streamdet.detector.stages.locate import Located, set_carrier
-from streamdet.detector.stages.measure import Beam, measure_window
+from streamdet.detector.stages.locate import Located, on_carrier, set_carrier
+from streamdet.detector.stages.measure import Beam, measure_residual, sum_window
 from streamdet.detector.stages.settings import TEMPLATE, Settings
 from streamdet.detector.stages.shape import Shaped
-from streamdet.dsp.planes import first, squared
+from streamdet.dsp.planes import squared
 from streamdet.stream import Array
 
 
 @inline
-def _least_squares(w: Any, found: Located, model: Array) -> tuple[complex, float]:
-    """The window's mean and squared match. The template on its carrier is left in ``model``."""
-    samples, template = found.y[0], found.taps[TEMPLATE]
-    yy = mm = splat(0.0)
-    ys = ms = my = splat(0j)
-    for k in range(0, w.length, LANES):
-        y = first(w.length - k, load(samples, found.n + k))
-        m = load(template, k) * load(found.carrier, k)
+def _take_window(w: Any, found: Located, mean: complex, model: Array, beam: Beam) -> Any:
+    """Put the window less a mean in the beam, and the template on its carrier in ``model``.
+
+    Returns the sum of each.
+    """
+    y, template, carrier, samples = found.y[0], found.taps[TEMPLATE], found.carrier, beam.samples
+    n, length, ys, ms = found.n, w.length, splat(0j), splat(0j)
+    for k in range(0, length, LANES):
+        value = first_lanes(length - k, load(y, n + k) - mean)
+        m = on_carrier(load(template, k), carrier, k)
+        store(samples, k, value)
         store(model, k, m)
-        yy, mm, ys, ms, my = yy + power(y), mm + power(m), ys + y, ms + m, my + conj(m) * y
-    inverse, overlap = 1 / (total(mm) + 1e-30), total(ms)
-    spare = max(w.length - squared(overlap) * inverse, 1e-9)
-    mean = (total(ys) - overlap * total(my) * inverse) * (1 / spare)
-    mean *= w.has_mean and squared(mean) * spare > tuning.SIGNIFICANT
-    return mean, squared(total(my)) * inverse / (total(yy) + 1e-30)
+        ys, ms = ys + value, ms + m
+    return total(ys), total(ms)
 
 
 @step
@@ -44,14 +43,21 @@ def is_hopeless(
     if has_impulses or len(shaped.channels) > 1 or w.dof < tuning.ENOUGH_DOF or w.coupling:
         return False
     set_carrier(w, found.omega, found)
-    mean, squared_match = _least_squares(w, found, model)
-    if squared_match * w.dof * w.share > s.threshold:  # hardly any residual outweighs so much
+    mean = 0j
+    while True:
+        summed, overlap = _take_window(w, found, mean, model, beam)
+        window = sum_window(w, found.taps, found.carrier, model, beam)
+        whole = squared(window.mx) / window.mm
+        if mean or not w.has_mean:
+            break
+        spare = max(w.length - squared(overlap) / window.mm, 1e-9)
+        mean = (summed - overlap * window.mx * (1 / window.mm)) * (1 / spare)
+        if not squared(mean) * spare > tuning.SIGNIFICANT:
+            break
+    if whole * w.dof * w.share > s.threshold * window.xx:  # hardly any residual outweighs so much
         return False
-    for k in range(0, w.length, LANES):
-        store(beam.samples, k, first(w.length - k, load(found.y[0], found.n + k) - mean))
-    _, whole, distinct, residual, flatness = measure_window(
-        w, found.taps, found.carrier, model, beam
-    )
+    distinct = squared(window.qx) / window.qq
+    residual, flatness = measure_residual(w, found.taps, found.carrier, model, window, beam)
     background = colours[0] * min(shaped.quiet, tuning.STEADY_LEVEL[int(s.is_complex)])
     lines, quiet_sides = max(whole - distinct, 0.0), (0.0, 1.0, 0.0, 1.0)
     rough = rule.Measurements(

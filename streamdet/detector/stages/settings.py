@@ -5,22 +5,26 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamdet.compiled.vector import to_planes, zeros
+from streamdet.compiled.vector import LANES, to_planes, zeros
+from streamdet.detector import tuning
 from streamdet.detector.clocks.tables import Tables, make_tables
 from streamdet.detector.plan.plan import WHITENER_TAPS, Plan
 from streamdet.detector.plan.ridge import sweep, swept_spectrum
+from streamdet.detector.plan.waveform import Waveform
 from streamdet.dsp import fft
 from streamdet.dsp.shaping import fit_curve
 from streamdet.stream import Array
 
 ALPHA, DISTINCT, TEMPLATE, SLOPE, CURVATURE, PHASES = range(6)
+ALPHA_ENERGY, ENERGY, PEAK = range(3)
 
 WAVEFORM = np.dtype(
-    [(name, np.int64) for name in ("length", "width", "piece")]
+    [(name, np.int64) for name in ("length", "width", "piece", "glance")]
+    + [(name, np.int64) for name in ("cell", "whole_cells", "long_part")]
     + [(name, np.float64) for name in ("peak", "crest", "centre", "duration", "coupling")]
     + [(name, np.float64) for name in ("large", "dof", "evenness", "share", "lift")]
-    + [("piece_gain", np.float64)]
-    + [("has_mean", np.bool_), ("lost_mean", np.bool_), ("is_keyed", np.bool_)],
+    + [(name, np.float64) for name in ("piece_gain", "part_cell")]
+    + [(name, np.bool_) for name in ("has_mean", "lost_mean", "is_keyed", "has_lines")],
     align=True,
 )
 SEARCH = np.dtype(
@@ -28,7 +32,8 @@ SEARCH = np.dtype(
     + [(name, np.int64) for name in ("most", "ridge_band", "ridge_bins", "ridge_points")]
     + [(name, np.float64) for name in ("share", "slope")]
     + [(name, np.int64) for name in ("band", "points", "slack", "cell", "apart")]
-    + [(name, np.float64) for name in ("centre", "low", "high", "kept", "ripple")],
+    + [(name, np.float64) for name in ("centre", "low", "high", "kept", "ripple")]
+    + [("is_sorted", np.bool_)],
     align=True,
 )
 
@@ -57,6 +62,7 @@ class Settings(NamedTuple):
     shifts: Array  # of all hypotheses: a search has ``count`` from its ``first`` on
     ridges: Array  # [search, 2] planes: the sweep for a block's bins, and the template's response
     taps: Array  # [waveform, ALPHA ... PHASES] planes; the last has the template's phases alone
+    sizes: Array  # [waveform, ALPHA_ENERGY ... PEAK]
     lags: Array  # [waveform]: alpha's autocorrelation, as far as the whitener reaches
     responses: Array  # [search] planes: alpha's spectrum, as ``correlate.py`` wants it
     clocks: Tables  # for the screen that clock rates share
@@ -99,6 +105,7 @@ def make_settings(plan: Plan) -> Settings:
         shifts=np.concatenate([search.hypotheses for search in plan.searches]),
         ridges=_ridges(plan, searches),
         taps=np.asarray(_taps(plan, longest)),
+        sizes=np.array([(len(w.alpha), len(w.template), w.peak) for w in plan.waveforms]),
         lags=np.array([_lags(w.alpha) for w in plan.waveforms]),
         responses=_responses(plan),
         clocks=make_tables(plan),
@@ -118,9 +125,17 @@ def _waveforms(plan: Plan) -> Array:
     records = np.zeros(len(plan.waveforms), WAVEFORM)
     for record, w in zip(records, plan.waveforms, strict=True):
         derived = {"length": len(w.template), "lift": plan.lift(w), "centre": -w.times[0]}
+        derived["whole_cells"], derived["part_cell"] = divmod(w.piece / w.cell, 1)
+        derived["glance"] = _glance(w)
         for name in WAVEFORM.names or ():
             record[name] = derived[name] if name in derived else getattr(w, name)
     return records
+
+
+def _glance(w: Waveform) -> int:
+    """The step between the vectors from which a window's levels are taken."""
+    # An odd number of vectors keeps in step with no symbol that is a power of two long.
+    return LANES * (max(int(w.large / tuning.GLANCE) - 1, 0) | 1)
 
 
 def _searches(plan: Plan) -> Array:
@@ -130,6 +145,7 @@ def _searches(plan: Plan) -> Array:
             record[name] = getattr(search, name)
         record["first"], record["count"] = first, len(search.hypotheses)
         first += len(search.hypotheses)
+        record["is_sorted"] = search.sorts_bins(plan.grid.size)
         if ridge := search.ridge:
             record["share"], record["slope"], record["most"] = ridge.share, ridge.slope, ridge.most
             record["kept"] *= ridge.share
@@ -180,16 +196,17 @@ def _lags(alpha: Array) -> Array:
 def _responses(plan: Plan) -> Array:
     """Of unit energy. A search in a band has that band's bins in their natural order."""
     size = plan.grid.size
-    responses = zeros(len(plan.searches), 2, max(s.points or size for s in plan.searches))
-    for planes, search in zip(responses, plan.searches, strict=True):
+    counts = [search.points if search.sorts_bins(size) else size for search in plan.searches]
+    responses = zeros(len(counts), 2, max(counts))
+    for planes, search, count in zip(responses, plan.searches, counts, strict=True):
         alpha = plan.waveforms[search.waveform].alpha
         taps = _on_carrier(search.ridge.probe if search.ridge else alpha, search.centre)
-        if search.points:
+        if search.sorts_bins(size):
             band = np.fft.fft(taps, size).take(search.band + np.arange(search.points), mode="wrap")
             values = to_planes(band / (np.linalg.norm(band) * math.sqrt(size)))
         else:
             values = fft.response(taps, size)
-        planes[:, : search.points or size] = values[:, : search.points or size]
+        planes[:, :count] = values[:, :count]
     return responses
 
 
