@@ -1,9 +1,14 @@
-"""Messages are written with the command line's flags. A Python caller is shown keywords instead."""
+"""A setting's two names: its flag on the command line, and its keyword in Python.
 
+Messages are written with flags. A Python caller is shown keywords instead.
+"""
+
+import difflib
 import logging
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
+from typing import Any
 
 # A keyword is its flag with underscores, and for these also its unit.
 _UNITS = {"gain": "_db"} | dict.fromkeys(
@@ -27,6 +32,32 @@ _FLAG = re.compile(
 )
 
 _on_command_line = False
+
+
+def flag(keyword: str) -> str:
+    """The command line's name for a keyword: --deviation for deviation_hz."""
+    return "--" + keyword.removesuffix("_hz").removesuffix("_db").replace("_", "-")
+
+
+def as_flags(options: dict[str, Any]) -> str:
+    """Keywords as a user would type them: "--envelope --max-offset 3000"."""
+    return " ".join(_as_flag(name, value) for name, value in options.items())
+
+
+def _as_flag(name: str, value: Any) -> str:
+    if isinstance(value, tuple):
+        return " ".join(_as_flag(name, each) for each in value)
+    if value is True:
+        return flag(name)
+    text = f"{100 * value:.6g}%" if name == "clock_error" else f"{value:.10g}"
+    return f"{flag(name)} {text}"
+
+
+def suggest(word: str, known: Collection[str]) -> str:
+    """The remedy for a name that is not among the known ones."""
+    for close in difflib.get_close_matches(word.lower(), known, 1):
+        return f"did you mean {close!r}?"
+    return f"choose from {', '.join(known)}" if known else "leave it out"
 
 
 @contextmanager

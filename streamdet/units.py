@@ -32,6 +32,14 @@ def parse_number(text: str | float) -> float:
     return value
 
 
+def parse_count(text: str | float) -> int:
+    """Read a whole number from 0 up, such as 5 or 64k."""
+    value = parse_number(text)
+    if value < 0 or not value.is_integer():
+        raise InputError(f"{text!r} is not a count: give a whole number, 0 or more")
+    return int(value)
+
+
 def parse_fraction(text: str | float) -> float:
     """Read 3%, 20ppm or 0.03."""
     digits = str(text).strip().lower()
@@ -92,6 +100,11 @@ def advance(time: Time, seconds: float) -> Time:
     """A later time. The parts stay apart because one float cannot hold nanoseconds since 1970."""
     whole, fraction = divmod(time[1] + seconds, 1.0)
     return time[0] + int(whole), fraction
+
+
+def seconds_between(earlier: Time, later: Time) -> float:
+    """The difference of two times, without the rounding that their sums would bring."""
+    return later[0] - earlier[0] + (later[1] - earlier[1])
 
 
 def time_at(clock: tuple[int, Time] | None, index: int, rate_hz: float | None) -> Time | None:

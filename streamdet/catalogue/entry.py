@@ -1,9 +1,7 @@
 """An entry's file: what it holds, how it is read, and how its settings are applied."""
 
-import difflib
 import itertools
 import math
-import tomllib
 from collections.abc import Iterator, Mapping
 from dataclasses import fields
 from pathlib import Path
@@ -11,12 +9,13 @@ from typing import Any, Literal, get_args, get_origin, get_type_hints
 
 import msgspec
 
+from streamdet.keywords import flag, suggest
 from streamdet.stream import InputError
-from streamdet.templates.build import Recipe, flag
-from streamdet.units import parse_number
+from streamdet.templates.build import Recipe
+from streamdet.toml_files import read_toml
+from streamdet.units import parse_count, parse_number
 
 FOLDER = Path(__file__).with_name("signals")
-MAX_BYTES = 1 << 20
 MOST_VARIANTS = 256
 
 # The keys that say how to search, by the detector's keywords, with their types.
@@ -65,7 +64,7 @@ class Entry(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     def variants(self, given: Mapping[str, str]) -> Iterator[tuple[dict[str, str], Keys]]:
         """For each template wanted: the settings that tell it apart, and the keys that they set."""
         for name in given.keys() - self.settings.keys():
-            raise InputError(f"it has no setting {name!r}: {_known(name, self.settings)}")
+            raise InputError(f"it has no setting {name!r}: {suggest(name, self.settings)}")
         choices = [_choices(name, each, given.get(name)) for name, each in self.settings.items()]
         if math.prod(map(len, choices)) > MOST_VARIANTS:
             raise InputError(f"its settings make over {MOST_VARIANTS} templates: choose some")
@@ -88,18 +87,15 @@ def find(name: str) -> Path:
     if name.lower().endswith(".toml"):
         return Path(name)
     if name.lower() not in names():
-        raise InputError(f"no signal is called {name!r}: {_known(name.lower(), names())}")
+        raise InputError(f"no signal is called {name!r}: {suggest(name, names())}")
     return FOLDER / f"{name.lower()}.toml"
 
 
 def read_entry(path: Path) -> Entry:
     """Read a file, and check every key in it."""
-    with path.open("rb") as file:
-        data = file.read(MAX_BYTES + 1)
-    if len(data) > MAX_BYTES:
-        raise InputError(f"{path} is over {MAX_BYTES >> 20} MiB: give a signal's TOML file")
+    document = read_toml(path, "a signal's TOML file")
     try:
-        entry = msgspec.convert(tomllib.loads(data.decode("utf-8-sig")), Entry)
+        entry = msgspec.convert(document, Entry)
         choices = [keys for each in entry.settings.values() for keys in each.choices.values()]
         for keys in (entry.waveform, entry.iq, entry.audio, *choices):
             typed(keys or {})
@@ -110,9 +106,7 @@ def read_entry(path: Path) -> Entry:
                 raise InputError(f"the setting {name!r} needs either sets or choices")
             if setting.sets and setting.default is None:
                 raise InputError(f"the setting {name!r} needs a default")
-    except UnicodeDecodeError:
-        raise InputError(f"{path} is not UTF-8 text: save it as UTF-8") from None
-    except (ValueError, RecursionError, msgspec.ValidationError) as error:
+    except (InputError, msgspec.ValidationError) as error:
         raise InputError(f"{path}: {error}") from None
     return entry
 
@@ -123,7 +117,7 @@ def typed(keys: Keys) -> dict[str, Any]:
     for key, value in keys.items():
         name = _NAMES.get(key.replace("_", "-"))
         if name is None:
-            raise InputError(f"unknown key {key!r}: {_known(key, _NAMES)}")
+            raise InputError(f"unknown key {key!r}: {suggest(key, _NAMES)}")
         try:
             values[name] = _converted(value, _TYPES[name])
         except (InputError, msgspec.ValidationError) as error:
@@ -137,11 +131,9 @@ def _converted(value: Any, kind: Any) -> Any:
     if kind is float:
         return parse_number(value)
     if kind is int:
-        if (number := parse_number(value)) < 0 or not number.is_integer():
-            raise InputError(f"{value!r} is not a count: give a whole number, 0 or more")
-        return int(number)
+        return parse_count(value)
     if get_origin(kind) is Literal and value not in get_args(kind):
-        raise InputError(f"{value!r} is unknown: {_known(str(value).lower(), get_args(kind))}")
+        raise InputError(f"{value!r} is unknown: {suggest(str(value), get_args(kind))}")
     # TOML reads 0x0F as 15, which has lost its digits.
     if kind is str and not isinstance(value, str):
         raise InputError("write it in quotes")
@@ -157,9 +149,3 @@ def _choices(name: str, setting: Setting, given: str | None) -> list[tuple[str, 
     for value in values.keys() - setting.choices.keys():
         raise InputError(f"{name} cannot be {value!r}: choose from {', '.join(setting.choices)}")
     return [(value, setting.choices[value]) for value in values]
-
-
-def _known(word: str, known: Any) -> str:
-    for close in difflib.get_close_matches(word, known, 1):
-        return f"did you mean {close!r}?"
-    return f"choose from {', '.join(known)}" if known else "leave it out"

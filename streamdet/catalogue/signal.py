@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from streamdet.catalogue.entry import OPTIONS, find, read_entry, typed
+from streamdet.keywords import as_flags
 from streamdet.kfda.model import MAX_LENGTH, MIN_LENGTH, Model
 from streamdet.output import as_text
 from streamdet.stream import Array, InputError, StreamInfo
 from streamdet.templates.build import Recipe, build
-from streamdet.templates.stated import as_flags
 from streamdet.units import format_number, parse_fraction, parse_samples
 
 _NOT_BUILT = (*OPTIONS, "frequency_hz")

@@ -11,6 +11,7 @@ from streamdet.cli.options import NUMBER, POSITIVE, FileFlags
 from streamdet.evaluation.design_plot import plot_model
 from streamdet.evaluation.noise_capture import read_noise
 from streamdet.evaluation.picture import check_picture
+from streamdet.keywords import as_flags
 from streamdet.kfda import design as kfda
 from streamdet.kfda.learn import fit_noise, quiet_samples
 from streamdet.kfda.model import Model
@@ -19,7 +20,7 @@ from streamdet.kfda.radial import design_curve, gain_db
 from streamdet.output import as_text, check_destination
 from streamdet.sources.waveforms.read import read_template
 from streamdet.stream import InputError
-from streamdet.templates.stated import as_flags, read_stated
+from streamdet.templates.stated import read_stated
 
 log = logging.getLogger("streamdet")
 

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal
 from cyclopts import Parameter, Token
 
 from streamdet.stream import InputError
-from streamdet.units import parse_number
+from streamdet.units import parse_count, parse_number
 
 
 def _number(_type: Any, tokens: Sequence[Token]) -> float:
@@ -20,10 +20,7 @@ def _numbers(_type: Any, tokens: Sequence[Token]) -> tuple[float, ...]:
 
 
 def _count(_type: Any, tokens: Sequence[Token]) -> int:
-    value = parse_number(tokens[0].value)
-    if value < 0 or value != int(value):
-        raise InputError(f"{tokens[0].value!r} is not a count: give a whole number, 0 or more")
-    return int(value)
+    return parse_count(tokens[0].value)
 
 
 def _positive(_type: Any, value: float | None) -> None:

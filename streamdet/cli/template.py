@@ -12,14 +12,15 @@ from cyclopts import Parameter
 
 from streamdet.catalogue.signal import Signal, given_options
 from streamdet.cli.options import COUNT, NUMBER, POSITIVE, ChannelFlags, FileFlags, Flags
+from streamdet.keywords import as_flags, flag
 from streamdet.kfda.model import MAX_LENGTH, MIN_LENGTH
 from streamdet.output import check_destination
 from streamdet.sources.waveforms.read import read_template
 from streamdet.sources.waveforms.text import TEXT_SUFFIXES
 from streamdet.stream import Array, InputError, StreamInfo
-from streamdet.templates.build import Recipe, build, flag
+from streamdet.templates.build import Recipe, build
 from streamdet.templates.modulation import Modulation, Pulse
-from streamdet.templates.stated import STATED, as_flags, read_stated
+from streamdet.templates.stated import STATED, read_stated
 from streamdet.templates.write import write_template
 from streamdet.units import format_number
 

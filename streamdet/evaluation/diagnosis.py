@@ -19,11 +19,11 @@ from streamdet.evaluation.transmitter import (
     measure,
     remedies,
 )
+from streamdet.keywords import as_flags
 from streamdet.kfda.model import MIN_LENGTH, Model
 from streamdet.sources.blocks import blocks, first_channel
 from streamdet.stream import Array, Source
 from streamdet.templates.carrier import carrier_offset
-from streamdet.templates.stated import as_flags
 
 _SCANNED_SAMPLES = 1 << 25
 _BLOCK = 1 << 15

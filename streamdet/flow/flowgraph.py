@@ -2,17 +2,17 @@
 
 import difflib
 import math
-import tomllib
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
 from typing import Any
 
 from streamdet.flow.supervisor import Process
+from streamdet.keywords import suggest
 from streamdet.stream import InputError
-from streamdet.wire.endpoint import SCHEMES, link_name, suggest
+from streamdet.toml_files import read_toml
+from streamdet.wire.endpoint import SCHEMES, link_name
 
-MAX_FILE_BYTES = 1 << 20
 MAX_BLOCKS = 64
 _OWN_KEYS = ("command", "source", "restart")
 
@@ -43,16 +43,7 @@ def read_flowgraph(
 
 
 def _read_blocks(path: Path) -> dict[str, dict[str, Any]]:
-    with path.open("rb") as file:
-        data = file.read(MAX_FILE_BYTES + 1)
-    if len(data) > MAX_FILE_BYTES:
-        raise InputError(f"{path} is over {MAX_FILE_BYTES >> 20} MiB: give a flowgraph file")
-    try:
-        document = tomllib.loads(data.decode("utf-8-sig"))
-    except UnicodeDecodeError as error:
-        raise InputError(f"{path} is not UTF-8 text: save it as UTF-8") from error
-    except (ValueError, RecursionError) as error:
-        raise InputError(f"{path} is not valid TOML: {error}") from error
+    document = read_toml(path, "a flowgraph file")
     for key in document.keys() - {"blocks"}:
         raise InputError(
             f"{path}: unknown key {key!r}; did you mean 'blocks', as in [blocks.NAME]?"

@@ -7,10 +7,11 @@ from typing import Any
 
 from streamdet.catalogue.signal import Signal, given_options, merged
 from streamdet.flow.detecting import Search
+from streamdet.keywords import as_flags
 from streamdet.kfda.model import Model
 from streamdet.output import as_text
 from streamdet.stream import InputError
-from streamdet.templates.stated import as_flags, read_stated
+from streamdet.templates.stated import read_stated
 
 log = logging.getLogger("streamdet")
 

@@ -13,7 +13,7 @@ from streamdet.sinks.base import Feed, Product, Sink
 from streamdet.sinks.numbered import numbered_json
 from streamdet.stream import Event, InputError
 from streamdet.wire.address import parse_address, without_passwords
-from streamdet.wire.endpoint import parse_options
+from streamdet.wire.options import parse_options
 
 PASSWORD_VARIABLE = "STREAMDET_MQTT_PASSWORD"
 QUEUE_RECORDS = 10_000  # kept until the broker acknowledges them

@@ -7,7 +7,6 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
-from urllib.parse import parse_qs
 
 from streamdet.output import STDIN
 from streamdet.sources.antennas import AntennaSource
@@ -19,6 +18,7 @@ from streamdet.sources.open import is_file
 from streamdet.sources.pipe import PipeSource
 from streamdet.sources.reader import FileSource
 from streamdet.stream import InputError
+from streamdet.wire.options import split_options
 
 # As a --format, these leave the datatype to the header.
 _CONTAINERS = ("wav", "npy", "sigmf", "sdriq", "flac", "ogg")
@@ -127,9 +127,8 @@ def files_behind(specs: Iterable[str | Path]) -> list[Path]:
 
             files += files_behind(named_files(spec, "template"))
         elif not is_file(spec) or "://" in spec:
-            files += map(
-                Path, parse_qs(spec.partition("?")[2].replace("+", "%2B")).get("curve", ())
-            )
+            key = split_options(spec.partition("?")[2]).get("curve")
+            files += [Path(key)] if key else []
         else:
             for path in [STDIN] if spec == "-" else map(_completed, antenna_paths(spec)):
                 files += (*sigmf.pair(path), *file_meta.pair(path), sigmf.companion(path))

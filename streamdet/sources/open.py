@@ -3,6 +3,7 @@
 from importlib import import_module
 from typing import Any
 
+from streamdet.keywords import flag
 from streamdet.stream import InputError, Source
 
 _RADIO = ("rate_hz", "frequency_hz", "gain_db", "ppm", "channels")
@@ -39,6 +40,5 @@ def open_source(spec: str, **settings: Any) -> Source:
     if not is_file(spec):  # only a file can leave it open whether two columns are I and Q
         given.pop("separate", None)
     for name in given.keys() - known:
-        flag = "--" + name.removesuffix("_hz").removesuffix("_db")
-        raise InputError(f"{flag} does not apply to {spec}: leave it out")
+        raise InputError(f"{flag(name)} does not apply to {spec}: leave it out")
     return getattr(import_module(f"streamdet.sources.{module}"), function)(spec, **given)

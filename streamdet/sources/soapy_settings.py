@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 from streamdet.sources.radio import Tuning
 from streamdet.stream import InputError
 from streamdet.units import format_number, parse_number
-from streamdet.wire.endpoint import split_options, switch_text
+from streamdet.wire.options import split_options, switch_text
 
 _RX = 1  # SOAPY_SDR_RX
 _BOOL = 0  # ArgInfo.BOOL

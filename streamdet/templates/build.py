@@ -4,6 +4,7 @@ from dataclasses import dataclass, fields
 
 import numpy as np
 
+from streamdet.keywords import flag
 from streamdet.kfda.model import MAX_LENGTH
 from streamdet.stream import Array, InputError
 from streamdet.templates import lora, sequences
@@ -80,11 +81,6 @@ class Recipe:
     def pulse_used(self) -> Pulse:
         """The pulse that was given, or else the modulation's own."""
         return self.pulse or ("gaussian" if self.modulation in ("gfsk", "gmsk") else "rect")
-
-
-def flag(field: str) -> str:
-    """The command line's name for a field: --deviation for deviation_hz."""
-    return "--" + field.removesuffix("_hz").replace("_", "-")
 
 
 def build(recipe: Recipe, rate_hz: float | None = None, duration: str | None = None) -> Array:

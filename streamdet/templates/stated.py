@@ -7,7 +7,6 @@ from typing import Any
 
 from streamdet.sources.waveforms.text import TEXT_SUFFIXES
 from streamdet.stream import InputError
-from streamdet.templates.build import flag
 from streamdet.units import parse_number
 
 STATED = ("envelope", "max_offset_hz")
@@ -47,20 +46,3 @@ def read_stated(path: Path) -> dict[str, Any]:
 def as_comments(options: dict[str, Any]) -> str:
     """The lines that ``read_stated`` reads."""
     return "".join(f"# {name} = {str(value).lower()}\n" for name, value in options.items())
-
-
-def as_flags(options: dict[str, Any]) -> str:
-    """Keywords as a user would type them: "--envelope --max-offset 3000"."""
-    return " ".join(_as_flag(name, value) for name, value in options.items())
-
-
-def _as_flag(name: str, value: Any) -> str:
-    if isinstance(value, tuple):
-        return " ".join(_as_flag(name, each) for each in value)
-    if value is True:
-        return flag(name)
-    return (
-        f"{flag(name)} {100 * value:.6g}%"
-        if name == "clock_error"
-        else f"{flag(name)} {value:.10g}"
-    )

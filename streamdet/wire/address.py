@@ -6,7 +6,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from streamdet.stream import InputError
-from streamdet.wire.endpoint import S, parse_options
+from streamdet.wire.options import S, parse_options
 
 # Only MQTT takes a password, which may be typed with any character; others may be slips for it.
 _PASSWORD = re.compile(r"(mqtts?:/+[^:/\s]*:).*@|(://[^:/\s]*:)\S*@", re.IGNORECASE)

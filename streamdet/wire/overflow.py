@@ -5,7 +5,7 @@ What is missing is the difference between that time and the one that the samples
 """
 
 from streamdet.stream import Gap
-from streamdet.units import Time
+from streamdet.units import Time, seconds_between
 
 # A decimator rounds each tag's index, so two tags may disagree by one sample with nothing lost.
 TOLERANCE_SAMPLES = 1.5
@@ -52,7 +52,7 @@ class Overflows:
             return None
         if before is None:
             return Gap(sample=index, lost=None) if self._joined_late else None
-        elapsed_s = stamp[0] - before[0] + (stamp[1] - before[1]) - counted_s
+        elapsed_s = seconds_between(before, stamp) - counted_s
         lost = elapsed_s * (rate_hz or self._fastest_hz) - count
         if abs(lost) < TOLERANCE_SAMPLES:
             return None

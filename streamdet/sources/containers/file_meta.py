@@ -12,7 +12,7 @@ import msgspec
 from streamdet.sources.formats import Datatype
 from streamdet.sources.layout import Layout, Segment, read_at
 from streamdet.stream import InputError
-from streamdet.units import Time, advance
+from streamdet.units import Time, advance, seconds_between
 from streamdet.wire import pmt
 
 _HEADER_BYTES = 149
@@ -134,21 +134,17 @@ def _segments(path: Path, header_path: Path) -> Iterator[Segment]:
     anchor: Time | None = None  # when the next sample is due, by the last true stamp
     for header, offset, size in _headers(path, header_path):
         rate_hz = _rate(header)
-        step_s = _seconds_between(last_time, header.rx_time)
+        step_s = seconds_between(last_time, header.rx_time)
         # Untagged segments repeat the previous stamp, or count on from it.
         tolerance_s = 0.5 / (header.rx_rate or 1)
         fresh = step_s != 0 and abs(step_s - last_s) >= tolerance_s
         lost = 0
         if fresh:
             if anchor and rate_hz:
-                lost = max(round(_seconds_between(anchor, header.rx_time) * rate_hz), 0)
+                lost = max(round(seconds_between(anchor, header.rx_time) * rate_hz), 0)
             anchor = header.rx_time
         yield Segment(
             offset, size, lost, header.rx_time if fresh else None, rate_hz, header.rx_freq
         )
         last_time, last_s = header.rx_time, size // header.size / (header.rx_rate or 1)
         anchor = anchor and advance(anchor, last_s)
-
-
-def _seconds_between(earlier: Time, later: Time) -> float:
-    return later[0] - earlier[0] + (later[1] - earlier[1])

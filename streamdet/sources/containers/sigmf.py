@@ -19,7 +19,7 @@ from streamdet.output import as_text
 from streamdet.sources.formats import MAX_CHANNELS, parse_datatype
 from streamdet.sources.layout import Layout, Segment
 from streamdet.stream import InputError
-from streamdet.units import Time, parse_time
+from streamdet.units import Time, parse_time, seconds_between
 
 META, DATA, COLLECTION = ".sigmf-meta", ".sigmf-data", ".sigmf-collection"
 ARCHIVES = (".sigmf", ".sigmf.gz", ".sigmf.xz", ".sigmf.zip")
@@ -360,7 +360,7 @@ class _Stamps:
             before, step_before_s = self._last
             if time == before:
                 return None, 0  # some writers repeat the recording's start in every capture
-            late_s = time[0] - before[0] + time[1] - before[1] - self._since_s
+            late_s = seconds_between(before, time) - self._since_s
             doubt_s = max(step_s, step_before_s) + 1 / rate_hz + _CLOCK_DRIFT * self._since_s
             if capture.global_index is not None:
                 lost = None if abs(late_s) > doubt_s + _SURE_JUMP_S else 0
