@@ -5,6 +5,7 @@ Every index is absolute: it counts from the stream's first sample, lost samples 
 """
 
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import Any, Protocol, TypeAlias
 
 import msgspec
@@ -88,6 +89,11 @@ class Gap(Record, frozen=True, kw_only=True, tag="gap"):
     sample: int
     lost: int | None
 
+    @property
+    def end(self) -> int:
+        """The index of the next sample."""
+        return self.sample + (self.lost or 0)
+
 
 class Retune(Record, frozen=True, kw_only=True, tag="retune"):
     """The centre frequency or the sample rate changed at this index."""
@@ -122,19 +128,33 @@ Event: TypeAlias = Detection | Gap | Retune
 Item: TypeAlias = Chunk | Gap | Retune
 
 
-class Source(Protocol):
-    """Where samples come from.
+class Source:
+    """Where samples come from. A subclass sets `info`, yields items, and overrides what it knows.
 
     Chunks follow on from each other unless a Gap stands between them. A live source yields an
     empty chunk at least every 0.1 s while it waits, so that its reader can report and stop.
     """
 
     info: StreamInfo
-    live: bool  # True if samples are lost when the reader is slow
+    live = False  # True if samples are lost when the reader is slow
+    replay = True  # it can wait for its readers before it starts
+    description: str | None = None  # what was understood of it, in one line
+    start = 0  # the first index
+    length: int | None = None  # in samples, where the end is known
+    origin: int | None = None  # sources with the same one share their indices
+    paths: Sequence[Path] = ()  # every file that is read
+    datatype: Any = None  # in which a file or a pipe holds its samples
+    layout: Any = None  # of a single file: where its samples lie
 
-    def __iter__(self) -> Iterator[Item]: ...
+    def __iter__(self) -> Iterator[Item]:
+        raise NotImplementedError
 
-    def close(self) -> None: ...
+    def unread(self) -> Gap | None:
+        """What is lost if reading stops here."""
+        return None
+
+    def close(self) -> None:
+        """Let go of whatever is held open between items."""
 
 
 class Block(Protocol):

@@ -29,4 +29,4 @@ def read_noise(spec: str, **settings: Any) -> tuple[Array, list[Path]]:
             pieces.append(first_channel(chunk.samples).copy())
             if (count := count + len(chunk.samples)) >= MAX_SAMPLES:
                 break
-    return np.concatenate(pieces or [np.empty(0)]), list(getattr(source, "paths", ()))
+    return np.concatenate(pieces or [np.empty(0)]), list(source.paths)

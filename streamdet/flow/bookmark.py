@@ -53,7 +53,7 @@ class Bookmark:
 
 
 def _after(event: Event) -> int:
-    return event.sample + (event.lost or 0 if isinstance(event, Gap) else 0)
+    return event.end if isinstance(event, Gap) else event.sample
 
 
 def _resumed(items: Iterator[Chunk | Event], place: Place, origin: int) -> Iterator[Chunk | Event]:

@@ -88,7 +88,7 @@ def scan(search: Search, spec: str, settings: dict[str, Any], share: Share) -> F
         if isinstance(event, Retune) and event.rate_hz != source.feed.info.rate_hz:
             raise InputError(f"{spec} changes its sample rate: read it without --cluster")
         if isinstance(event, Gap) and event.lost:
-            lost = range(max(event.sample, own.start), min(event.sample + event.lost, own.stop))
+            lost = range(max(event.sample, own.start), min(event.end, own.stop))
             events += [Gap(sample=lost.start, lost=len(lost))] if lost else []
             samples -= len(lost)
         elif event.sample in own or event.sample < own.start == read.start:
@@ -101,7 +101,7 @@ def stitch(events: Iterator[Event | None], frequency_hz: float | None) -> Iterat
     held: Gap | None = None
     for event in events:
         if held and held.lost and event:
-            if isinstance(event, Gap) and event.lost and event.sample == held.sample + held.lost:
+            if isinstance(event, Gap) and event.lost and event.sample == held.end:
                 event = replace(held, lost=held.lost + event.lost)
             else:
                 yield held

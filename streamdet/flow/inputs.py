@@ -54,7 +54,7 @@ def open_input(
     except OSError as error:
         raise InputError(explain(error)) from error
     with closing(source):
-        length, description = getattr(source, "length", None), getattr(source, "description", None)
+        length = source.length
         if length == 0:
             raise InputError(f"there are no samples in {spec}: check the capture and --duration")
         if loop and not (is_file(spec) and length):
@@ -65,18 +65,24 @@ def open_input(
             info=source.info,
             name=spec,
             live=source.live or realtime,
-            replay=getattr(source, "replay", not source.live),
-            origin=getattr(source, "origin", None) or secrets.randbits(31),
-            layout=None if loop else getattr(source, "layout", None),
+            replay=source.replay,
+            origin=source.origin or secrets.randbits(31),
+            layout=None if loop else source.layout,
         )
         played = Looped(partial(open_source, spec, **settings)) if loop else source
         items: Iterable[Item] = Paced(played) if realtime and not source.live else played
         if duration is not None:
             length = parse_samples(duration, source.info.rate_hz)
             items = _first(length, items)
-        start, unread = getattr(source, "start", 0), getattr(source, "unread", Input.unread)
-        datatype = getattr(getattr(source, "layout", source), "datatype", None)
-        yield Input(items, feed, None if loop else length, description, start, unread, datatype)
+        yield Input(
+            items,
+            feed,
+            length=None if loop else length,
+            description=source.description,
+            start=source.start,
+            unread=source.unread,
+            datatype=source.datatype,
+        )
 
 
 def _first(count: int, items: Iterable[Item]) -> Iterator[Item]:

@@ -101,7 +101,7 @@ class Transform(Stage):
             return replace(event, sample=self._index(event.sample), rate_hz=rate_hz)
         if isinstance(event, Gap) and self._decimation > 1:
             start = self._index(event.sample)
-            lost = event.lost and self._index(event.sample + event.lost) - start
+            lost = event.lost and self._index(event.end) - start
             return Gap(sample=start, lost=lost)
         return event
 

@@ -8,7 +8,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from streamdet.sources.reader import FileSource
-from streamdet.stream import Chunk, InputError, Item
+from streamdet.stream import Chunk, InputError, Item, Source
 
 log = logging.getLogger("streamdet")
 
@@ -21,10 +21,8 @@ def _warn_uneven(index: int) -> None:
     log.warning(f"the antennas' files differ in length: read up to sample {index:,}")
 
 
-class AntennaSource:
+class AntennaSource(Source):
     """Files played side by side. Times and retunes are the first file's."""
-
-    live = False
 
     def __init__(self, parts: Sequence[FileSource], *, as_iq: bool = False) -> None:
         """``as_iq`` joins two real parts into one complex channel."""
@@ -46,7 +44,7 @@ class AntennaSource:
             self.description = f"{first.description}; two rows as I and Q (or give --channels 2)"
         self.paths = [path for part in parts for path in part.paths]
         self.start = first.start
-        self.length = min(part.length for part in parts)
+        self.length = min(part.length or 0 for part in parts)
         self._parts = parts
         self._as_iq = as_iq
         dtype = np.complex64 if self.info.is_complex else np.float32
@@ -77,9 +75,6 @@ class AntennaSource:
                 index = joined.end
         if any(chunk.end > index for chunk in held) or any(next(rest, None) for rest in others):
             _warn_uneven(index)
-
-    def close(self) -> None:
-        """Nothing to do: the files are open only while they are iterated."""
 
     def _join(self, chunks: list[Chunk], index: int) -> Chunk:
         """The samples from an index on that every chunk holds."""

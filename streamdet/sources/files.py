@@ -17,7 +17,7 @@ from streamdet.sources.layout import Layout, Segment
 from streamdet.sources.open import is_file
 from streamdet.sources.pipe import PipeSource
 from streamdet.sources.reader import FileSource
-from streamdet.stream import InputError
+from streamdet.stream import InputError, Source
 from streamdet.wire.options import split_options
 
 # As a --format, these leave the datatype to the header.
@@ -44,12 +44,10 @@ def open_file(
     follow: bool = False,
     copied: bool = False,
     separate: bool = False,
-) -> FileSource | AntennaSource | PipeSource:
+) -> Source:
     """Open a file, a named pipe, "-", or one file per antenna (a list, or "a.cf32,b.cf32").
 
     ``start`` and ``duration`` are samples, or times such as "1.5s"; indices stay the file's own.
-    Beyond a Source's members, the result has ``description`` (one line), ``paths`` (every file
-    read), ``start`` and ``length`` (None for a pipe).
     FileSource explains ``follow`` and ``copied``. With ``separate``, two bare columns are two
     receivers, and not I and Q.
     """

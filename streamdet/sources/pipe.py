@@ -13,7 +13,7 @@ from queue import Empty, SimpleQueue
 from streamdet.output import STDIN
 from streamdet.sources.formats import Datatype, Decoder
 from streamdet.sources.layout import check_tuning, describe
-from streamdet.stream import Chunk, InputError, Item, StreamInfo
+from streamdet.stream import Chunk, InputError, Item, Source, StreamInfo
 from streamdet.units import parse_samples
 
 _READ_BYTES = 1 << 20
@@ -24,11 +24,8 @@ _UNBLOCKED_WAIT_S = 0.001  # between tries, if the pipe was set not to block
 log = logging.getLogger("streamdet")
 
 
-class PipeSource:
+class PipeSource(Source):
     """Hands on whatever has arrived, and an empty chunk while nothing does."""
-
-    live = False  # the writer waits for us
-    length = None
 
     def __init__(
         self,

@@ -112,14 +112,10 @@ class Radio(ThreadedSource):
         except BaseException:
             self.close()
             raise
-
-    @property
-    def description(self) -> str:
-        """What the radio is set to, in one line."""
         rate_hz, frequency_hz = self.info.rate_hz, self.info.frequency_hz
         rate = format_number(rate_hz, "S/s") if rate_hz else "rate unknown (--rate)"
         tuned = f", tuned to {format_number(frequency_hz, 'Hz')}" if frequency_hz else ""
-        return f"{self._name}: {rate}{tuned}"
+        self.description = f"{name}: {rate}{tuned}"
 
     def retune(self, **settings: float) -> None:
         """Change ``rate_hz``, ``frequency_hz``, ``gain_db`` or ``ppm``.

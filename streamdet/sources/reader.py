@@ -7,7 +7,6 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import islice
 from typing import Any
 
@@ -16,7 +15,7 @@ import numpy as np
 from streamdet.sources.formats import Decoder
 from streamdet.sources.layout import Layout, Readable, Segment, Tuning, check_tuning, describe
 from streamdet.sources.mapping import map_window
-from streamdet.stream import Array, Chunk, Gap, InputError, Item, Retune, Tag
+from streamdet.stream import Array, Chunk, Gap, InputError, Item, Retune, Source, Tag
 from streamdet.units import Time, parse_samples, time_at
 
 QUIET_S = 2.0  # a file that has not grown for this long is finished
@@ -42,7 +41,7 @@ class _Progress:
     is_cut: bool = False  # the last of them ends sooner than it should
 
 
-class FileSource:
+class FileSource(Source):
     """A capture file, or the stretch of it that ``start`` and ``duration`` select.
 
     ``follow`` parses the file anew. With it, a file that grows is read until it stops growing.
@@ -51,7 +50,7 @@ class FileSource:
     error is raised. Those hold no burst, but must not be recorded: ``copied`` rules them out.
     """
 
-    live = False
+    layout: Layout
 
     def __init__(
         self,
@@ -64,7 +63,7 @@ class FileSource:
         copied: bool = False,
     ) -> None:
         check_tuning(layout.rate_hz, layout.frequency_hz, layout.path)
-        self.layout = layout
+        self.layout, self.datatype = layout, layout.datatype
         self.info = layout.datatype.info(layout.channels, layout.rate_hz, layout.frequency_hz)
         self.paths = [path for path in (layout.path, layout.sidecar) if path]
         self._decoder = Decoder(layout.datatype, layout.channels)
@@ -73,10 +72,13 @@ class FileSource:
         self._stop = sys.maxsize
         if duration is not None:
             self._stop = self.start + parse_samples(duration, layout.rate_hz)
-        if self.start and self.start >= self._file_end:
-            raise InputError(
-                f"{layout.path} has {self._file_end:,} samples: give a --start before its end"
-            )
+        end = max((index + count for _, index, count in self._placed()), default=0)
+        if self.start and self.start >= end:
+            raise InputError(f"{layout.path} has {end:,} samples: give a --start before its end")
+        self.length = length = min(end, self._stop) - self.start  # lost samples included
+        text = describe(layout.path, layout.container, layout.datatype, self.info)
+        seconds = f" ({length / layout.rate_hz:.4g} s)" if layout.rate_hz else ""
+        self.description = f"{text}, {length:,} samples{seconds}"
         self._chunk_samples, self._as_integers = chunk_samples, False
         self._follow, self._copied = follow, copied or bool(layout.unpack)
         self._buffer = np.empty(0, np.uint8)
@@ -84,18 +86,6 @@ class FileSource:
     def keep_integers(self) -> None:
         """Yield ``Integers`` in place of arrays, if the type allows."""
         self._as_integers = self.layout.datatype.is_short and self.layout.channels == 1
-
-    @property
-    def length(self) -> int:
-        """How many indices are played, lost samples included."""
-        return min(self._file_end, self._stop) - self.start
-
-    @property
-    def description(self) -> str:
-        layout = self.layout
-        text = describe(layout.path, layout.container, layout.datatype, self.info)
-        seconds = f" ({self.length / layout.rate_hz:.4g} s)" if layout.rate_hz else ""
-        return f"{text}, {self.length:,} samples{seconds}"
 
     def __iter__(self) -> Iterator[Item]:
         layout = self.layout
@@ -165,9 +155,6 @@ class FileSource:
         time.sleep(_POLL_S)
         self.layout, self._file_bytes = parse(), size
 
-    def close(self) -> None:
-        """Nothing to do: the file is open only while it is iterated."""
-
     @property
     def _chunk(self) -> int:
         datatype = self.layout.datatype
@@ -176,10 +163,6 @@ class FileSource:
         usual_bytes = _WINDOW_BYTES if in_place else _CONVERTED_BYTES
         wanted = self._chunk_samples or usual_bytes // float_bytes
         return min(wanted, _LARGEST_CHUNK_BYTES // float_bytes)
-
-    @cached_property
-    def _file_end(self) -> int:
-        return max((index + count for _, index, count in self._placed()), default=0)
 
     def _placed(self) -> Iterator[tuple[Segment, int, int]]:
         """Each segment with the index of its first sample and how many the file really holds."""

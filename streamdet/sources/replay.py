@@ -12,10 +12,8 @@ _SLICE_S = 0.005  # of samples at a time, when paced
 _LONGEST_SLEEP_S = 0.05
 
 
-class Looped:
+class Looped(Source):
     """A source reopened at each end, for ever. Indices count on, and times are the first pass's."""
-
-    live = False
 
     def __init__(self, reopen: Callable[[], Source]) -> None:
         self._reopen = reopen
@@ -38,7 +36,7 @@ class Looped:
                         if isinstance(item, Retune):
                             tuning = (item.rate_hz, item.frequency_hz)
                         else:
-                            end = item.sample + (item.lost or 0)
+                            end = item.end
                         yield replace(item, sample=item.sample + shift)
             if first is None or end is None or end == first:
                 return
@@ -52,7 +50,7 @@ class Looped:
         self._source.close()
 
 
-class Paced:
+class Paced(Source):
     """Hands out each sample when a radio would have. A slow reader catches up and loses none."""
 
     def __init__(self, source: Source) -> None:
@@ -61,7 +59,6 @@ class Paced:
         self._source = source
         self._rate_hz = source.info.rate_hz
         self.info = source.info
-        self.live = source.live
 
     def __iter__(self) -> Iterator[Item]:
         rate_hz = self._rate_hz

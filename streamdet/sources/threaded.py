@@ -8,17 +8,17 @@ import numpy as np
 from msgspec.structs import replace
 
 from streamdet.sources.backlog import Backlog
-from streamdet.stream import Chunk, Gap, Item, Retune, StreamInfo
+from streamdet.stream import Chunk, Gap, Item, Retune, Source, StreamInfo
 
 IDLE_S = 0.05
 
 log = logging.getLogger("streamdet")
 
 
-class ThreadedSource:
+class ThreadedSource(Source):
     """A subclass supplies `_fill` and starts `_thread`. The stream ends when `_fill` does."""
 
-    live = True
+    live, replay = True, False
     _close_wait_s = 0.5  # how long `close` waits for the thread
 
     def __init__(self, name: str, info: StreamInfo) -> None:
@@ -49,7 +49,7 @@ class ThreadedSource:
                 case Chunk():
                     index = item.end
                 case Gap():
-                    index = item.sample + (item.lost or 0)
+                    index = item.end
                 case Retune():
                     self.info = replace(
                         self.info, rate_hz=item.rate_hz, frequency_hz=item.frequency_hz

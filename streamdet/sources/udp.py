@@ -127,5 +127,5 @@ def open_udp(
     decoder = Decoder(parse_datatype(format or "cf32_le"), channels or 1)
     source = UdpSource(spec, decoder, decoder.datatype.info(channels or 1, rate_hz, frequency_hz))
     if not format:
-        source.description += "; the type is assumed (--format)"
+        source.description = f"{source.description}; the type is assumed (--format)"
     return source

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from streamdet.sources.layout import describe
 from streamdet.sources.zeromq_frames import Piece, Unpacker, decoder_for
-from streamdet.stream import Array, Chunk, Gap, InputError, Item, Retune, StreamInfo, Tag
+from streamdet.stream import Array, Chunk, Gap, InputError, Item, Retune, Source, StreamInfo, Tag
 from streamdet.wire.clock import tells_time
 from streamdet.wire.endpoint import Inlet, parse_endpoint
 from streamdet.wire.messages import is_message
@@ -26,7 +26,7 @@ _TUNING = {"rx_rate": "rate_hz", "rx_freq": "frequency_hz"}  # tag key: StreamIn
 _BARE = "the frames are bare, so loss cannot be seen; turn on Pass Tags in the sender"
 
 
-class ZeromqSource:
+class ZeromqSource(Source):
     """Indices are the sender's, shifted at an overflow and where a restart would take them back."""
 
     def __init__(self, inlet: Inlet, format: str | None, channels: int | None, flags: Any) -> None:
@@ -42,7 +42,7 @@ class ZeromqSource:
         told = self._told = first.description
         self.live = told.live if told else not inlet.is_pipeline
         self.replay = told.replay if told else not self.live
-        self.origin = told and told.origin
+        self.origin = told.origin if told else None
         datatype = (decoder_for(told) if told else self._unpacker.decoder).datatype
         info = told.info if told else datatype.info(channels or 1)
         self._announced = _tuning(first, first.offset or 0)

@@ -103,7 +103,7 @@ class RecordSource:
             yield event
 
     def _shares_indices(self, message: Message) -> bool:
-        """Whether this record is about the same stream as the last. Release 0.1.0 does not say."""
+        """Whether this record is about the same stream as the last. 0 stands for unknown."""
         stream = message.description.stream
         return stream != 0 and (self._last is None or self._last.stream == stream)
 

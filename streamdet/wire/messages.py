@@ -19,7 +19,7 @@ class Message(NamedTuple):
 def reach_of(event: Event) -> int:
     """The first index that a record leaves to later ones."""
     if isinstance(event, Gap):
-        return event.sample + (event.lost or 0)
+        return event.end
     return event.sample + isinstance(event, Detection)
 
 

@@ -16,7 +16,7 @@ from streamdet.sources.files import files_behind
 from streamdet.sources.simulator.render import BLOCK, Simulation
 from streamdet.sources.simulator.scene import Scene, qpsk_template
 from streamdet.sources.waveforms.read import read_template
-from streamdet.stream import Array, Chunk, InputError, StreamInfo
+from streamdet.stream import Array, Chunk, InputError, Source, StreamInfo
 from streamdet.units import format_number, parse_number, parse_samples
 
 _TYPES: dict[str, Any] = {field.name: field.type for field in fields(Scene)}
@@ -27,15 +27,14 @@ _KEYS = {key.removesuffix(unit): key for unit in ("_hz", "_db") for key in _TYPE
 _KEYS |= {"angle": "angle_deg", "duration": "samples", "jammer": "jammer"}
 
 
-class SimulatorSource:
+class SimulatorSource(Source):
     """Yields a simulation block by block, and logs each burst as its first sample goes out."""
 
-    live = False
-    start = 0
+    length: int
 
     def __init__(self, simulation: Simulation, truth: GrowingFile | None = None) -> None:
         scene = simulation.scene
-        self.simulation = simulation
+        self._simulation = simulation
         self.length = scene.samples
         self.info = StreamInfo(
             is_complex=not scene.real,
@@ -53,9 +52,9 @@ class SimulatorSource:
         for start in range(0, self.length, BLOCK):
             stop = min(start + BLOCK, self.length)
             if self._truth:
-                bursts = self.simulation.truth(start, stop)
+                bursts = self._simulation.truth(start, stop)
                 self._truth.append(msgspec.json.Encoder().encode_lines(bursts))
-            yield Chunk(start, self.simulation.read(start, stop))
+            yield Chunk(start, self._simulation.read(start, stop))
 
     def close(self) -> None:
         if self._truth:
