@@ -10,6 +10,7 @@ import numpy as np
 
 from streamdet.detector.options import Options
 from streamdet.detector.plan.threshold import short_warnings_withheld
+from streamdet.detector.plan.waveform import at_stream_rate, rate_ratio
 from streamdet.dsp.resample import resample
 from streamdet.evaluation.transmitter import (
     Transmitter,
@@ -49,7 +50,7 @@ def likely_cause(
     span = Options(rate_hz=options["rate_hz"], coherence=options.get("coherence")).coherent_samples
     if span:
         models = [_first_pieces(model, span, len(models), options["rate_hz"]) for model in models]
-    templates = [_at_rate(model, options["rate_hz"]) for model in models]
+    templates = [at_stream_rate(model, options["rate_hz"])[1] for model in models]
     longest = max(map(len, templates))
     samples = _loudest(source, max(_BLOCK, min(8 * longest, _EXCERPT // 2), 3 * longest))
     if len(samples) < min(map(len, templates)):
@@ -74,16 +75,11 @@ def likely_cause(
     )
 
 
-def _at_rate(model: Model, rate_hz: float | None) -> Array:
-    if rate_hz and model.rate_hz and rate_hz != model.rate_hz:
-        return resample(model.template, rate_hz / model.rate_hz)
-    return model.template
-
-
 def _first_pieces(model: Model, span: int, models: int, rate_hz: float | None) -> Model:
     """As many of a template's pieces as keep the trials short, with so many models."""
-    ratio = model.rate_hz / rate_hz if model.rate_hz and rate_hz else 1
-    kept = max(round(max(_EXCERPT // (models * span), 1) * span * ratio), MIN_LENGTH)
+    kept = max(
+        round(max(_EXCERPT // (models * span), 1) * span / rate_ratio(model, rate_hz)), MIN_LENGTH
+    )
     return replace(model, template=model.template[:kept], alpha=model.alpha[:kept])
 
 

@@ -12,7 +12,7 @@ from streamdet.detector.plan.channels import asked_offsets
 from streamdet.detector.plan.clock import MOST_CLOCKS, clock_errors
 from streamdet.detector.plan.waveform import at_stream_rate
 from streamdet.dsp.resample import resample
-from streamdet.kfda.model import Model
+from streamdet.kfda.model import Model, by_name
 from streamdet.sources.blocks import first_channel
 from streamdet.stream import Array, Detection, InputError
 
@@ -51,11 +51,10 @@ def measure(
     if not found:
         return None
     best = max(found, key=lambda hit: hit.score)
-    names = [model.name for model in models]
-    template = templates[names.index(best.template)] if best.template in names else None
+    template = dict(zip(by_name(models), templates, strict=True))[best.template]
     has_carrier = rate_hz and np.iscomplexobj(samples) and not options.get("envelope")
     deviation = None
-    if has_carrier and template is not None:
+    if has_carrier:
         deviation = _deviations(first_channel(samples), template, best, rate_hz)
     # A fitted clock is never quite right, and an error that needs no search is no cause.
     error = best.clock_error or 0.0

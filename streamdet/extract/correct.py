@@ -7,7 +7,7 @@ import msgspec
 import numpy as np
 import scipy.fft
 
-from streamdet.dsp.resample import resample
+from streamdet.detector.plan.waveform import at_stream_rate
 from streamdet.extract.filtering import Filter, Filtered, taper
 from streamdet.extract.options import MOST_SAMPLES, Delivery
 from streamdet.extract.symbols import symbols_of
@@ -45,9 +45,7 @@ class Corrector:
         self, model: Model, info: StreamInfo, delivery: Delivery, bandwidth_hz: float | None
     ) -> None:
         self._rate_hz = rate_hz = info.rate_hz
-        template = model.template
-        if rate_hz and model.rate_hz and rate_hz != model.rate_hz:
-            template = resample(template, rate_hz / model.rate_hz)
+        _, template = at_stream_rate(model, rate_hz)
         self._peak = np.abs(template).max()
         self._template = template / self._peak
         self._is_real = not (info.is_complex or np.iscomplexobj(template))

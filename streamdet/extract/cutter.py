@@ -3,7 +3,6 @@
 import logging
 from collections import deque
 from collections.abc import Sequence
-from itertools import count
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -11,7 +10,7 @@ import numpy as np
 from streamdet.extract.ending import find_end
 from streamdet.extract.history import History
 from streamdet.extract.options import Delivery
-from streamdet.kfda.model import Model
+from streamdet.kfda.model import Model, by_name
 from streamdet.stream import Burst, Chunk, Detection, StreamInfo
 
 if TYPE_CHECKING:
@@ -46,10 +45,7 @@ class Cutter:
         if delivery.corrected or self._after is None:
             from streamdet.extract import correct  # slow to import, and raw bursts do without
 
-            for model in models:
-                # As in a detection, a name that is taken gains -2, -3 and so on.
-                names = (model.name if n == 1 else f"{model.name}-{n}" for n in count(1))
-                name = next(name for name in names if name not in self._correctors)
+            for name, model in by_name(models).items():
                 self._correctors[name] = correct.Corrector(model, info, delivery, bandwidth_hz)
             self._lead += _CONTEXT + 4 * max(each.reach for each in self._correctors.values())
         self._history = History()

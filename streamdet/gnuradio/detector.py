@@ -16,7 +16,7 @@ from streamdet.detector.detector import Detector, as_models
 from streamdet.extract.cutter import Cutter
 from streamdet.extract.options import Delivery
 from streamdet.gnuradio.relay import Relay, RelayBlock, item_type
-from streamdet.kfda.model import Model
+from streamdet.kfda.model import Model, by_name
 from streamdet.repair.planes import compile_repair
 from streamdet.sinks.corr_tags import corr_tags
 from streamdet.stream import Array, Chunk, Detection, Event, InputError, StreamInfo, Tag
@@ -129,10 +129,9 @@ class _Tagger(Relay):
         super().__init__("streamdet_detector", detector, item, [item, correlation], longest)
         template = np.pad(models[0].template, (0, longest - len(models[0].template)))
         self._taps = template[::-1].conj().astype(np.complex64).reshape(-1, *[1] * item.ndim)
-        names = dict.fromkeys(waveform.name for waveform in detector.plan.waveforms)
         self._energies = {
             name: float(np.vdot(model.template, model.template).real)
-            for name, model in zip(names, models, strict=True)
+            for name, model in by_name(models).items()
         }
         self._mark_delay = mark_delay
         self._detector_at, self._cutter_at = detector_at, cutter_at

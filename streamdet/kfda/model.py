@@ -1,7 +1,8 @@
 """A designed detector, and the .npz file that holds it."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from itertools import chain, count
 from pathlib import Path
 from typing import Any
 
@@ -79,6 +80,15 @@ class Model:
         """Read a model written by this or any earlier release. Nothing is unpickled."""
         remedy = "make it again with `streamdet design`"
         return read_archive(path, "model", VERSION, remedy, _model)
+
+
+def by_name(models: Iterable[Model]) -> dict[str, Model]:
+    """The models under the names that detections give them: a taken one gains -2, -3 and so on."""
+    named: dict[str, Model] = {}
+    for model in models:
+        names = chain([model.name], (f"{model.name}-{number}" for number in count(2)))
+        named[next(name for name in names if name not in named)] = model
+    return named
 
 
 def _kernel_fields(prefix: str, kernel: Curve | PaperKernel, extra: str) -> dict[str, Any]:

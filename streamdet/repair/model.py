@@ -23,7 +23,8 @@ from streamdet.compiled.vector import (
     store,
     total,
 )
-from streamdet.repair.samples import sample_at, set_sample, squared
+from streamdet.dsp.planes import squared
+from streamdet.repair.samples import sample_at, set_sample
 from streamdet.repair.tuning import ALIKE, CELL, HIGH_ORDER, TAPER
 from streamdet.repair.workspace import END, START, WINDOW
 from streamdet.stream import Array

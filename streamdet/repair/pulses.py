@@ -5,7 +5,8 @@ from typing import Any
 
 from streamdet.compiled.jit import inline, step
 from streamdet.compiled.vector import LANES, count_less, load
-from streamdet.repair.samples import is_loud, level_near, sample_at, squared
+from streamdet.dsp.planes import squared
+from streamdet.repair.samples import is_loud, level_near, sample_at
 from streamdet.repair.tuning import (
     BLOCK,
     COHERENT,

@@ -21,8 +21,9 @@ from streamdet.compiled.vector import (
     store,
     total,
 )
+from streamdet.dsp.planes import squared
 from streamdet.repair.model import fit_cell, measure_cell, residuals
-from streamdet.repair.samples import is_loud, level_near, sample_at, squared
+from streamdet.repair.samples import is_loud, level_near, sample_at
 from streamdet.repair.tuning import (
     CELL,
     EXPLAINED,

@@ -11,8 +11,9 @@ from typing import Any
 
 from streamdet.compiled.jit import inline, step
 from streamdet.compiled.vector import LANES, less_bits, load, lowest_bit, maximum, power, store
+from streamdet.dsp.planes import squared
 from streamdet.repair.model import asymmetry_at, fit_cell, measure_cell, residuals
-from streamdet.repair.samples import level_near, sample_at, set_sample, squared, sustained_level
+from streamdet.repair.samples import level_near, sample_at, set_sample, sustained_level
 from streamdet.repair.solve import solve
 from streamdet.repair.tuning import (
     CELL,

@@ -28,12 +28,6 @@ _HUGE = 1e30
 
 
 @inline
-def squared(z: complex) -> float:
-    """|z|², without a root."""
-    return z.real * z.real + z.imag * z.imag
-
-
-@inline
 def sample_at(planes: Array, n: int) -> complex:
     """One sample, in double precision."""
     return complex(np.float64(planes[0, n]), np.float64(planes[1, n]))

@@ -11,8 +11,9 @@ Everything here is in units of the residual's variance, so that Q has ones on it
 from typing import Any
 
 from streamdet.compiled.jit import inline, step
+from streamdet.dsp.planes import squared
 from streamdet.repair.model import residual_at
-from streamdet.repair.samples import sample_at, set_sample, squared
+from streamdet.repair.samples import sample_at, set_sample
 from streamdet.repair.workspace import LOST
 
 

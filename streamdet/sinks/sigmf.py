@@ -8,6 +8,7 @@ import msgspec
 import numpy as np
 
 from streamdet.kfda.band import occupied_band
+from streamdet.kfda.model import by_name
 from streamdet.output import as_text, atomic_write
 from streamdet.sinks.base import Feed, Sink
 from streamdet.sinks.recorders import float_type
@@ -24,7 +25,8 @@ class _Annotator:
     """Turns a stream's detections into annotations, each a box in time and frequency."""
 
     def __init__(self, feed: Feed) -> None:
-        self._bands = {m.name: (occupied_band(m.template), m.rate_hz) for m in feed.models}
+        named = by_name(feed.models).items()
+        self._bands = {name: (occupied_band(m.template), m.rate_hz) for name, m in named}
         self._tunings = [(0, feed.info)]
 
     def mark(self, event: Event) -> None:

@@ -7,9 +7,10 @@ from functools import lru_cache
 
 import numpy as np
 
+from streamdet.detector.plan.waveform import rate_ratio
 from streamdet.dsp.resample import resample
 from streamdet.kfda.band import occupied_band
-from streamdet.kfda.model import Model
+from streamdet.kfda.model import Model, by_name
 from streamdet.stream import Array, Chunk, Detection, StreamInfo
 from streamdet.web.messages import Comparison, Mark
 from streamdet.web.sampling import MOST_BINS
@@ -31,7 +32,7 @@ class Bursts:
     """Describes the detections of these models in one stream."""
 
     def __init__(self, models: Sequence[Model], info: StreamInfo) -> None:
-        self._models, self._info = models, info
+        self._models, self._info = by_name(models), info
         self._band = lru_cache(len(models))(self._band_of)
         self._template = lru_cache(16)(self._template_of)
 
@@ -71,25 +72,17 @@ class Bursts:
     def _cycles(self, hit: Detection) -> float:
         return (hit.offset_hz or 0) / (self._info.rate_hz or 1)
 
-    def _model(self, name: str) -> Model:
-        """The detector calls the second model of one name NAME-2, and so on."""
-        stem, _, number = name.rpartition("-")
-        if named := [model for model in self._models if model.name == name]:
-            return named[0]
-        namesakes = [model for model in self._models if model.name == stem]
-        return namesakes[min(int(number), len(namesakes)) - 1]
-
     def _band_of(self, name: str) -> tuple[float, float]:
         """The template's edges, in cycles per sample of the stream."""
-        model, rate_hz = self._model(name), self._info.rate_hz
+        model = self._models[name]
         is_real = not (self._info.is_complex or np.iscomplexobj(model.template))
         low, high = occupied_band(model.template, BAND_SHARE, one_sided=is_real)
-        ratio = model.rate_hz / rate_hz if model.rate_hz and rate_hz else 1
-        return low * ratio, high * ratio
+        ratio = rate_ratio(model, self._info.rate_hz)
+        return low / ratio, high / ratio
 
     def _template_of(self, name: str, length: int) -> Array:
         """As much of the template as is ever shown, at the stream's rate."""
-        template = self._model(name).template
+        template = self._models[name].template
         ratio = length / len(template)
         start = template[: math.ceil(MOST_SAMPLES / ratio)]
         return start if ratio == 1 else resample(start, ratio)

@@ -8,6 +8,7 @@ from statistics import median
 
 from msgspec.structs import replace
 
+from streamdet.detector.plan.waveform import stream_length
 from streamdet.dsp.integers import Integers
 from streamdet.extract.history import History
 from streamdet.flow.detecting import Detecting
@@ -111,10 +112,7 @@ class Watched(Stage):
         )
         self._part = Part(stream, models)
         self._sampler = None
-        rate_hz = self.info.rate_hz
-        ratios = (rate_hz / m.rate_hz if rate_hz and m.rate_hz else 1 for m in models)
-        longest = max(len(m.template) * ratio for m, ratio in zip(models, ratios, strict=True))
-        self._margin = margin_for(int(longest))
+        self._margin = margin_for(max(stream_length(m, self.info.rate_hz) for m in models))
 
     def _sampler_from(self, start: int) -> Sampler:
         if self._sampler is None:
