@@ -10,6 +10,7 @@ import numpy as np
 
 from streamdet.catalogue.entry import OPTIONS, find, read_entry, typed
 from streamdet.keywords import as_flags
+from streamdet.kfda.design import design
 from streamdet.kfda.model import MAX_LENGTH, MIN_LENGTH, Model
 from streamdet.output import as_text
 from streamdet.stream import Array, InputError, StreamInfo
@@ -118,8 +119,6 @@ def models_for(
     signals: Sequence[Signal], others: Sequence[Model], options: dict[str, Any], info: StreamInfo
 ) -> tuple[list[Model], dict[str, Any]]:
     """The ``others`` and the signals' models, and the user's options with what the signals add."""
-    from streamdet.kfda.design import design
-
     fitted = [signal.fit(info, given_options(options)) for signal in signals]
     added = merged([each.options for each in fitted] + [{} for _ in others])
     models = [

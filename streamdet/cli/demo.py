@@ -1,4 +1,4 @@
-"""streamdet demo"""
+"""``streamdet demo``."""
 
 import logging
 from itertools import pairwise

@@ -1,4 +1,4 @@
-"""streamdet design"""
+"""``streamdet design``."""
 
 import logging
 from pathlib import Path

@@ -9,15 +9,16 @@ from typing import Any
 
 import msgspec
 
+from streamdet.cli.standard_streams import ERASE_LINE
 from streamdet.flow.meter import Meter, Reporter
 from streamdet.flow.stages import Stage
 from streamdet.sinks.base import Product, Sink
 from streamdet.stream import Detection, Event, Gap
 from streamdet.units import format_number
+from streamdet.wire.notes import BLOCK_VARIABLE
 
 log = logging.getLogger("streamdet")
 
-ERASE_LINE = "\r\x1b[K"
 REFRESH_S = 0.25
 BAR_WIDTH = 20
 # Field, width and format of each numeric column.
@@ -77,7 +78,7 @@ class Status:
     ) -> None:
         self._meter, self._stage, self._sinks, self._length = meter, stage, sinks, length
         self._reporter = Reporter(meter)
-        self._block = os.environ.get("STREAMDET_BLOCK")
+        self._block = os.environ.get(BLOCK_VARIABLE)
         self._as_json = interval_s is not None
         # The blocks of a flowgraph share one terminal, so only its detectors draw on it.
         self._as_line = sys.stderr.isatty() and (not self._block or bool(stage.readings()))

@@ -1,4 +1,4 @@
-"""streamdet evaluate"""
+"""``streamdet evaluate``."""
 
 import sys
 from collections.abc import Callable, Sequence
@@ -15,7 +15,7 @@ from streamdet.evaluation.comparison import Comparison, compare
 from streamdet.evaluation.noise_capture import read_noise
 from streamdet.evaluation.picture import check_picture
 from streamdet.evaluation.roc import TARGET_PD, Roc
-from streamdet.flow.models import load_models
+from streamdet.flow.models import load_model
 from streamdet.kfda.design import design
 from streamdet.kfda.model import Model
 from streamdet.kfda.noise import NOISES
@@ -130,8 +130,7 @@ def _model(given: list[Path], experiment: Experiment) -> Model:
         return design(
             qpsk_template(real=experiment.real), name="BPSK" if experiment.real else "QPSK"
         )
-    is_model = experiment.model or given[0].suffix.lower() == ".npz"
-    return (load_models(given, []) if is_model else load_models([], given))[0]
+    return Model.load(given[0]) if experiment.model else load_model(given[0])
 
 
 def _compare(

@@ -9,7 +9,7 @@ log = logging.getLogger("streamdet")
 
 
 def grc(folder: Path | None = None, /) -> None:
-    """Install the detector and BLUE blocks for GNU Radio Companion.
+    """Install the detector, cleaner and BLUE blocks for GNU Radio Companion.
 
     Parameters
     ----------

@@ -6,6 +6,7 @@ from typing import Annotated, Any
 
 from cyclopts import Parameter
 
+from streamdet.catalogue.signal import Signal
 from streamdet.cli.options import REPEATED, ModelFlags
 from streamdet.flow.detecting import Search
 from streamdet.flow.models import load_search
@@ -32,6 +33,4 @@ class LookingFlags(ModelFlags):
     @property
     def paths(self) -> list[Path]:
         """The files that no output may replace."""
-        from streamdet.catalogue.signal import Signal
-
         return [*self.model, *self.template, *(Signal(spec).path for spec in self.signal)]

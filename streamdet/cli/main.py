@@ -8,11 +8,13 @@ import sys
 from cyclopts import App, CycloptsError, Parameter
 
 import streamdet
+from streamdet.cli.standard_streams import ERASE_LINE
 from streamdet.flow.lifeline import hold_lifeline
 from streamdet.flow.stopping import Stopped, explain, stop
 from streamdet.keywords import naming_flags
 from streamdet.stream import InputError
 from streamdet.wire.address import without_passwords
+from streamdet.wire.notes import BLOCK_VARIABLE
 
 log = logging.getLogger("streamdet")
 
@@ -59,9 +61,8 @@ def application() -> App:
 def execute(arguments: list[str]) -> int:
     """Run one command line and return its exit code. A command may return one of its own."""
     handler = logging.StreamHandler()
-    # A terminal may be showing a status line, which a message first erases.
-    erase = "\r\x1b[K" if sys.stderr.isatty() else ""
-    name = os.environ.get("STREAMDET_BLOCK", "streamdet")
+    erase = ERASE_LINE if sys.stderr.isatty() else ""
+    name = os.environ.get(BLOCK_VARIABLE, "streamdet")
     prefix = {"prefix": erase + name}
     handler.setFormatter(_Formatter("%(prefix)s: %(message)s", defaults=prefix))
     log.addHandler(handler)

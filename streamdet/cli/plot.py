@@ -1,4 +1,4 @@
-"""streamdet plot"""
+"""``streamdet plot``."""
 
 import logging
 from contextlib import closing

@@ -1,4 +1,4 @@
-"""streamdet signals"""
+"""``streamdet signals``."""
 
 from streamdet.catalogue.entry import Entry, find, names, read_entry
 

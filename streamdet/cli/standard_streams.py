@@ -8,6 +8,7 @@ import time
 from contextlib import suppress
 from typing import Any, TextIO
 
+ERASE_LINE = "\r\x1b[K"  # on a terminal, which may be showing a status line
 _FULL_PIPE_WAIT_S = 0.001
 
 

@@ -85,9 +85,8 @@ def _noise(noise: str | Array, real: bool, seed: int) -> tuple[Array, Noise]:
         return law.sample(np.random.default_rng(seed), NULL_SAMPLES, not real), law
     samples = quiet_samples(noise, whiten=False)
     samples = samples / noise_scale(samples)
-    return samples.astype(np.complex64 if np.iscomplexobj(samples) else np.float32), fit_noise(
-        samples
-    )
+    single = samples.astype(np.complex64 if np.iscomplexobj(samples) else np.float32)
+    return single, fit_noise(samples)
 
 
 def _check(model: Model, stream: Array, pfa: float) -> None:

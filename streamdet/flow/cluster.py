@@ -24,7 +24,7 @@ from streamdet.flow.inputs import Input, open_input
 from streamdet.flow.meter import Meter
 from streamdet.flow.pump import pump
 from streamdet.flow.stopping import stop
-from streamdet.sinks.base import Sink
+from streamdet.sinks.memory import MemorySink
 from streamdet.sources.files import antenna_paths
 from streamdet.sources.open import is_file
 from streamdet.stream import Chunk, Event, Gap, InputError, Retune
@@ -62,18 +62,10 @@ def split(whole: range, size: int, before: int, after: int) -> list[Share]:
     ]
 
 
-class _Collector(Sink):
-    def __init__(self) -> None:
-        self.events: list[Event] = []
-
-    def write_event(self, event: Event) -> None:
-        self.events.append(event)
-
-
 def scan(search: Search, spec: str, settings: dict[str, Any], share: Share) -> Finding:
     """A worker's job."""
     own, read = share
-    collector = _Collector()
+    collector = MemorySink()
     settings = settings | {"start": read.start, "duration": len(read)}
     with open_input(spec, integers=search.takes_integers, **settings) as source:
         stage = Detecting(search, source.feed.info)
@@ -84,7 +76,7 @@ def scan(search: Search, spec: str, settings: dict[str, Any], share: Share) -> F
         nonfinite = scan(search, spec, settings, Share(own, own)).nonfinite
     events: list[Event] = []
     samples = len(own)
-    for event in collector.events:
+    for event in collector.take():
         if isinstance(event, Retune) and event.rate_hz != source.feed.info.rate_hz:
             raise InputError(f"{spec} changes its sample rate: read it without --cluster")
         if isinstance(event, Gap) and event.lost:

@@ -8,8 +8,10 @@ from typing import Any
 from streamdet.catalogue.signal import Signal, given_options, merged
 from streamdet.flow.detecting import Search
 from streamdet.keywords import as_flags
+from streamdet.kfda.design import design
 from streamdet.kfda.model import Model
 from streamdet.output import as_text
+from streamdet.sources.waveforms.read import read_template
 from streamdet.stream import InputError
 from streamdet.templates.stated import read_stated
 
@@ -27,7 +29,7 @@ def load_search(
         raise InputError(
             "nothing to look for: give --template FILE, --model MODEL or --signal NAME"
         )
-    loaded = load_models(models, templates) if models or templates else []
+    loaded = load_models(models, templates)
     options = with_stated(options, [*models, *templates])
     return Search(loaded, options, tuple(map(Signal, signals)))
 
@@ -44,15 +46,15 @@ def with_stated(options: dict[str, Any], paths: Sequence[Path | None]) -> dict[s
 
 def load_models(models: Sequence[Path], templates: Sequence[Path]) -> list[Model]:
     """Load each model file, and design a model from each template file."""
-    if not models and not templates:
-        raise InputError("nothing to look for: give --model MODEL or --template FILE")
     return [*map(Model.load, models), *map(_design_from, templates)]
 
 
-def _design_from(path: Path) -> Model:
-    from streamdet.kfda.design import design
-    from streamdet.sources.waveforms.read import read_template
+def load_model(path: Path) -> Model:
+    """From a model file if the name ends in .npz, and otherwise from a template file."""
+    return Model.load(path) if path.suffix.lower() == ".npz" else _design_from(path)
 
+
+def _design_from(path: Path) -> Model:
     samples, rate_hz = read_template(path)
     try:
         return design(samples, name=as_text(path.stem), rate_hz=rate_hz)

@@ -2,8 +2,7 @@
 
 import inspect
 import os
-from collections import deque
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Generator, Sequence
 from dataclasses import fields
 from pathlib import Path
 from typing import Any, Literal, TypeAlias, Unpack
@@ -19,11 +18,12 @@ from streamdet.extract.options import Delivery
 from streamdet.flow.detecting import Detecting, Search
 from streamdet.flow.inputs import Input, open_input
 from streamdet.flow.meter import Meter
-from streamdet.flow.models import load_models, with_stated
+from streamdet.flow.models import load_model, with_stated
 from streamdet.flow.pump import steps
 from streamdet.flow.scan_keywords import ScanKeywords
 from streamdet.kfda.model import Model
-from streamdet.sinks.base import Feed, Sink
+from streamdet.sinks.base import Feed
+from streamdet.sinks.memory import MemorySink
 from streamdet.sources.folders import expand
 from streamdet.stream import Array, Burst, Chunk, Event, InputError, StreamInfo
 
@@ -203,33 +203,11 @@ def _names(source: Any) -> list[str]:
 
 
 def _models(template: Any) -> list[Model]:
-    if isinstance(template, _NAMES):
-        paths = [Path(template)]
-        return (
-            load_models(paths, []) if paths[0].suffix.lower() == ".npz" else load_models([], paths)
-        )
-    if isinstance(template, list | tuple) and any(isinstance(item, _NAMES) for item in template):
-        template = [_models(item)[0] if isinstance(item, _NAMES) else item for item in template]
-    return as_models(template)
+    def loaded(item: Any) -> Any:
+        return load_model(Path(item)) if isinstance(item, _NAMES) else item
 
-
-class _Collector(Sink):
-    """Keeps the records, or else the bursts."""
-
-    def __init__(self, delivery: Delivery | None) -> None:
-        self.wants = "bursts" if delivery else "events"
-        self._kept: deque[Event | Burst] = deque()
-
-    def write_event(self, event: Event) -> None:
-        if self.wants == "events":
-            self._kept.append(event)
-
-    def write_burst(self, burst: Burst) -> None:
-        self._kept.append(burst)
-
-    def take(self) -> Iterator[Event | Burst]:
-        while self._kept:
-            yield self._kept.popleft()
+    is_list = isinstance(template, list | tuple)
+    return as_models(list(map(loaded, template)) if is_list else loaded(template))
 
 
 def _records(
@@ -262,7 +240,7 @@ def _bursts_in(
 def _found_in(
     source: Input, search: Search, delivery: Delivery | None, file: str | None
 ) -> Generator[Any, None, None]:
-    found = _Collector(delivery)
+    found = MemorySink("bursts" if delivery else "events")
     stage = Detecting(search, source.feed.info, [found.wants], delivery=delivery, file=file)
     try:
         for _ in steps(source.items, stage, [found], Meter(), source.feed.live, source.unread):
