@@ -21,6 +21,10 @@ def read_flowgraph(
     path: Path, scratch: Path, commands: Collection[str], flags_of: Callable[[str], Collection[str]]
 ) -> dict[str, Process]:
     """Each block's command line, with `scratch` in place of "{run}"."""
+
+    def in_scratch(word: str) -> str:
+        return word.replace("{run}", str(scratch))
+
     blocks = _read_blocks(path)
     readers = Counter(
         link_name(str(source))
@@ -31,14 +35,15 @@ def read_flowgraph(
     for name, block in blocks.items():
         try:
             _check_keys(block, commands, flags_of)
-            words = [word.replace("{run}", str(scratch)) for word in _words(block, readers)]
+            words = list(map(in_scratch, _words(block, readers)))
             processes[name] = Process(words, _restarts(block))
         except InputError as error:
             raise InputError(f"{path}, block {name!r}: {error}") from error
-    for name, process in processes.items():
-        fed = any(map(process.reads, processes.values()))
-        if str(blocks[name].get("source")).startswith("ipc://{run}") and not fed:
-            raise InputError(f"{path}, block {name!r}: no block sends to {blocks[name]['source']}")
+    sent = {link for process in processes.values() for link in process.destinations}
+    for name, block in blocks.items():
+        for source in map(str, _listed(block.get("source", []))):
+            if source.startswith("ipc://{run}") and link_name(in_scratch(source)) not in sent:
+                raise InputError(f"{path}, block {name!r}: no block sends to {source}")
     return processes
 
 

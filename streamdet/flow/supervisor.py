@@ -12,7 +12,7 @@ from collections import defaultdict
 from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import pairwise, takewhile
 from pathlib import Path
 from typing import Any
 
@@ -33,14 +33,16 @@ READERS_AT_S, ALL_AT_S, KILL_AT_S = 0.5, 0.9, 1.7
 
 @dataclass(frozen=True)
 class Process:
-    """A streamdet command line: the command, its source, then the rest."""
+    """A streamdet command line: the command, its sources, then the rest."""
 
     arguments: Sequence[str]
     restarts: float = 0  # how many deaths to forgive; math.inf for all
 
     @property
-    def source(self) -> str:
-        return link_name(self.arguments[1]) if len(self.arguments) > 1 else ""
+    def sources(self) -> list[str]:
+        """The endpoints that it reads. Only `sink` can have several."""
+        words = takewhile(lambda word: not word.startswith("--"), self.arguments[1:])
+        return [link_name(word) for word in words if word.startswith(SCHEMES)]
 
     @property
     def destinations(self) -> list[str]:
@@ -49,8 +51,8 @@ class Process:
         return [*map(link_name, joined + [b for a, b in pairwise(words) if a == "--to"])]
 
     def reads(self, other: "Process") -> bool:
-        """Whether this one's source is an endpoint that the other sends to."""
-        return self.source.startswith(SCHEMES) and self.source in other.destinations
+        """Whether the other sends to one of this one's sources."""
+        return not set(self.sources).isdisjoint(other.destinations)
 
 
 class _Child:
@@ -123,9 +125,10 @@ def supervise(processes: Mapping[str, Process], folder: Path | None = None) -> i
 def _count_readers(processes: Mapping[str, Process], finished: Container[str], notes: Path) -> None:
     """Tell each link's sender how many blocks it still has to wait for."""
     done: dict[str, list[bool]] = defaultdict(list)
+    sent = {link for process in processes.values() for link in process.destinations}
     for name, process in processes.items():
-        if any(map(process.reads, processes.values())):
-            done[process.source].append(name in finished)
+        for link in sent.intersection(process.sources):
+            done[link].append(name in finished)
     for link, flags in done.items():
         Note(Readers, link, notes).write(Readers(flags.count(False), flags.count(True)))
 

@@ -130,6 +130,11 @@ def test_a_chain_ends_when_its_reader_has_enough(endless):
         ('false-alarms = "1/hour"', 'max_offset = "far"', "not a number"),
         ('false-alarms = "1/hour"', "holdoff = {a = 1}", "holdoff must be"),
         ('source = "ipc://{run}/records"', 'source = "ipc://{run}/record"', "no block sends to"),
+        (
+            'source = "ipc://{run}/records"',
+            'source = ["ipc://{run}/records", "ipc://{run}/more"]',
+            "no block sends to ipc://{run}/more",
+        ),
         ('command = "sink"', 'command = "sink"\nto = "a.csv"\nrestart = true', "would replace"),
         ('"sink"', "sink", "line 17"),
     ],
