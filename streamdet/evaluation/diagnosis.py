@@ -14,6 +14,7 @@ from streamdet.detector.plan.waveform import at_stream_rate, rate_ratio
 from streamdet.dsp.resample import resample
 from streamdet.evaluation.transmitter import (
     Transmitter,
+    busy_channels,
     distance_hz,
     found_in,
     in_words,
@@ -105,7 +106,8 @@ def _suspicions(
         yield "--min-match rejects every candidate: lower it", samples, {"min_match": 0.0}
     if options.get("polarity", "either") != "either":
         yield "the bursts have the other sign: change --polarity", samples, {"polarity": "either"}
-    carriers = _carriers(samples, templates) if np.iscomplexobj(samples) else []
+    fits = _ranked_fits(samples, templates) if np.iscomplexobj(samples) else {}
+    carriers = _carriers(fits) if fits else []
     rate_hz, tunings = options["rate_hz"] or 0.0, [dict[str, Any]()]
     # An estimate of the carrier is good to a cycle or so over the template.
     doubt_hz = rate_hz / max(map(len, templates))
@@ -115,6 +117,12 @@ def _suspicions(
         if any(np.any(options.get(name)) for name in _UNTUNED):
             tunings.append(_UNTUNED)
     transmitter = measure(samples, models, options, tunings)
+    if transmitter and transmitter.offset_hz is not None:
+        clock = next(remedies(transmitter._replace(offset_hz=None), options), {})
+        guesses_hz = [transmitter.offset_hz, *(offset * rate_hz for offset, _ in fits[False])]
+        if changes := busy_channels(samples, models, options | clock, guesses_hz):
+            cause = f"there are bursts on {len(changes['offset_hz'])} channels"
+            yield f"{cause}: try {as_flags(changes | clock)}", samples, changes | clock
     # A mere offset is measured better below, where I and Q are tried either way round.
     if transmitter and (transmitter.clock_error or transmitter.deviation_hz):
         yield from _mistunings(transmitter, samples, options)
@@ -166,18 +174,22 @@ def _off_centre(offset: float, rate_hz: float | None) -> str:
     )
 
 
-def _carriers(samples: Array, templates: list[Array]) -> list[tuple[bool, float]]:
-    """The best carrier offset with I and Q as they are and swapped, the likelier first."""
+def _ranked_fits(samples: Array, templates: list[Array]) -> dict[bool, list[tuple[float, float]]]:
+    """By whether I and Q are swapped: each likely place's offset and match, the best first."""
     antenna = first_channel(samples)
     antenna = antenna - antenna.mean()
-    best = {
-        swapped: max(
+    return {
+        swapped: sorted(
             (fit for template in templates for fit in _fits(trial, template)),
-            key=lambda fit: fit[1],
-            default=(0.0, 0.0),
+            key=lambda fit: -fit[1],
         )
         for swapped, trial in ((False, antenna), (True, antenna.conj()))
     }
+
+
+def _carriers(fits: dict[bool, list[tuple[float, float]]]) -> list[tuple[bool, float]]:
+    """The best carrier offset with I and Q as they are and swapped, the likelier first."""
+    best = {swapped: next(iter(ranked), (0.0, 0.0)) for swapped, ranked in fits.items()}
     order = (True, False) if best[True][1] > 1.05 * best[False][1] else (False, True)
     return [(swapped, best[swapped][0]) for swapped in order]
 

@@ -1,5 +1,6 @@
 """Measures a transmitter that a search missed: its clock, its carrier and its deviation."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -12,12 +13,14 @@ from streamdet.detector.plan.channels import asked_offsets
 from streamdet.detector.plan.clock import MOST_CLOCKS, clock_errors
 from streamdet.detector.plan.waveform import at_stream_rate
 from streamdet.dsp.resample import resample
+from streamdet.kfda.band import occupied_band
 from streamdet.kfda.model import Model, by_name
 from streamdet.sources.blocks import first_channel
 from streamdet.stream import Array, Detection, InputError
 
 _CLOCK_REACHES = (0.12, 0.06, 0.03, 0.01, 0.001)
 _MOST_SAMPLES = 1 << 19  # of all the templates at all their clock rates
+_MOST_CHANNELS = 8  # that advice lists
 _ROOM = 1.3  # advice covers this many times what was measured
 
 
@@ -60,6 +63,37 @@ def measure(
     error = best.clock_error or 0.0
     error *= any(len(clock_errors(each, abs(error))) > 1 for each in templates)
     return Transmitter(error, best.offset_hz if has_carrier else None, deviation)
+
+
+def busy_channels(
+    samples: Array, models: Sequence[Model], options: dict[str, Any], guesses_hz: Sequence[float]
+) -> dict[str, Any] | None:
+    """The options that cover bursts on several channels, if that is where they are.
+
+    ``guesses_hz`` are possible carriers, the likeliest first.
+    """
+    rate_hz = options["rate_hz"]
+    bands = (occupied_band(at_stream_rate(model, rate_hz)[1]) for model in models)
+    width_hz = rate_hz * max(high - low for low, high in bands)
+    centres: list[float] = []
+    for hz in guesses_hz:
+        if len(centres) < _MOST_CHANNELS and all(abs(hz - other) > width_hz for other in centres):
+            centres.append(hz)
+    if len(centres) < 2:
+        return None
+    # In one search, what a burst leaks into the other channels is not taken for more bursts.
+    trial = {"offset_hz": centres, "max_offset_hz": width_hz / 4, "raster_hz": None}
+    carriers: dict[float, list[float]] = defaultdict(list)
+    for hz in (hit.offset_hz or 0.0 for hit in found_in(samples, models, options | trial)):
+        carriers[min(centres, key=lambda centre: abs(centre - hz))].append(hz)
+    if len(carriers) < 2:
+        return None
+    changes: dict[str, Any] = {
+        "offset_hz": tuple(sorted(round((min(each) + max(each)) / 2) for each in carriers.values()))
+    }
+    if not options.get("max_offset_hz"):
+        changes["max_offset_hz"] = float(f"{width_hz / 4:.2g}")
+    return changes
 
 
 def distance_hz(offset_hz: float, options: dict[str, Any]) -> float:

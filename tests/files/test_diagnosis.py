@@ -76,3 +76,15 @@ def test_a_transmitter_beside_the_named_channels_is_found(run):
     found, said = run(stream, keyed(CODE, 10, 1), "--offset -60k --offset -90k --max-offset 1k")
     assert not found
     assert number(r"try --offset (\d+)", said) == pytest.approx(50_000, abs=1000)
+
+
+@pytest.mark.parametrize("given", ["", "--max-offset 2k"])
+def test_the_advice_covers_bursts_on_two_channels(run, given):
+    rng = np.random.default_rng(1)
+    packets = [packet(rng, 20, 0.5, cycles=cycles, sync=CODE) for cycles in (-0.1, 0.16) * 3]
+    stream, starts = on_air(rng, packets, 8)
+    found, said = run(stream, keyed(CODE, 20, 0.5), "--offset 90k " + given)
+    assert not found
+    advice = re.search(r"2 channels: try (.*)", said)[1]
+    found, _ = run(stream, keyed(CODE, 20, 0.5), f"{given} {advice}")
+    assert [hit["sample"] for hit in found] == pytest.approx(starts, abs=4)
