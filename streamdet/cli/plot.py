@@ -56,7 +56,8 @@ def plot(
             raise InputError(f"{source} has no end: give --duration")
         search = search.on(opened.feed.info)
         models, options = search.models, search.options
-        overview = survey(opened.items, opened.feed.info, opened.length, models, **options)
+        feed = opened.feed
+        overview = survey(opened.items, feed.info, opened.length, models, feed.live, **options)
     result, note = f"{overview.end - overview.start:,} samples", ""
     if models:
         result = counted(overview.count, "detection")

@@ -11,6 +11,7 @@ import scipy.fft
 
 from streamdet.detector.detector import Detector
 from streamdet.kfda.model import Model
+from streamdet.repair.planes import compile_repair
 from streamdet.sources.blocks import Follower, blocks, first_channel
 from streamdet.stream import Array, Chunk, Detection, Event, InputError, Retune, StreamInfo
 
@@ -103,6 +104,7 @@ def survey(
     info: StreamInfo,
     length: int | None,
     models: Sequence[Model],
+    live: bool = False,
     **options: Any,
 ) -> Overview:
     """Read a stream to its end. With models, detect as ``Detector`` does with these options."""
@@ -115,6 +117,11 @@ def survey(
         lenient: dict[str, Any] = options | {"pfa": pfa, "false_alarms": None, "min_match": 0.0}
         detectors = [Detector(models, rate_hz=info.rate_hz, **lenient), strict]
         overview.threshold = strict.threshold
+        # A radio's samples would be lost while the kernels compile.
+        for detector in detectors:
+            detector.prepare(info.is_complex, info.channels)
+        if live:
+            compile_repair()
     followers = list(map(Follower, detectors))
     for chunk in blocks((_at_one_rate(item, info) for item in items), _BLOCK):
         overview.add_samples(chunk)
