@@ -70,6 +70,8 @@ class Overview:
             self.width *= 2
         samples = first_channel(chunk.samples)
         frames = np.pad(samples, (0, -len(samples) % self.fft_size)).reshape(-1, self.fft_size)
+        if len(frames) > 1:  # zeros in the last would look like a fall in level
+            frames[-1] = samples[-self.fft_size :]
         transform = scipy.fft.fft if self.info.is_complex else scipy.fft.rfft
         with np.errstate(all="ignore"):
             power = abs(transform(frames * self._window, overwrite_x=True)) ** 2
