@@ -9,9 +9,9 @@ import numpy as np
 import streamdet
 from matrix.bench import CHECKOUT
 from matrix.scenes import Scene
+from streamdet.keywords import flag
 from streamdet.sources.files import open_file
 from streamdet.sources.formats import encode, parse_datatype
-from streamdet.templates.build import flag
 
 RECORDINGS = CHECKOUT.parent / "shared" / "captures"
 SAMPLES = 1 << 25  # of a file, over all its antennas
