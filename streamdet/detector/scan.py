@@ -6,6 +6,7 @@ from typing import Any
 from streamdet.compiled.address import refer
 from streamdet.compiled.jit import inline, lean_kernel, step
 from streamdet.detector import hits as columns
+from streamdet.detector.chirps.screen import screen_chirp
 from streamdet.detector.clocks.screen import screen_clocks, take_candidates
 from streamdet.detector.plan.plan import HISTORY
 from streamdet.detector.stages import locate
@@ -18,7 +19,6 @@ from streamdet.detector.stages.correlate import (
     weigh_spectra,
 )
 from streamdet.detector.stages.decide import judge
-from streamdet.detector.stages.follow import follow
 from streamdet.detector.stages.rough import is_hopeless
 from streamdet.detector.stages.settings import Settings
 from streamdet.detector.stages.shape import Shaped, finish, is_raised, shape_channel, take_envelope
@@ -127,7 +127,7 @@ def _judge_candidates(
     s: Settings, index: int, owned: range, end: int, stages: Any, summary: Array, hits: Array
 ) -> int:
     """Judge the candidates that one search has at the owned positions. Returns how many passed."""
-    block, _, white, shaped, correlated, found, fitted, beam, _, _ = stages
+    block, _, white, shaped, correlated, found, fitted, beam, _, _, _ = stages
     search, count = s.searches[index], 0
     w, spacing = s.waveforms[search.waveform], s.size // (search.points or s.size)
     last, colours = end - w.length, correlated.colours
@@ -196,7 +196,7 @@ def _scan(
     span: Span, first_reported: int, s: Settings, stages: Any, summary: Array, hits: Array
 ) -> tuple[int, int]:
     """The work of ``scan``, in a frame that is not crowded with copies of its arguments."""
-    block, rotation, white, shaped, correlated, found, _, _, spared, clocks = stages
+    block, rotation, white, shaped, correlated, found, _, _, spared, clocks, chirps = stages
     front = block, rotation, white, shaped, spared
     count = 0
     shares_buffers = s.channels == len(s.searches) == 1 and not s.searches[0].is_sorted
@@ -221,11 +221,11 @@ def _scan(
                 continue
             if shares:
                 has_candidates = take_candidates(s, clocks, index, correlated)
+            elif s.searches[index].has_ridge:
+                has_candidates = screen_chirp(s, chirps, index, slot, owned, white, correlated)
             else:
                 has_candidates = correlate(s, index, slot, white, shaped, correlated)
             if has_candidates and reports:
-                if s.searches[index].most:
-                    follow(s, index, shaped.spectrum[0], owned, correlated)
                 passed = _judge_candidates(s, index, owned, end, stages, summary, hits[count:])
                 for row in range(count, count + passed):
                     _place(hits[row], origin, rotation.vectors, found.sums)
@@ -244,5 +244,5 @@ def scan(
     """
     front = refer(stages[0]), refer(stages[1]), refer(stages[2]), refer(stages[3])
     back = refer(stages[4]), refer(stages[5]), refer(stages[6]), refer(stages[7]), refer(stages[8])
-    referred = (*front, *back, refer(stages[9]))
+    referred = (*front, *back, refer(stages[9]), refer(stages[10]))
     return _scan(refer(span), first_reported, refer(s), referred, summary, hits)

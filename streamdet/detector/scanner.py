@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from streamdet.compiled.jit import specialise
+from streamdet.detector.chirps.screen import make_chirps
 from streamdet.detector.clocks.screen import make_clocks
 from streamdet.detector.crew import Crew
 from streamdet.detector.hits import GAINS
@@ -47,11 +48,13 @@ class Worker:
         spared = make_spared(s.size * s.is_shared, s.slope)
         back = make_located(s, self.shaped), make_fitted(s, live), make_beam(s, live), spared
         clocks, self._clocks = make_clocks(s, self.shaped, self.correlated)
+        chirps, self._chirps = make_chirps(s, self.shaped, self.correlated)
         self.summary = np.zeros(3)
         most_in_a_block = 2 * int((s.size // s.searches["cell"] + 2).sum())
         self._hits = np.zeros((2 * max(most_in_a_block, 128), GAINS + 2 * live))
         self.front = *front, spared
-        self._arguments = (s, (*front, self.correlated, *back, clocks), self.summary, self._hits)
+        stages = *front, self.correlated, *back, clocks, chirps
+        self._arguments = (s, stages, self.summary, self._hits)
         self.scan: Any = None
         self.forget()
 
@@ -73,6 +76,7 @@ class Worker:
             block, count = self.scan(span, first_reported, *self._arguments)
             self._repair.check()
             self._clocks.check()
+            self._chirps.check()
             if count:
                 hits.append(self._hits[:count].copy())
             if block == span.end_block:

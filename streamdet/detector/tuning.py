@@ -133,6 +133,20 @@ CLOCK_LOSS_DB = 0.45
 RIDGE_LOSS_DB = 1.2
 """The most that it loses between a chirp's hypotheses, whose match falls along the ridge too."""
 
+REPEAT_STEPS = 3
+"""The steps in phase that are tried between a chirp's repeats, for each repeat. Midway between two
+a burst loses 0.4 dB. With two it would be 0.9, and the piece would need more hypotheses."""
+
+RIDGE_STEP = 0.35
+"""Cycles over a template between the three frequencies that are tried around each that the repeats
+allow. Midway between two a burst loses 0.4 dB, and the repeats seldom err by more than all span."""
+
+RIDGE_PADDING = 2.5
+"""The transform along a ridge is this many times as long as its input, and loses 0.6 dB at most."""
+
+SWEPT_SHARE = 0.999
+"""Of a compressed chirp's energy that is kept. Its faint sidelobes tell its place on the ridge."""
+
 PROBE_SHARE = 0.5
 """The least of a template's energy that screens for it. With less, noise makes too many peaks."""
 

@@ -26,7 +26,9 @@ def bytes_needed(plan: Plan) -> int:
     """Roughly, with one thread."""
     size, longest = plan.grid.size, max(len(w.template) for w in plan.waveforms)
     responses = len(plan.searches) * max(s.points or size for s in plan.searches)
-    responses += 2 * size * len(plan.searches) * any(s.ridge for s in plan.searches)
+    responses += sum(
+        (len(s.hypotheses) + 2) * s.ridge.points(s.points) for s in plan.searches if s.ridge
+    )
     filters = len(plan.offsets) * fft_size(longest + len(plan.channel)) * (len(plan.channel) > 1)
     return (
         _BLOCK_BYTES * size * plan.channels * plan.receivers

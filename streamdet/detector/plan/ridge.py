@@ -2,10 +2,12 @@
 
 A chirp that is off in frequency matches nearly as well at another delay, along a *ridge*. So a few
 hypotheses screen a wide span, and the whole template is then tried along each peak's ridge. Where
-chirps of both directions undo the ridge, as in LoRa, the screen uses the repeated ones alone.
+chirps of both directions undo the ridge, as in LoRa, the repeated ones alone are the *probe* that
+screens. Only one *piece* of them is correlated: to the others a carrier is just a step in phase.
 """
 
 import math
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -20,12 +22,20 @@ _FOLLOWING = 8  # hypotheses that cost as much as following a block's peaks
 class Ridge(NamedTuple):
     """The kernel's shortcut through one search. The reference tries every frequency."""
 
-    probe: Array  # the weights, with zeros outside the piece that screens
-    share: float  # of their energy that it has
+    piece: Array  # the weights up to its end, with zeros before its start
+    repeats: int  # of it in the probe
+    period: float  # samples from each to the next
+    step: float  # and the cycles by which the next is ahead
+    share: float  # of the weights' energy that the probe accounts for
+    is_whole: bool  # whether the template has nothing else
     slope: float  # samples of delay that undo a shift of one bin
-    bank: list[int]  # the probe's shifts
+    bank: list[int]  # the piece's shifts
     most: int  # the largest shift in the span
     band: range  # the template's bins
+
+    def points(self, fewest: int) -> int:
+        """Of a transform that holds the band at every shift."""
+        return max(fft_size(len(self.band) + 2 * self.most), fewest)
 
 
 def find_ridge(alpha: Array, size: int, shifts: range, width: int) -> Ridge | None:
@@ -33,31 +43,64 @@ def find_ridge(alpha: Array, size: int, shifts: range, width: int) -> Ridge | No
     if len(shifts) < 2 * _FOLLOWING or not np.iscomplexobj(alpha):
         return None
     most = shifts[-1] + shifts.step // 2
-    for piece in (slice(None), _repeated_piece(alpha, width)):
-        probe = np.zeros_like(alpha)
-        probe[piece] = alpha[piece]
-        share = float(np.vdot(probe, probe).real) / len(alpha)
-        if share < tuning.PROBE_SHARE or not (rate := _chirp_rate(alpha[piece])):
+    for stretch, repeats, period, step in _probes(alpha, width):
+        piece = np.r_[np.zeros(stretch.start), alpha[stretch]]
+        if not (rate := _chirp_rate(alpha[stretch])):
             continue
-        ridge = Ridge(probe, share, math.tau / (size * rate), [], most, _band(alpha, size))
-        if bank := _cover(_matches(ridge, size), most, (len(shifts) - _FOLLOWING) // 2):
+        share = _share(alpha, piece, repeats, period, step)
+        if share < tuning.PROBE_SHARE:
+            continue
+        is_whole = len(alpha) - repeats * period < period / 2
+        probe = piece, repeats, period, step, share, is_whole
+        ridge = Ridge(*probe, math.tau / (size * rate), [], most, _band(alpha, size))
+        # Between two steps in phase the repeats lose this much already.
+        kept = np.sinc(0.5 / tuning.REPEAT_STEPS) ** 2 if repeats > 1 else 1.0
+        if bank := _cover(kept * _matches(ridge, size), most, (len(shifts) - _FOLLOWING) // 2):
             return ridge._replace(bank=bank)
     return None
 
 
-def sweep(ridge: Ridge, size: int, bins: range) -> Array:
+def sweep(ridge: Ridge, size: int, bins: Array) -> Array:
     """The factor for these bins that turns the sum along a ridge into one correlation.
 
     At shift q the delay is slope · q, so bin k has the phase 2π · slope · kq / size. As in
     Bluestein's transform, 2kq = (k + q)² − k² − q² splits that between the two spectra.
     """
-    return np.exp(1j * np.pi * ridge.slope / size * np.arange(bins.start, bins.stop) ** 2.0)
+    return np.exp(1j * np.pi * ridge.slope / size * bins**2.0)
 
 
-def swept_spectrum(ridge: Ridge, taps: Array, size: int, bins: range) -> Array:
-    """These bins of some taps' spectrum, times ``sweep``."""
-    spectrum = np.fft.fft(taps, size).take(np.arange(bins.start, bins.stop), mode="wrap")
-    return spectrum * sweep(ridge, size, bins)
+def _probes(alpha: Array, width: int) -> Iterator[tuple[slice, int, float, float]]:
+    """What may screen, cheapest first: a piece, and its repeats, period and step in phase."""
+    stretch, period = _repeated_stretch(alpha, width)
+    if (repeats := round((stretch.stop - stretch.start) / period - 0.4)) > 1:
+        exact, step = _exact_period(alpha[stretch], period)
+        yield slice(stretch.start, stretch.start + period), repeats, exact, step
+    yield slice(0, len(alpha)), 1, len(alpha), 0.0
+    yield stretch, 1, stretch.stop - stretch.start, 0.0
+
+
+def _exact_period(values: Array, near: int) -> tuple[float, float]:
+    """The lag near this one at which a waveform best matches itself, and the phase there."""
+    powers = np.abs(np.fft.fft(values, fft_size(len(values) + 2 * near))) ** 2
+    omegas, period = math.tau * np.fft.fftfreq(len(powers)), float(near)
+
+    def match(lag: float) -> complex:
+        return complex(powers @ np.exp(1j * lag * omegas))
+
+    for reach in (0.5, 0.1):
+        before, at, after = (abs(match(period + side * reach)) for side in (-1, 0, 1))
+        bend = max(2 * at - before - after, abs(after - before) / 2, 1e-30)
+        period += reach * (after - before) / (2 * bend)
+    return period, float(np.angle(match(period))) / math.tau
+
+
+def _share(alpha: Array, piece: Array, repeats: int, period: float, step: float) -> float:
+    """The squared match of the weights with the repeats of a piece."""
+    size = fft_size(len(alpha) + period)
+    cycles = (step - period * np.fft.fftfreq(size) + 0.5) % 1 - 0.5
+    comb = np.exp(1j * np.pi * (repeats - 1) * cycles) * np.sinc(repeats * cycles) / np.sinc(cycles)
+    probe = np.fft.ifft(np.fft.fft(piece, size) * comb)
+    return float(abs(np.vdot(probe[: len(alpha)], alpha) / np.linalg.norm(probe)) ** 2 / len(alpha))
 
 
 def _band(alpha: Array, size: int) -> range:
@@ -67,14 +110,14 @@ def _band(alpha: Array, size: int) -> range:
     return range(low, high + 1)
 
 
-def _repeated_piece(alpha: Array, width: int) -> slice:
-    """The longest stretch that repeats, at the delay where the template best matches itself."""
+def _repeated_stretch(alpha: Array, width: int) -> tuple[slice, int]:
+    """The longest that repeats at the lag where the template best matches itself, and that lag."""
     lags = np.fft.ifft(np.abs(np.fft.fft(alpha, fft_size(2 * len(alpha)))) ** 2)
     period = int(np.argmax(np.abs(lags[4 * width : len(alpha) + 4 * width]))) + 4 * width
     products = alpha[period:] * alpha[:-period].conj() * np.exp(-1j * np.angle(lags[period]))
     sums = np.r_[0, np.cumsum(products.real - 0.5)]
     end = int(np.argmax(sums - np.minimum.accumulate(sums)))
-    return slice(int(np.argmin(sums[: end + 1])), end + period)
+    return slice(int(np.argmin(sums[: end + 1])), end + period), period
 
 
 def _chirp_rate(values: Array) -> float:
@@ -93,8 +136,9 @@ def _chirp_rate(values: Array) -> float:
 
 
 def _matches(ridge: Ridge, size: int) -> Array:
-    """The probe's squared match with itself along the ridge, at shifts within ± twice ``most``."""
-    swept = swept_spectrum(ridge, ridge.probe, size, ridge.band)
+    """The piece's squared match with itself along the ridge, at shifts within ± twice ``most``."""
+    bins = np.arange(ridge.band.start, ridge.band.stop)
+    swept = np.fft.fft(ridge.piece, size)[bins] * sweep(ridge, size, bins)
     spectrum = np.abs(np.fft.fft(swept, fft_size(len(swept) + 2 * ridge.most + 1))) ** 2
     lags = np.abs(np.fft.ifft(spectrum)[: 2 * ridge.most + 1]) ** 2
     return np.r_[lags[:0:-1], lags] / lags[0]

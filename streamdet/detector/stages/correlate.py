@@ -54,8 +54,6 @@ class Correlated(Record):
     colours: Array  # [channel]: the output's variance over that in white noise
     history: Array  # [search]: the colour of the latest blocks, infinite where there is none yet
     near_miss: float  # the highest |T|² over its variance
-    weight: float  # takes the last hypothesis's |T|² to a height
-    boost: float  # the largest of ``boosts``
     energies: Array  # [search, hypothesis]: of the whitened weights
     versions: Array  # [search]: the whitener's, when those were worked out
     places: Array  # [bin]: where a block's transform puts it
@@ -69,12 +67,16 @@ class Correlated(Record):
     boosts: Array  # [stretch]: by how much its windows are quieter than the block
 
 
+def make_runs(points: int) -> Array:
+    """Room for ``peak_and_mean``."""
+    return zeros(2, max(points // _RUN, 1) * LANES)
+
+
 def make_correlated(s: Settings, shaped: Shaped) -> Correlated:
     """Room for one thread."""
     searches, live = s.searches, len(shaped.channels)
     most = int(np.where(searches["points"], searches["points"], s.size).max())
-    most, spans = max(most, searches["ridge_points"].max()), s.shifts.max() - s.shifts.min()
-    reach = most + spans
+    reach = most + s.shifts.max() - s.shifts.min()
     bands = searches["points"][searches["is_sorted"]]
     times = np.zeros(2 * bands.max(initial=0), np.int32)
     for points in set(bands.tolist()):
@@ -88,8 +90,6 @@ def make_correlated(s: Settings, shaped: Shaped) -> Correlated:
         colours=np.ones(live),
         history=zeros(len(searches), HISTORY),
         near_miss=0.0,
-        weight=0.0,
-        boost=0.0,
         energies=np.ones((len(searches), searches["count"].max())),
         versions=np.zeros(len(searches), np.int64),
         places=places.astype(np.int32),
@@ -98,7 +98,7 @@ def make_correlated(s: Settings, shaped: Shaped) -> Correlated:
         output=shaped.spectrum[0] if in_place else zeros(2, most),
         ones=to_planes(np.ones(s.size // 4 if len(bands) < len(searches) else 0)),
         sums=zeros(3, most),
-        runs=zeros(2, max(most // _RUN, 1) * LANES),
+        runs=make_runs(most),
         whitened=zeros(2, s.size) if in_place and s.whitens else np.zeros((2, 0), np.float32),
         boosts=zeros(s.size // STRETCH),
     )
@@ -132,7 +132,7 @@ def weigh_spectra(s: Settings, white: Whitened, shaped: Shaped) -> None:
 
 
 @step
-def _peak_and_mean(output: Array, points: int, runs: Array) -> tuple[float, float]:
+def peak_and_mean(output: Array, points: int, runs: Array) -> tuple[float, float]:
     """Of the output's power. The mean leaves out bursts."""
     peak, summed, run = splat(0.0), splat(0.0), min(points, _RUN)
     for begin in range(0, points, run):
@@ -156,6 +156,14 @@ def _peak_and_mean(output: Array, points: int, runs: Array) -> tuple[float, floa
                 count -= LANES - count_less(p, ceiling)
         mean = total(summed) / count
     return highest, mean
+
+
+@inline
+def own_colour(mean: float, channel: Any) -> float:
+    """The colour that one block shows, from its mean |T|² for weights of unit energy."""
+    own = mean / channel.level + 1e-9
+    # Raised impulses may lie outside the template's band, and feign a low colour.
+    return max(own, min(own / channel.calm, 1.0))
 
 
 @step
@@ -202,8 +210,16 @@ def find_quiet(shaped: Shaped, size: int, length: int, boosts: Array) -> float:
     return full / max(least, 1e-4 * full)
 
 
+@inline
+def boost_at(boosts: Array, size: int, length: int, at: int) -> float:
+    """Of the window that starts at this sample."""
+    width = max(length // STRETCH, 1)
+    stretch = (at + (length - width * STRETCH + STRETCH) // 2) // STRETCH
+    return float(boosts[min(stretch, size // STRETCH - width)])
+
+
 @step
-def sort_bins(spectrum: Array, first: int, count: int, places: Array, bins: Array) -> None:
+def _sort_bins(spectrum: Array, first: int, count: int, places: Array, bins: Array) -> None:
     """Copy a run of bins, in their natural order."""
     mask = len(places) - 1
     for k in range(count):
@@ -228,11 +244,32 @@ def _transform(
     bins, at = out.bins[c], s.shifts[search.first + h] - lowest
     if h == 0:
         count = search.points + s.shifts[search.first + search.count - 1] - lowest
-        sort_bins(shaped.spectrum[c], search.band + lowest, count, out.places, bins)
+        _sort_bins(shaped.spectrum[c], search.band + lowest, count, out.places, bins)
     for k in range(0, search.points, LANES):
         # A forward transform of the conjugate takes bins in their natural order.
         store(output, k, load(response, k) * conj(load(bins, at + k)))
     fft.forward(output, search.points, s.twiddles)
+
+
+@step
+def note_whitener(s: Settings, index: int, white: Whitened, out: Correlated) -> bool:
+    """Bring a search's ``energies`` up to date. Returns whether the whitener has changed."""
+    state = white.state[0]
+    if s.envelope or out.versions[index] == state.version:
+        return False
+    out.versions[index], out.energies[index] = state.version, 1.0
+    if state.active:
+        _whitened_energies(s, s.searches[index], white.lags, out.energies[index])
+    return True
+
+
+@inline
+def long_run_colour(s: Settings, index: int, own: float, white: Whitened, out: Correlated) -> float:
+    """What the decision takes for one channel's colour, given the block's ``own``."""
+    state = white.state[0]
+    # Each new filter may colour the noise anew, by as much as its peak gain.
+    own = min(own, state.peak) if state.active and not s.envelope else 0.0
+    return max(usual(out.history[index], s.searches[index].ripple), own)
 
 
 @step
@@ -247,12 +284,8 @@ def correlate(
     response = out.whitened if is_whitened else s.responses[index]
     # Without a band there is one hypothesis, whose outputs are in the order of time as they come.
     sums = out.sums[0] if search.is_sorted else out.heights
-    if not s.envelope and out.versions[index] != state.version:
-        out.versions[index], energies[:] = state.version, 1.0
-        if state.active:
-            _whitened_energies(s, search, white.lags, energies)
-        if is_whitened:
-            _multiply(s.responses[index], white.response, s.size, True, response)
+    if note_whitener(s, index, white, out) and is_whitened:
+        _multiply(s.responses[index], white.response, s.size, True, response)
     live = 0
     for c in range(len(shaped.channels)):
         live, out.colours[c] = live + (shaped.channels[c].noise > 0), 0.0
@@ -266,14 +299,12 @@ def correlate(
             channel = shaped.channels[c]
             if channel.noise > 0:
                 _transform(s, search, response, h, c, shaped, out)
-                peak, mean = _peak_and_mean(out.output, points, out.runs)
-                own = mean / (energies[h] * channel.level) + 1e-9
-                # Raised impulses may lie outside the template's band, and feign a low colour.
-                own = max(own, min(own / channel.calm, 1.0))
+                peak, mean = peak_and_mean(out.output, points, out.runs)
+                own = own_colour(mean / energies[h], channel)
                 out.colours[c] += own / search.count
                 bar = screen_bar(screen, min(colour, own), sure)
                 weight = 1 / (bar * channel.power * energies[h])
-                height, out.weight, out.boost = peak * weight, weight, boost
+                height = peak * weight
                 if live > 1 or height * boost > 1:
                     height = _add(out.output, points, weight, s.polarity, earlier, sums)
                 earlier = True
@@ -289,9 +320,7 @@ def correlate(
     if found:
         _put_in_order(s, search, length, boost > 1, out)
         if s.channels == 1 or s.envelope:
-            # Each new filter may colour the noise anew, by as much as its peak gain.
-            own = min(out.colours[0], state.peak) if state.active and not s.envelope else 0.0
-            out.colours[0] = max(usual(history, search.ripple), own)
+            out.colours[0] = long_run_colour(s, index, out.colours[0], white, out)
     return found
 
 

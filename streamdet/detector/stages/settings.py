@@ -7,9 +7,9 @@ import numpy as np
 
 from streamdet.compiled.vector import LANES, to_planes, zeros
 from streamdet.detector import tuning
+from streamdet.detector.chirps import tables as chirps
 from streamdet.detector.clocks.tables import Tables, make_tables
 from streamdet.detector.plan.plan import WHITENER_TAPS, Plan
-from streamdet.detector.plan.ridge import sweep, swept_spectrum
 from streamdet.detector.plan.waveform import Waveform
 from streamdet.dsp import fft
 from streamdet.dsp.shaping import fit_curve
@@ -29,11 +29,9 @@ WAVEFORM = np.dtype(
 )
 SEARCH = np.dtype(
     [(name, np.int64) for name in ("waveform", "channel", "first", "count")]
-    + [(name, np.int64) for name in ("most", "ridge_band", "ridge_bins", "ridge_points")]
-    + [(name, np.float64) for name in ("share", "slope")]
     + [(name, np.int64) for name in ("band", "points", "slack", "cell", "apart")]
     + [(name, np.float64) for name in ("centre", "low", "high", "kept", "ripple")]
-    + [("is_sorted", np.bool_)],
+    + [("is_sorted", np.bool_), ("has_ridge", np.bool_)],
     align=True,
 )
 
@@ -60,12 +58,12 @@ class Settings(NamedTuple):
     searches: Array  # of SEARCH
     runs: Array  # [search]: whether this thread runs it
     shifts: Array  # of all hypotheses: a search has ``count`` from its ``first`` on
-    ridges: Array  # [search, 2] planes: the sweep for a block's bins, and the template's response
     taps: Array  # [waveform, ALPHA ... PHASES] planes; the last has the template's phases alone
     sizes: Array  # [waveform, ALPHA_ENERGY ... PEAK]
     lags: Array  # [waveform]: alpha's autocorrelation, as far as the whitener reaches
     responses: Array  # [search] planes: alpha's spectrum, as ``correlate.py`` wants it
     clocks: Tables  # for the screen that clock rates share
+    chirps: chirps.Tables
     twiddles: Array
     curves: Array  # g for real samples and for IQ
     table: Array  # the paper's g; empty for every other design
@@ -103,13 +101,13 @@ def make_settings(plan: Plan) -> Settings:
         searches=searches,
         runs=np.ones(len(searches), bool),
         shifts=np.concatenate([search.hypotheses for search in plan.searches]),
-        ridges=_ridges(plan, searches),
         taps=np.asarray(_taps(plan, longest)),
         sizes=np.array([(len(w.alpha), len(w.template), w.peak) for w in plan.waveforms]),
         lags=np.array([_lags(w.alpha) for w in plan.waveforms]),
         responses=_responses(plan),
         clocks=make_tables(plan),
-        twiddles=fft.twiddles(max(size, window_size, int(searches["ridge_points"].max()))),
+        chirps=chirps.make_tables(plan),
+        twiddles=fft.twiddles(max(size, window_size)),
         curves=np.array([fit_curve(plan.model.radial(is_iq)) for is_iq in (False, True)]),
         table=table,
         table_low=table_low,
@@ -147,29 +145,12 @@ def _searches(plan: Plan) -> Array:
         first += len(search.hypotheses)
         record["is_sorted"] = search.sorts_bins(plan.grid.size)
         if ridge := search.ridge:
-            record["share"], record["slope"], record["most"] = ridge.share, ridge.slope, ridge.most
+            record["has_ridge"] = True
             record["kept"] *= ridge.share
             # Following the ridge leaves little to climb, unless the whole template lies on it.
             near = plan.waveforms[search.waveform].width + plan.grid.size // search.points
-            record["slack"] = search.slack if ridge.probe.all() else min(search.slack, near)
-            centre = round(search.centre * plan.grid.size / math.tau)
-            record["ridge_band"] = centre + ridge.band.start - ridge.most
-            record["ridge_bins"] = len(ridge.band) + 2 * ridge.most
-            record["ridge_points"] = fft.fft_size(record["ridge_bins"])
+            record["slack"] = search.slack if ridge.is_whole else min(search.slack, near)
     return records
-
-
-def _ridges(plan: Plan, records: Array) -> Array:
-    size, ridges = plan.grid.size, zeros(len(records), 2, 2, records["ridge_points"].max())
-    for planes, record, search in zip(ridges, records, plan.searches, strict=True):
-        if ridge := search.ridge:
-            start, points = int(record["ridge_band"]), int(record["ridge_points"])
-            bins = range(start, start + record["ridge_bins"])
-            taps = _on_carrier(plan.waveforms[search.waveform].alpha, search.centre)
-            swept = swept_spectrum(ridge, taps, size, bins[ridge.most : -ridge.most])
-            planes[0, :, : len(bins)] = to_planes(sweep(ridge, size, bins))[:, : len(bins)]
-            planes[1, :, :points] = fft.response(swept / size, points)[:, :points]
-    return ridges
 
 
 def _on_carrier(weights: Array, omega: float) -> Array:
@@ -199,8 +180,9 @@ def _responses(plan: Plan) -> Array:
     counts = [search.points if search.sorts_bins(size) else size for search in plan.searches]
     responses = zeros(len(counts), 2, max(counts))
     for planes, search, count in zip(responses, plan.searches, counts, strict=True):
-        alpha = plan.waveforms[search.waveform].alpha
-        taps = _on_carrier(search.ridge.probe if search.ridge else alpha, search.centre)
+        if search.ridge:
+            continue
+        taps = _on_carrier(plan.waveforms[search.waveform].alpha, search.centre)
         if search.sorts_bins(size):
             band = np.fft.fft(taps, size).take(search.band + np.arange(search.points), mode="wrap")
             values = to_planes(band / (np.linalg.norm(band) * math.sqrt(size)))

@@ -98,7 +98,7 @@ def summed(plan: Plan, options: Options) -> SummedPlan:
     trials *= len(plan.offsets) * plan.receivers
     searches = [
         moved(centred[s.waveform], s.channel, s.centre, segment)._replace(
-            cell=max(s.cell, centred[s.waveform].cell), ripple=s.ripple
+            cell=max(s.cell, centred[s.waveform].cell), ripple=s.ripple, ridge=None
         )
         for s in plan.searches
     ]
