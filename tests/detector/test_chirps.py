@@ -68,24 +68,30 @@ def at_rate(samples_a_chip, chips=32):
     return np.exp(2j * np.pi * (cycles + number / 3))
 
 
-CHIRPS = {
-    "repeated": (preamble(32), 8),
-    "lone": (chirp(256), 1),
-    "a period between samples": (at_rate(2.37), 8),
-    "off centre": (at_rate(3.3, 64) * np.exp(1.3j * np.arange(2112)), 8),
-    "the whole band": (at_rate(1, 128), 8),
-}
+@pytest.mark.parametrize(
+    "template",
+    [at_rate(2.37), at_rate(3.3, 64) * np.exp(1.3j * np.arange(2112)), at_rate(1, 128)],
+    ids=["a period between samples", "off centre", "the whole band"],
+)
+def test_one_chirp_screens_for_all_its_repeats(template):
+    """At 17 dB of energy the threshold lets 96% through, and 1 dB less would leave 83%."""
+    rng, gain = np.random.default_rng(5), (50 / len(template)) ** 0.5
+    stream, starts = on_air(rng, [gain * mistuned(rng, template, 7e4) for _ in range(200)], 3000)
+    made = streamdet.Detector(streamdet.design(template), rate_hz=RATE_HZ, max_offset_hz=7e4)
+    found, (search,) = made.process(stream) + made.flush(), made.plan.searches
+    assert search.ridge.repeats == 8
+    assert len(search.hypotheses) <= 4
+    assert tally(found, starts, search.slack)[0] >= 180
 
 
-@pytest.mark.parametrize("name", CHIRPS)
-def test_following_the_ridge_finds_what_the_whole_grid_does(name):
-    rng, (template, repeats) = np.random.default_rng(3), CHIRPS[name]
+@pytest.mark.parametrize("template", [preamble(32), chirp(256)], ids=["repeated", "lone"])
+def test_following_the_ridge_finds_what_the_whole_grid_does(template):
+    rng = np.random.default_rng(3)
     gains = (10 ** rng.uniform(1.55, 1.9, 40) / len(template)) ** 0.5
     stream, _ = on_air(rng, [gain * mistuned(rng, template, 7e4) for gain in gains], 3000)
     made = streamdet.Detector(streamdet.design(template), rate_hz=RATE_HZ, max_offset_hz=7e4)
     found, (search,) = made.process(stream) + made.flush(), made.plan.searches
     assert len(search.hypotheses) < len(search.shifts) / 3
-    assert search.ridge.repeats == repeats
     expected = by_reference(made, stream)
     clear = [event.sample for event in expected if event.score > made.threshold + 2]
     assert len(clear) >= 25

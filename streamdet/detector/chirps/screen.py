@@ -184,7 +184,7 @@ def _along_ridge(t: Tables, index: int, place: int, cycles: float, r: Room) -> t
     shift, comb = t.orders[c.bins + best] * c.points / c.bins, c.points / c.period
     if c.repeats > 1:
         shift = (math.floor(shift / comb - cycles + 0.5) + cycles) * comb
-    return powers[best], shift
+    return powers[best] * (c.repeats == 1 or abs(shift) <= c.most), shift
 
 
 @step

@@ -36,6 +36,7 @@ CHIRP = np.dtype(
         ("rows", np.int64),  # periods that the swept template covers
         ("width", np.int64),  # of each in its table
         ("bins", np.int64),  # of the transform along a ridge
+        ("most", np.float64),  # the largest shift that a burst in the span can seem to have
         ("slope", np.float64),  # samples of delay for each bin of shift
         ("share", np.float64),  # of the template's energy that is in the probe
         ("ripple", np.float64),
@@ -76,7 +77,7 @@ def make_tables(plan: Plan) -> Tables:
         turns[index, :steps] = np.exp(math.tau * 1j * np.arange(steps) / steps)
         points, bins = records[["points", "bins"]][index].tolist()
         orders[points : 2 * points], orders[bins : 2 * bins] = map(_signed_bins, (points, bins))
-        in_span[index, :bins] = (np.abs(orders[bins : 2 * bins]) - 1) * points < ridge.most * bins
+        in_span[index, :bins] = (np.abs(orders[bins : 2 * bins]) - 0.5) * points < ridge.most * bins
     is_picked = any(records[i]["points"] != size or records[i]["centre"] for i in ridges)
     places = np.argsort(fft.bin_numbers(size) if is_picked else []).astype(np.int32)
     return Tables(records, responses, templates, turns, in_span, orders, places)
@@ -108,6 +109,7 @@ def _describe(plan: Plan, search: Search, ridge: Ridge, response: int, record: A
         "period": ridge.period * scale if ridge.repeats > 1 else points,
         "step": ridge.step + (carrier - centre) * ridge.period / size,
         "side_step": tuning.RIDGE_STEP * ridge.period / len(waveform.template),
+        "most": ridge.most + size / len(waveform.template),
         "slope": ridge.slope,
         "share": ridge.share,
         "ripple": search.ripple,

@@ -17,6 +17,7 @@ from streamdet.dsp.fft import fft_size
 from streamdet.stream import Array
 
 _FOLLOWING = 8  # hypotheses that cost as much as following a block's peaks
+_REPEATS = 0.75  # the match a period apart: a few repeats of another chirp then add nothing
 
 
 class Ridge(NamedTuple):
@@ -115,7 +116,7 @@ def _repeated_stretch(alpha: Array, width: int) -> tuple[slice, int]:
     lags = np.fft.ifft(np.abs(np.fft.fft(alpha, fft_size(2 * len(alpha)))) ** 2)
     period = int(np.argmax(np.abs(lags[4 * width : len(alpha) + 4 * width]))) + 4 * width
     products = alpha[period:] * alpha[:-period].conj() * np.exp(-1j * np.angle(lags[period]))
-    sums = np.r_[0, np.cumsum(products.real - 0.5)]
+    sums = np.r_[0, np.cumsum(products.real - _REPEATS)]
     end = int(np.argmax(sums - np.minimum.accumulate(sums)))
     return slice(int(np.argmin(sums[: end + 1])), end + period), period
 
