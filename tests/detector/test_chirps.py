@@ -74,7 +74,7 @@ def at_rate(samples_a_chip, chips=32):
     ids=["a period between samples", "off centre", "the whole band"],
 )
 def test_one_chirp_screens_for_all_its_repeats(template):
-    """At 17 dB of energy the threshold lets 96% through, and 1 dB less would leave 83%."""
+    """At 17 dB of energy a matched filter finds 99%, but noise moves a few by a whole period."""
     rng, gain = np.random.default_rng(5), (50 / len(template)) ** 0.5
     stream, starts = on_air(rng, [gain * mistuned(rng, template, 7e4) for _ in range(200)], 3000)
     made = streamdet.Detector(streamdet.design(template), rate_hz=RATE_HZ, max_offset_hz=7e4)
