@@ -155,19 +155,34 @@ PROBE_CELLS = 16
 chirps give one in every period."""
 
 COARSE_STEP = 0.65
-"""Cycles over a piece between the frequencies of the screen that clock rates share. A burst loses
+"""Cycles over a piece between the coarse frequencies of the screen by pieces. A burst loses
 0.5 dB by it on average, and the screen's bar is lowered to match."""
 
 PIECES_KEEP = 0.75
 """The least share of a peak that such a screen must keep, at the furthest clock rate."""
 
-GATE = 1.2
-"""The pieces are added up where their powers exceed the noise's by this many times the bar. A burst
-at the threshold does so by two standard deviations."""
+WORTH_KEEPING = 4.0
+"""Each percent more of it is worth this many percent of the screen's time. What the pieces do not
+keep acts as noise in the ranking of peaks."""
 
-CONTENDER = 0.8
-"""In that screen, a place is passed over if its pieces have under this share of the power that they
-have at another place near it. This spares most of a payload."""
+PIECES_BAND = 0.95
+"""The share of the template without its lines that their band must hold. With blunter edges, an
+on-off packet is taken for its preamble's sidelobe."""
+
+GATE = 2.0
+"""The pieces of a burst at the threshold are added up unless the noise in their powers is this many
+standard deviations under its mean."""
+
+CONTENDER = 0.7
+"""A place is passed over if its pieces' power rises over the local mean by under this share of
+what it does at another place near it. This spares most of a payload."""
+
+TRUSTED_CLUTTER = 0.9
+"""The share of the clutter that such a screen believes, as a window's own length shows it."""
+
+IN_DOUBT = 0.5
+"""Beside the best clock rate, those are judged whose heights fall short by less than this many
+bars. The pieces fit each rate only roughly, so noise may have put them in the wrong order."""
 
 BURST_POWER = 12.0
 """An output of the correlator this many times its block's mean is no part of the background."""

@@ -116,6 +116,26 @@ def test_the_shared_screen_finds_what_each_rates_own_would(background, monkeypat
     assert 50 < count() <= shared + 3
 
 
+@pytest.mark.parametrize(("index", "clock_error"), [(0.5, 0), (2.3, 0), (1, 0.03), (None, 0.03)])
+def test_pieces_place_weak_packets_as_each_hypothesis_would(index, clock_error, monkeypatch):
+    rng, template = np.random.default_rng(1), keyed(SYNC, 8, index)
+    errors, carriers = rng.uniform(-1, 1, (2, 150)) * [[clock_error], [0.04]]
+    packets = [packet(rng, 8, index, *each) for each in zip(errors, carriers, strict=True)]
+    stream, starts = on_air(rng, packets, 16 - 10 * np.log10(np.vdot(template, template).real))
+    model = streamdet.design(template)
+
+    def count(is_shared):
+        made = streamdet.Detector(model, rate_hz=1e6, max_offset_hz=4e4, clock_error=clock_error)
+        assert bool(len(make_tables(made.plan).groups)) == is_shared
+        found = made.process(stream) + made.flush()
+        return sum(abs(starts - hit.sample).min() <= 6 for hit in found)
+
+    shared = count(True)
+    monkeypatch.setattr(tuning, "PIECES_KEEP", 2.0)
+    # Six of 150 are about 0.15 dB, which only the clock rates may cost.
+    assert 75 < count(False) <= shared + (6 if clock_error else 2)
+
+
 @pytest.mark.parametrize("template", [bpsk(SYNC, 8), keyed(SYNC, 8, 1)], ids=["bpsk", "fsk"])
 def test_results_depend_neither_on_how_the_stream_is_cut_nor_on_threads(template):
     rng, options = np.random.default_rng(1), {"clock_error": 0.03, **SEARCH}

@@ -1,1 +1,1 @@
-"""What ``--clock-error`` adds to a search at each rate: a screen that they share, and a fit."""
+"""The screen that a template's clock rates and frequencies share, and the fit between rates."""

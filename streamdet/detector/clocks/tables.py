@@ -1,111 +1,180 @@
-"""Plans the screen that a template's clock rates share.
+"""Plans the screen that a template's clock rates and frequencies share.
 
-A clock error hardly changes a short piece of the template: it only moves it. So the block is
-correlated once with each piece, at a few coarse frequencies. The correlation with the whole
-template, at any clock rate and frequency, is then a weighted sum of those outputs, each taken at
-its own delay.
+A clock error hardly changes a short piece of the template: it only moves it. A small offset in
+frequency only turns its phase. And short pieces are of few *kinds*: two bits of FSK make four. So
+the block is correlated once with each kind, at a few *coarse* frequencies. The correlation with the
+whole template, at any clock rate and *fine* frequency, is then a weighted sum of those outputs,
+each taken at its own delay.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
 
-from streamdet.compiled.vector import zeros
+from streamdet.compiled.vector import LANES, to_planes, zeros
 from streamdet.detector import tuning
 from streamdet.detector.plan.pieces import Pieces, cut
 from streamdet.detector.plan.plan import Plan
-from streamdet.detector.plan.search import Search
+from streamdet.detector.plan.search import Search, best_band
 from streamdet.detector.plan.waveform import Waveform
+from streamdet.detector.tails import log_tail
 from streamdet.dsp import fft
 from streamdet.stream import Array
 
-MOST_PIECES = 16
-_SHORTEST_PIECE = 8  # outputs
-_SORTING = 1.0  # the cost of gathering a band, in transforms of its size
-_ADDING = 0.03  # and that of adding one piece's powers for one clock rate
+FINE = 2 * LANES  # frequencies that each coarse one serves
+MOST_PIECES = FINE
+_SHORTEST_PIECE = 4  # outputs
+_MOST_ENTRIES = 1 << 23  # in the tables of all templates, which take 8 bytes each
+_FEWEST_HYPOTHESES = 6  # fewer cost less than twice the simplest pieces
+# Measured times for each output, in those of one kind's correlation: of gathering the band, of
+# adding one piece's power, of one piece's part in a weighted sum, and of a hypothesis by itself.
+_GATHERING, _ADDING, _WEIGHING, _PLAIN = 1.0, 0.05, 4.0, 1.3
+_IN_PAYLOADS = 0.01  # the share of the weighted sums that a stream's packets ask for
 
-GROUP = np.dtype(  # one template on one channel, at all its clock rates
+GROUP = np.dtype(  # one template in one span of frequencies, at all its clock rates
     [(name, np.int64) for name in ("first", "stride", "clocks")]  # its searches
-    + [(name, np.int64) for name in ("band", "points", "pieces", "response", "kinds")]
-    + [(name, np.int64) for name in ("coarse", "coarse_count")]  # its frequencies
+    + [(name, np.int64) for name in ("band", "points", "pieces", "kinds", "coarse")]
+    + [(name, np.int64) for name in ("template", "response", "weight")]  # its places in the tables
     + [(name, np.int64) for name in ("shortest", "cell", "apart", "slack")]  # as in ``Search``
-    + [
-        ("kept", np.float64),
-        ("reach", np.int64),
-    ]  # within which neighbouring rates have their peaks
-    + [(name, np.float64) for name in ("level", "sure", "ripple")],  # as in ``screen_bar``
+    + [(name, np.float64) for name in ("lowest", "step")]  # of its fine frequencies, in bins
+    + [("kept", np.float64)]  # the least share of a peak that they see
+    + [("midway", np.float64)]  # and that is seen between two outputs
+    + [(name, np.float64) for name in ("level", "sure", "ripple")]  # as in ``screen_bar``
+    + [(name, np.float64) for name in ("gate", "others")]  # as ``_gate`` gives them, per level
+    + [("clutter", np.float64)],  # its power in one piece, over the mean bound near there
     align=True,
 )
 
 
 class Tables(NamedTuple):
-    """A *fine* frequency is a search's own, and is served by the nearest coarse one."""
+    """Spectra are in the order of a group's transform."""
 
     groups: Array  # of GROUP
-    coarse: Array  # shifts, in bins
-    responses: Array  # planes: each kind of piece, in the order of a transform
     orders: Array  # [points + k]: the bin at place k in a transform of so many points
+    spectra: Array  # [template]: its power spectrum, averaged over a group's frequencies
+    responses: Array  # [template, coarse, kind] planes
     terms: Array  # [search, piece]: its kind, and its delay in outputs
-    served: Array  # [search, coarse]: the first of its fine frequencies, and then the end
-    fine: Array  # shifts, in bins
-    weights: Array  # [fine, piece]
+    middles: Array  # [search]: samples from its template's start to the middle of its energy
+    weights: Array  # planes of [template, coarse, clock, piece, fine]
+
+
+class Band(NamedTuple):
+    """The bins that a template needs anywhere in a span around 0 Hz."""
+
+    first: int
+    points: int
+    inside: float  # the share of its power that they hold
+    midway: float  # the share of a peak that is seen between two outputs
 
 
 class Cutting(NamedTuple):
     """One way to cut a template, with a row for each clock rate."""
 
     pieces: Pieces
+    band: Band
     delays: Array  # of each piece, in samples
     gains: Array  # and its correlation with the template there
-    coarse: Array
-    kept: float  # the share of a peak that the weighted sums keep, at the worst rate
-    cost: float  # in transforms
+    coarse: int  # how many such frequencies
+    between: float  # the least share of a peak that is seen between two fine ones
+    kept: float  # the share that the pieces keep on average, at the worst rate
+    cost: float  # in correlations of one output
 
 
-def _cutting(clocks: Sequence[Waveform], search: Search, size: int, count: int) -> Cutting:
-    nominal, spacing = clocks[len(clocks) // 2], size // (search.points or size)
-    pieces = cut(nominal, len(nominal.template) / count)
-    sought, length = pieces.alpha[pieces.kinds].conj(), pieces.length
+def _gate(plan: Plan, pieces: int, kept: float, midway: float) -> tuple[float, float]:
+    """What a burst at the threshold adds to its pieces' powers, and the least that noise adds."""
+    return plan.threshold * kept * (2 + midway) / 3, pieces - 1 - tuning.GATE * (pieces - 1) ** 0.5
+
+
+def _cutting(
+    plan: Plan, clocks: Sequence[Waveform], span: float, band: Band, pieces: Pieces
+) -> Cutting:
+    size, length, nominal = plan.grid.size, pieces.length, pieces.waveform
+    sought, spacing = pieces.alpha[pieces.kinds].conj(), size // band.points
     delays, gains = np.zeros((2, len(clocks), len(pieces)), complex)
     for row, w in enumerate(clocks):
         ideal = (pieces.starts + length / 2) / (1 + (w.clock_error or 0)) - length / 2
         delays[row] = starts = np.maximum(np.rint(ideal / spacing), 0).astype(int) * spacing
-        alpha = np.pad(w.alpha / len(w.alpha) ** 0.5, (0, length + spacing))
+        alpha = np.pad(w.alpha / len(w.alpha) ** 0.5, (0, 2 * length + spacing))
         gains[row] = (alpha[starts[:, None] + np.arange(length)] * sought).sum(axis=1)
-    reach = max(map(abs, search.shifts)) + search.shifts.step / 2 * (len(search.shifts) > 1)
-    parts = max(math.ceil(2 * reach / (tuning.COARSE_STEP * size / length)), 1)
-    coarse = np.rint((2 * np.arange(parts) + 1 - parts) * reach / parts).astype(int)
-    scallop = np.mean(np.sinc(np.linspace(0, reach / parts * length / size)) ** 2)
-    kept = (np.abs(gains) ** 2).sum(axis=1).min() * scallop
-    cost = parts * (len(set(pieces.kinds)) + _SORTING + _ADDING * len(pieces) * len(clocks))
-    return Cutting(pieces, delays.real.astype(int), gains, coarse, float(kept), cost)
+    coarse = _coarse_count(span, size, pieces)
+    scallop = np.mean(np.sinc(np.linspace(0, span / coarse / 2 * length / size)) ** 2)
+    between = math.exp(-((math.pi * span / (coarse * FINE * size) * nominal.duration) ** 2))
+    kept = float((np.abs(gains) ** 2).sum(axis=1).min() * scallop * band.inside)
+    passed = math.exp(log_tail(sum(_gate(plan, len(pieces), kept, band.midway)), len(pieces)))
+    summing = len(pieces) * len(clocks) * (_ADDING + _WEIGHING * (passed + _IN_PAYLOADS))
+    cost = band.points * (_GATHERING + coarse * (len(set(pieces.kinds)) + summing))
+    return Cutting(pieces, band, delays.real.astype(int), gains, coarse, between, kept, cost)
 
 
-def _best_cutting(plan: Plan, numbers: Sequence[int]) -> Cutting | None:
-    """The cheapest for these waveforms, unless none is both close and worth its while."""
-    searches = [plan.searches[number * len(plan.offsets)] for number in numbers]
-    clocks, search = [plan.waveforms[number] for number in numbers], searches[len(numbers) // 2]
-    outputs = len(clocks[-1].template) * (search.points or plan.grid.size) // plan.grid.size
-    counts = range(2, min(MOST_PIECES, outputs // _SHORTEST_PIECE) + 1)
-    cuttings = [_cutting(clocks, search, plan.grid.size, count) for count in counts]
-    plain = sum(len(each.shifts) for each in searches)
-    good = [c for c in cuttings if c.kept >= tuning.PIECES_KEEP and 2 * c.cost < plain]
-    return min(good, key=lambda c: c.cost / c.kept**2, default=None)
+def _coarse_count(span: float, size: int, pieces: Pieces) -> int:
+    return max(math.ceil(span * pieces.length / size / tuning.COARSE_STEP), 1)
 
 
-def _cuttings(plan: Plan) -> list[tuple[list[int], Cutting]]:
-    """Each template's waveforms and their cutting; or nothing, unless all have one."""
-    has_clocks = any(w.clock_error for w in plan.waveforms)
-    if not has_clocks or plan.channels > 1 or not plan.is_complex:
-        return []
-    if any(search.ridge for search in plan.searches):
+def _spread(taps: Array, span: float, size: int) -> Array:
+    """Their power spectrum, averaged over a span of so many bins."""
+    lags = np.fft.ifft(np.abs(np.fft.fft(taps, size)) ** 2)
+    return np.maximum(np.fft.fft(lags * np.sinc(span * np.fft.fftfreq(size))).real, 0)
+
+
+def _bands(plan: Plan, w: Waveform, span: float) -> Iterator[Band]:
+    """Those that keep enough of a peak, from the widest down."""
+    points = size = plan.grid.size
+    powers, spread = _spread(w.alpha, 0, size), _spread(w.alpha, span, size)
+    distinct, least = _spread(w.distinct, span, size), 10 ** (-tuning.SCALLOP_DB / 10)
+    while points >= fft.SMALLEST:
+        first, inside, _ = best_band(spread, points)
+        midway = best_band(powers, points)[2] if points < size or plan.is_working else 1.0
+        is_blunt = best_band(distinct, points)[1] < tuning.PIECES_BAND
+        if points < size and (inside * midway < least or is_blunt):
+            return
+        yield Band(first, points, inside, midway)
+        points //= 2
+
+
+def _span(search: Search, size: int) -> float:
+    """Of its frequencies, in bins."""
+    return min(
+        (search.high - search.low) * size / math.tau, len(search.shifts) * search.shifts.step
+    )
+
+
+def _best_cutting(
+    plan: Plan, clocks: Sequence[Waveform], span: float, most: float
+) -> Cutting | None:
+    """The best for these waveforms, of those that are close to them and cost under the most."""
+    size, nominal, best, price = plan.grid.size, clocks[len(clocks) // 2], None, math.inf
+    bands = list(_bands(plan, nominal, span))[-2:]
+    for count in range(min(MOST_PIECES, len(clocks[-1].template) // _SHORTEST_PIECE), 1, -1):
+        pieces = cut(nominal, len(nominal.template) / count)
+        coarse, kinds = _coarse_count(span, size, pieces), len(set(pieces.kinds))
+        for band in bands:
+            is_resolved = pieces.length * band.points >= _SHORTEST_PIECE * size
+            entries = coarse * (kinds * band.points + len(clocks) * count * FINE)
+            fits = entries * len(plan.waveforms) <= _MOST_ENTRIES * len(clocks)
+            if is_resolved and fits and coarse * kinds * band.points < min(most, price):
+                c = _cutting(plan, clocks, span, band, pieces)
+                own = c.cost / c.kept**tuning.WORTH_KEEPING
+                if c.kept >= tuning.PIECES_KEEP and c.cost < most and own < price:
+                    best, price = c, own
+    return best
+
+
+def _cuttings(plan: Plan, places: int, span: float) -> list[tuple[list[int], Cutting]]:
+    """Each template's waveforms and their cutting; or nothing, unless all gain much by one."""
+    if plan.channels > 1 or not plan.is_complex or any(search.ridge for search in plan.searches):
         return []
     cuttings = []
     for _, each in groupby(range(len(plan.waveforms)), lambda k: plan.waveforms[k].name):
-        if not (cutting := _best_cutting(plan, numbers := list(each))):
+        numbers = list(each)
+        searches = [plan.searches[number * places] for number in numbers]
+        if sum(len(s.shifts) for s in searches) < _FEWEST_HYPOTHESES:
+            return []
+        plain = _PLAIN * sum(len(s.shifts) * (s.points or plan.grid.size) for s in searches)
+        clocks = [plan.waveforms[number] for number in numbers]
+        if not (cutting := _best_cutting(plan, clocks, span, plain / 2)):
             return []
         cuttings.append((numbers, cutting))
     return cuttings
@@ -113,86 +182,90 @@ def _cuttings(plan: Plan) -> list[tuple[list[int], Cutting]]:
 
 def make_tables(plan: Plan) -> Tables:
     """They have no groups if each search is to be screened by itself."""
-    size, channels, cuttings = plan.grid.size, len(plan.offsets), _cuttings(plan)
-    searches = len(plan.searches) * bool(cuttings)
-    most = max((len(cutting.coarse) for _, cutting in cuttings), default=0)
-    terms, served = np.zeros((searches, MOST_PIECES, 2), int), np.zeros((searches, most + 1), int)
-    groups, weights = np.zeros(len(cuttings) * channels, GROUP), []
-    bands: list[Array] = []
-    coarse: list[int] = []
-    fine: list[int] = []
-    orders = np.zeros(2 * size * bool(cuttings), np.int32)
+    size, places = plan.grid.size, len(plan.searches) // len(plan.waveforms)
+    span = max(_span(search, size) for search in plan.searches)
+    cuttings = _cuttings(plan, places, span)
+    most = max((c.band.points for _, c in cuttings), default=0)
+    groups, orders = np.zeros((len(cuttings), places), GROUP), np.zeros(2 * most, np.int32)
+    terms = np.zeros((len(plan.searches) * bool(cuttings), MOST_PIECES, 2), int)
+    spectra, weights = zeros(len(cuttings), most), [np.zeros(0, complex)]
+    responses: list[Array] = []
     for number, (numbers, c) in enumerate(cuttings):
-        firsts, kinds = np.unique(c.pieces.kinds, return_inverse=True)
-        for channel in range(channels):
-            indices = [each * channels + channel for each in numbers]
-            own, group = (
-                plan.searches[indices[len(indices) // 2]],
-                groups[number * channels + channel],
-            )
-            points = own.points or size
-            if not orders[points : 2 * points].any():
-                orders[points : 2 * points] = fft.bin_numbers(points)
-            _describe(plan, own, indices, c, group)
-            group["response"], group["kinds"] = len(bands), len(firsts)
-            group["coarse"], group["coarse_count"] = len(coarse), len(c.coarse)
-            bins = (own.band + orders[points : 2 * points]) % size
-            bands += [c.pieces.response(kind, own.centre, size, bins) for kind in firsts]
-            for index, delays, gains in zip(indices, c.delays, c.gains, strict=True):
-                shifts = _finer(plan.searches[index].shifts)
-                terms[index, : len(kinds)] = np.transpose([kinds, delays * points // size])
-                edges = (c.coarse[1:] + c.coarse[:-1]) / 2
-                ends = np.r_[0, shifts.searchsorted(edges), len(shifts)]
-                served[index, : len(ends)] = len(fine) + ends
-                fine += shifts.tolist()
-                weights.append(_weights(c, own, shifts, size, delays, gains, ends))
-        coarse += c.coarse.tolist()
-    responses = zeros(len(bands), 2, max(map(len, bands), default=0))
-    for planes, band in zip(responses, bands, strict=True):
-        planes[:, : len(band)] = band.real, band.imag
-    stacked = np.concatenate([*weights, np.zeros((3, MOST_PIECES), np.complex64)])  # read in fours
+        (firsts, kinds), points = np.unique(c.pieces.kinds, return_inverse=True), c.band.points
+        orders[points : 2 * points] = order = fft.bin_numbers(points)
+        bins, own = (c.band.first + order) % size, groups[number]
+        own["template"], own["kinds"] = number, len(firsts)
+        own["response"], own["weight"] = len(responses), sum(map(len, weights))
+        sidelobes = _sidelobes(c.pieces)
+        for place, group in enumerate(own):
+            indices = [each * places + place for each in numbers]
+            _describe(plan, indices, places, span, c, sidelobes, group)
+            terms[indices, : len(kinds), 0] = kinds
+            terms[indices, : len(kinds), 1] = c.delays * points // size
+        spread = _spread(c.pieces.waveform.alpha, span, size)[bins]
+        spectra[number, :points] = spread / (spread.sum() * size)
+        for omega in _middles(span, c.coarse) * math.tau / size:
+            responses += [c.pieces.response(kind, omega, size, bins) for kind in firsts]
+        weights.append(_weights(c, span, size).ravel())
+    planes = zeros(len(responses), 2, most)
+    for plane, response in zip(planes, responses, strict=True):
+        plane[:, : len(response)] = response.real, response.imag
+    middles = np.repeat([-w.times[0] for w in plan.waveforms], places)
     return Tables(
-        groups,
-        np.array(coarse, int),
-        responses,
-        orders,
-        terms,
-        served,
-        np.array(fine, int),
-        stacked,
+        groups.ravel(), orders, spectra, planes, terms, middles, to_planes(np.hstack(weights))
     )
 
 
-def _finer(shifts: range) -> Array:
-    """A search's frequencies and those midway, which cost little here and let the bar rise."""
-    half = shifts.step // 2 * (len(shifts) > 1)
-    return np.unique(np.r_[shifts.start - half, shifts, np.add(shifts, half)])
+def _sidelobes(pieces: Pieces) -> float:
+    """The mean bound within a signal like the template, over the bound at the template itself."""
+    template = pieces.waveform.template
+    size, energy = fft.fft_size(len(template)), np.vdot(template, template).real
+    powers = (np.abs(np.fft.fft(pieces.alpha, size)) ** 2).sum(axis=0)
+    return float(powers @ np.abs(np.fft.fft(template, size)) ** 2 / (size * len(template) * energy))
 
 
-def _describe(plan: Plan, own: Search, indices: Sequence[int], c: Cutting, group: np.void) -> None:
+def _middles(span: float, count: int) -> Array:
+    """Of the equal parts of a span around 0."""
+    return (np.arange(count) + 0.5) * span / count - span / 2
+
+
+def _describe(
+    plan: Plan,
+    indices: Sequence[int],
+    places: int,
+    span: float,
+    c: Cutting,
+    sidelobes: float,
+    group: np.void,
+) -> None:
     """Fill in what a group takes from its searches."""
+    size, own = plan.grid.size, plan.searches[indices[len(indices) // 2]]
     lengths = [len(plan.waveforms[plan.searches[index].waveform].template) for index in indices]
-    group["first"], group["stride"], group["clocks"] = indices[0], len(plan.offsets), len(indices)
-    group["band"], group["points"] = own.band, own.points or plan.grid.size
-    group["pieces"], group["shortest"] = len(c.pieces), min(lengths)
-    group["cell"], group["apart"], group["ripple"] = own.cell, own.apart, own.ripple
-    # Halving a step in frequency leaves a quarter of its loss.
-    between = math.pi * own.shifts.step / plan.grid.size * plan.waveforms[own.waveform].duration
-    kept = own.kept * math.exp(0.75 * between**2 * (len(own.shifts) > 1 < own.shifts.step))
-    group["slack"], group["kept"] = own.slack, kept
-    group["reach"] = np.ptp(lengths) // len(lengths) + own.slack
-    group["level"] = plan.screens[1] * kept * c.kept
-    group["sure"] = tuning.SURE_MATCH * min(lengths) * kept * c.kept
+    centre = own.centre * size / math.tau
+    middle = round(centre + (own.shifts[0] + own.shifts[-1]) / 2)
+    group["first"], group["stride"], group["clocks"] = indices[0], places, len(indices)
+    group["band"], group["points"] = c.band.first + middle, c.band.points
+    group["pieces"], group["coarse"], group["shortest"] = len(c.pieces), c.coarse, min(lengths)
+    group["lowest"] = middle - centre + _middles(span, c.coarse * FINE)[0]
+    group["step"] = span / (c.coarse * FINE)
+    for name in ("cell", "apart", "slack", "ripple"):
+        group[name] = getattr(own, name)
+    group["kept"], group["midway"] = c.between, c.band.midway
+    kept = c.kept * c.between * c.band.midway
+    group["level"], group["sure"] = plan.screens[1] * kept, tuning.SURE_MATCH * min(lengths) * kept
+    burst, group["others"] = _gate(plan, len(c.pieces), c.kept, c.band.midway)
+    group["gate"] = burst / group["level"]
+    # That mean is the clutter's in each piece, and the sidelobes of a burst at the threshold.
+    group["clutter"] = tuning.TRUSTED_CLUTTER / (len(c.pieces) + burst * sidelobes)
 
 
-def _weights(
-    c: Cutting, own: Search, shifts: Array, size: int, delays: Array, gains: Array, ends: Array
-) -> Array:
-    """For each shift, what adds the pieces' outputs up to the template's, with unit variance.
+def _weights(c: Cutting, span: float, size: int) -> Array:
+    """What adds the pieces' outputs up to the template's, as [coarse, clock, piece, fine].
 
-    The outputs for a coarse shift are those of a block that has been moved down by it, and by
-    the first bin of the band.
+    The sum has unit variance at the rate that the pieces fit worst, and the same peak at the
+    others. The outputs are those of a block that has been moved down by the band's first bin.
     """
-    omegas = own.centre + math.tau / size * (shifts - own.band - np.repeat(c.coarse, np.diff(ends)))
-    rows = gains.conj() / np.linalg.norm(gains) * np.exp(-1j * omegas[:, None] * delays)
-    return np.pad(rows, ((0, 0), (0, MOST_PIECES - len(gains)))).astype(np.complex64)
+    shifts = _middles(span, c.coarse * FINE).reshape(-1, 1, 1, FINE) - c.band.first
+    energies = (np.abs(c.gains) ** 2).sum(axis=1, keepdims=True)
+    gains = c.gains.conj() * energies.min() ** 0.5 / energies
+    return gains[..., None] * np.exp(-1j * math.tau / size * shifts * c.delays[..., None])

@@ -71,7 +71,7 @@ def make_search(
         folded = _narrowest(powers, max(fewest, size // 4), scallop)
         band, points, kept = folded if folded[1] == size // 4 else (0, 0, 1.0)
     if is_working and points in (0, size):
-        kept = abs(powers @ np.exp(1j * np.pi * np.fft.fftfreq(size)) / powers.sum()) ** 2
+        kept = best_band(powers, size)[2]
     shifts = range(-most * step, most * step + 1, step)
     ridge = find_ridge(w.alpha, size, shifts, w.width) if channels == 1 else None
     # A probe's peaks are dear to follow, so its screen allows for half the worst loss only.
@@ -105,16 +105,26 @@ def moved(search: Search, channel: int, centre: float, size: int) -> Search:
     return search._replace(channel=channel, band=band % size, centre=centre, low=low, high=high)
 
 
+def best_band(powers: Array, points: int) -> tuple[int, float, float]:
+    """The run of so many bins that holds the most power: its start, and its share of that.
+
+    Last comes the share of a peak that is seen midway between two of its outputs.
+    """
+    twice = np.concatenate([powers, powers])
+    sums = np.concatenate([[0], np.cumsum(twice)])
+    start = int(np.argmax(sums[points : points + len(powers)] - sums[: len(powers)]))
+    start = start if points < len(powers) else points // 2
+    inside = twice[start : start + points]
+    midway = abs(inside @ np.exp(1j * np.pi * np.arange(points) / points)) / inside.sum()
+    return start, float(inside.sum() / powers.sum()), float(midway**2)
+
+
 def _narrowest(powers: Array, fewest: float, least: float) -> tuple[int, int, float]:
     """The shortest run of bins that keeps this share of a peak: its start, length and share."""
-    size, twice = len(powers), np.concatenate([powers, powers])
-    sums, points = np.concatenate([[0], np.cumsum(twice)]), fft.fft_size(fewest)
-    while points < size:
-        start = int(np.argmax(sums[points : points + size] - sums[:size]))
-        inside = twice[start : start + points]
-        # At worst, the peak lies midway between two outputs.
-        midway = abs(inside @ np.exp(1j * np.pi * np.arange(points) / points)) / inside.sum()
-        if (kept := midway**2 * inside.sum() / powers.sum()) >= least:
-            return start, points, float(kept)
+    points = fft.fft_size(fewest)
+    while points < len(powers):
+        start, inside, midway = best_band(powers, points)
+        if inside * midway >= least:
+            return start, points, inside * midway
         points *= 2
-    return 0, size, 1.0
+    return 0, len(powers), 1.0

@@ -1,0 +1,146 @@
+"""The pieces' outputs, and their sums without phase and with it.
+
+The pieces' powers add up to a *bound* on the template's at any fine frequency. The weighted sums
+are worked out only where that leaves room for a candidate.
+"""
+
+import math
+from typing import Any
+
+from numpy import uint64
+
+from streamdet.compiled.jit import inline, step
+from streamdet.compiled.vector import (
+    LANES,
+    if_less,
+    lane_numbers,
+    largest,
+    less_bits,
+    load,
+    lowest_bit,
+    maximum,
+    power,
+    splat,
+    store,
+    total,
+)
+from streamdet.detector import tuning
+from streamdet.detector.clocks.room import RUN, Room
+from streamdet.detector.clocks.tables import FINE, Tables
+from streamdet.dsp import fft
+from streamdet.dsp.shaping import STRETCH
+
+
+@step
+def take_band(t: Tables, g: Any, r: Room) -> float:
+    """Fill ``r.bins`` and ``r.offsets``. Returns the mean power of the template's outputs."""
+    fft.take_band(r.spectrum[0], g.band, t.orders[g.points : 2 * g.points], r.places, r.bins)
+    summed, spectrum = splat(0.0), t.spectra[g.template]
+    for k in range(0, g.points, LANES):
+        summed += power(load(r.bins, k)) * load(spectrum, k)
+    for clock in range(g.clocks):
+        terms = t.terms[g.first + clock * g.stride]
+        for piece in range(g.pieces):
+            r.offsets[clock, piece] = terms[piece, 0] * 3 * r.outputs.shape[2] + terms[piece, 1]
+    return total(summed)
+
+
+@step
+def correlate_kinds(t: Tables, g: Any, coarse: int, r: Room) -> None:
+    """Fill the outputs and powers of each kind of piece."""
+    for kind in range(g.kinds):
+        output, response = r.outputs[kind], t.responses[g.response + coarse * g.kinds + kind]
+        fft.correlate(r.bins, response, output, g.points, r.twiddles)
+        for n in range(0, g.points, LANES):
+            store(output[2], n, power(load(output, n)))
+
+
+@step
+def bound(g: Any, outputs: range, r: Room) -> None:
+    """Fill ``r.bounds``, ``r.tops`` and ``r.means`` at these outputs."""
+    powers, tops, means = r.flat[2 * r.outputs.shape[2] :], r.tops, r.means
+    for n in range(outputs.start & -RUN, outputs.stop, RUN):
+        for clock in range(g.clocks):
+            a = b = c = d = splat(0.0)
+            for offset in r.offsets[clock, : g.pieces]:
+                at = n + offset
+                a, b = a + load(powers, at), b + load(powers, at + LANES)
+                c, d = c + load(powers, at + 2 * LANES), d + load(powers, at + 3 * LANES)
+            for k, summed in enumerate((a, b, c, d)):
+                store(r.bounds[clock], n + k * LANES, summed)
+    for n in range(outputs.start & -LANES, outputs.stop, LANES):
+        top, v = splat(0.0), uint64(n // LANES)
+        for clock in range(g.clocks):
+            top = maximum(top, load(r.bounds[clock], n))
+        top = if_less(lane_numbers(), outputs.stop - n, top, 0.0)
+        tops[v] = largest(if_less(lane_numbers(), outputs.start - n, splat(0.0), top))
+        means[v] = total(load(r.bounds[g.clocks // 2], n))
+
+
+@step
+def add_up(t: Tables, g: Any, coarse: int, clock: int, n: int, r: Room) -> tuple[float, int]:
+    """The highest |T|² at one output, of the frequencies that a coarse one serves; and which."""
+    at = g.weight + (coarse * g.clocks + clock) * g.pieces * FINE
+    re, im, weights = r.flat, r.flat[r.outputs.shape[2] :], t.weights
+    low = high = splat(0j)
+    for offset in r.offsets[clock, : g.pieces]:
+        value = complex(re[uint64(n + offset)], im[uint64(n + offset)])
+        low, high = low + load(weights, at) * value, high + load(weights, at + LANES) * value
+        at += FINE
+    store(r.fine, 0, power(low))
+    store(r.fine, LANES, power(high))
+    top = largest(maximum(power(low), power(high)))
+    lower = less_bits(power(low), top) | less_bits(power(high), top) << LANES
+    return top, lowest_bit(~lower)
+
+
+@inline
+def _boost(r: Room, size: int, length: int, at: int) -> float:
+    """Of the window that starts at this sample."""
+    width = max(length // STRETCH, 1)
+    stretch = (at + (length - width * STRETCH + STRETCH) // 2) // STRETCH
+    return float(r.boosts[min(stretch, size // STRETCH - width)])
+
+
+@inline
+def _around(v: int, vectors: range, radius: int, r: Room) -> tuple[float, float]:
+    """The mean bound near a vector of outputs, and the highest."""
+    near = range(max(v - radius, vectors.start), min(v + radius + 1, vectors.stop))
+    tops = means = splat(0.0)
+    for at in range(near.start, near.stop, LANES):
+        tops = maximum(tops, if_less(lane_numbers(), near.stop - at, load(r.tops, at), 0.0))
+        means += if_less(lane_numbers(), near.stop - at, load(r.means, at), 0.0)
+    return total(means) / (len(near) * LANES), largest(tops)
+
+
+@step
+def refine(
+    t: Tables, g: Any, coarse: int, outputs: range, noise: float, bar: float, r: Room
+) -> float:
+    """Fill ``r.sums`` with the heights, where their bounds allow. Returns the highest."""
+    size, top, sums = len(r.places), 0.0, r.sums
+    gate, weight = g.gate * bar + g.others * noise, 1 / bar
+    vectors = range(outputs.start // LANES, -(-outputs.stop // LANES))
+    radius, spacing = max(g.cell * g.points // size // LANES - 1, 0), size // g.points
+    for v in vectors:
+        begin = v * LANES
+        store(sums, begin, splat(0.0))
+        boost = _boost(r, size, g.shortest, begin * spacing)
+        if r.tops[uint64(v)] * boost <= gate:
+            continue
+        mean, peak = _around(v, vectors, radius, r)
+        lead = (1 - tuning.CONTENDER * g.midway) * (peak - mean)
+        lead, clutter = max(lead, tuning.GATE * math.sqrt(2 * peak * noise)), g.clutter * mean
+        least = max(gate / boost, (g.gate * g.level + g.others) * clutter, peak - lead)
+        floor = r.floors[uint64(v)] = g.level * clutter * weight * boost
+        owned = (1 << min(outputs.stop - begin, LANES)) - (1 << max(outputs.start - begin, 0))
+        for clock in range(g.clocks):
+            bits = less_bits(least, load(r.bounds[clock], begin)) & owned
+            while bits:
+                n, bits = begin + lowest_bit(bits), bits & (bits - 1)
+                height, fine = add_up(t, g, coarse, clock, n, r)
+                height *= weight * boost
+                if height > max(sums[uint64(n)], floor):
+                    sums[uint64(n)], r.picks[uint64(n)] = height, clock * FINE + fine
+                    top = max(top, height)
+    return top
