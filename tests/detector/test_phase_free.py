@@ -101,7 +101,14 @@ def test_other_templates_are_left_alone(rng):
 
 
 @pytest.mark.parametrize(
-    "front", [Front(0.5, 1, 0, 5, 4), Front(0.5, 1, 3, 2, 8), Front(0.07, 4, 2, 3, 8)]
+    "front",
+    [
+        Front(0.5, 1, 0, 5, 4),
+        Front(0.5, 1, 3, 2, 8),
+        Front(0.07, 4, 2, 3, 8),
+        Front(0.2, 2, 1, 3, 8),
+        Front(0.2, 1, 2, 2, 8),
+    ],
 )
 def test_the_front_equals_the_reference(rng, front):
     stream = with_impulses(rng, cheap(rng, 1, 10, count=5)[0])
@@ -124,7 +131,7 @@ def test_the_whole_search_equals_the_reference(rng, index, options):
     (search,) = make_searches([model], [model.name], Options(**options, **RATE), 1e-9)
     search.prepare()
     search.feed(stream)
-    found = [search.describe(row) for row in search.release(True)]
+    found = search.describe(search.release(True))
 
     rows = reference.products(search.front, reference.without_impulses(search.front, stream))
     table = [
@@ -135,7 +142,7 @@ def test_the_whole_search_equals_the_reference(rng, index, options):
     ]
     rules = rivalries(search.plan, None)
     standing = winners(search.plan, table, rules, Crosstalk(search.plan, rules))
-    expected = [search.describe(row) for row in standing]
+    expected = search.describe(standing)
     assert len(found) == len(expected) == len(packets)
     close = {"sample": 1, "match": 0.02, "snr_db": 0.3, "offset_hz": 500, "clock_error": 0.002}
     for name, within in close.items():

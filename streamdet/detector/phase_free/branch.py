@@ -2,9 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from copy import copy
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
@@ -91,7 +89,7 @@ class PhaseFreeBranch:
             )
             findings[:, hits.SEARCH] = [self._numbers[each.template] for each in coherent]
             findings[:, IS_COHERENT] = True
-            self._merger.add(findings, [partial(copy, each) for each in coherent])
+            self._merger.add(findings, coherent)
         for search in self.searches:
             winners = search.release(settled == math.inf)
             if winners is not None and len(winners):
@@ -99,7 +97,7 @@ class PhaseFreeBranch:
                 findings = search.in_band(winners)
                 findings[:, hits.SEARCH] = [self._numbers[name] for name in names]
                 findings[:, IS_COHERENT] = False
-                self._merger.add(findings, [partial(search.describe, row) for row in winners])
+                self._merger.add(findings, search.describe(winners))
         frontier = min(settled, *(search.settled for search in self.searches))
         self.settled = frontier - self._merger.delay
         return self._merger.release(frontier)

@@ -13,6 +13,7 @@ from streamdet.compiled.vector import (
     deal_quarters,
     if_less,
     imag,
+    join,
     load,
     maximum,
     power,
@@ -30,7 +31,7 @@ from streamdet.detector.phase_free.keying import MOST_NEIGHBOURS, Front
 from streamdet.dsp.planes import first
 from streamdet.stream import Array
 
-_BATCH = 1 << 16  # samples
+_BATCH = 1 << 18  # samples
 _RUN = 1024  # and how many of them go through every step together, within the nearest cache
 _LARGEST = 1e30  # a power over this would overflow a sum, and counts as not finite
 
@@ -109,6 +110,13 @@ def _pair(both: Any) -> Any:
 
 
 @inline
+def _dealt(a: Any, b: Any) -> Any:
+    """The even lanes of two vectors in their order, and the odd ones."""
+    re, im = split(real(a), real(b)), split(imag(a), imag(b))
+    return join(real(re), real(im)), join(imag(re), imag(im))
+
+
+@inline
 def _four_dots(a: Array, b: Array, at: Any, strides: Any, j: int, length: int) -> Any:
     """Each quarter of the result holds a share of the four sums."""
     i, k, (s, t) = at[0] + j * strides[0], at[1] + j * strides[1], strides
@@ -125,6 +133,11 @@ def _dots(a: Array, b: Array, at: Any, strides: Any, length: int, out: Array, sp
         value = waiting = splat(0j)
         if length == strides[0] == strides[1] == 1:
             value = load(a, at[0] + j) * conj(load(b, at[1] + j))
+        elif length == strides[0] == strides[1] == 2:
+            i, k = at[0] + 2 * j, at[1] + 2 * j
+            low = load(a, i) * conj(load(b, k))
+            high = load(a, i + LANES) * conj(load(b, k + LANES))
+            value = _pair(_dealt(low, high))
         else:
             for half in (j, j + 8):
                 low = _four_dots(a, b, at, strides, half, length)
@@ -132,6 +145,20 @@ def _dots(a: Array, b: Array, at: Any, strides: Any, length: int, out: Array, sp
                 waiting, value = value, _pair(deal_quarters(low, high))
             value = _pair(deal_quarters(waiting, value))
         store(out, span.start + j, value)
+
+
+@step
+def _slide(
+    x: Array, at: int, stride: int, taps: Array, length: int, out: Array, span: range
+) -> None:
+    """The same for a filter with a stride of 1 or 2, where it is quicker to make every output."""
+    for j in range(0, len(span), 2 * LANES // stride):
+        a = b = splat(0j)
+        for k in range(length):
+            tap, n = complex(taps[0, k], -taps[1, k]), at + j * stride + k
+            a, b = a + load(x, n) * tap, b + load(x, n + LANES) * tap
+        store(out, span.start + j, a if stride == 1 else _dealt(a, b)[0])
+        store(out, span.start + j + LANES, b)
 
 
 @inline
@@ -155,7 +182,10 @@ def _filter(front: Front, taps: Array, length: int, b: Buffers) -> None:
     places, at = b.places, b.places[CLEAN_NEXT]
     count = max((places[CLEAN_END] - at - length) // front.decimation + 1, 0)
     filled = range(places[Z_END], places[Z_END] + count)
-    _dots(b.clean, taps, (at, 0), (front.decimation, 0), length, b.z, filled)
+    if front.decimation <= 2:
+        _slide(b.clean, at, front.decimation, taps, length, b.z, filled)
+    else:
+        _dots(b.clean, taps, (at, 0), (front.decimation, 0), length, b.z, filled)
     used = min(at + count * front.decimation, places[CLEAN_END])
     for n in range(0, places[CLEAN_END] - used, LANES):
         store(b.clean, n, load(b.clean, used + n))
@@ -197,8 +227,8 @@ class FrontStream:
         self._front, self._behind, self._kept = front, len(taps) // 2, history * front.averaged
         # An output reads this many samples beyond its own step.
         self.ahead = self._behind + front.neighbours + max(front.lag, 1) * front.decimation
-        # Sixteen outputs are worked out at once, and may read past the samples' end.
-        spare = (LANES + 2) * (front.step + 2) + 2 * self.ahead
+        # Up to 32 outputs are worked out at once, and may read past the samples' end.
+        spare = (2 * LANES + 2) * (front.step + 2) + 2 * self.ahead
         self._room = 2 * self._kept + spare
         z = zeros(2, self._room + _BATCH // front.decimation + spare)
         run = zeros(2, _RUN + LANES), zeros(_RUN + LANES), zeros(2, _RUN + spare)

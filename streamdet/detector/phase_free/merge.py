@@ -5,7 +5,8 @@ the noise of the whole stream, so here both are measured within the signal's ban
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -62,13 +63,13 @@ class Merger:
     def reset(self) -> None:
         """Begin a stream."""
         self._table, self._done, self._tickets = np.zeros((0, _COLUMNS)), -math.inf, 0
-        self._waiting: dict[int, Callable[[], Detection]] = {}
+        self._waiting: dict[int, Detection] = {}
 
-    def add(self, findings: Array, describers: Sequence[Callable[[], Detection]]) -> None:
-        """Take findings, each with what makes its detection, should it win."""
+    def add(self, findings: Array, detections: Sequence[Detection]) -> None:
+        """Take findings, each with its detection."""
         tickets = range(self._tickets, self._tickets + len(findings))
         findings[:, TICKET], self._tickets = tickets, tickets.stop
-        self._waiting.update(zip(tickets, describers, strict=True))
+        self._waiting.update(zip(tickets, detections, strict=True))
         table = np.concatenate([self._table, findings])
         self._table = table[np.lexsort(table[:, [IS_COHERENT, SEARCH, SAMPLE]].T)]
 
@@ -80,9 +81,9 @@ class Merger:
         places = begin, self._done, self._done - self.memory
         first, end, kept = table[:, SAMPLE].searchsorted(places).tolist()
         stands = _standing(table, first, end, self._rules, self._widths).tolist()
-        describers = [self._waiting.pop(int(each)) for each in table[first:end, TICKET].tolist()]
+        found = [self._waiting.pop(int(each)) for each in table[first:end, TICKET].tolist()]
         self._table = table[kept:]
-        return [describe() for describe, wins in zip(describers, stands, strict=True) if wins]
+        return list(compress(found, stands))
 
 
 @step

@@ -148,12 +148,17 @@ class PhaseFreeSearch:
         samples, lengths = np.maximum(np.rint(positions), self._start), self._lengths[searches]
         return in_band(winners, self._rules[searches], samples, lengths, self._units[searches])
 
-    def describe(self, row: Array) -> Detection:
-        """A winner in the stream's indices and units."""
-        hit, (omega, signal, noise) = row[:-ESTIMATES], row[-ESTIMATES:].tolist()
-        (found,) = describe(self.plan, None, hit[None], 0)
+    def describe(self, winners: Array) -> list[Detection]:
+        """The winners in the stream's indices and units."""
+        found = describe(self.plan, None, winners[:, :-ESTIMATES], 0)
+        columns = winners[:, hits.SAMPLE].tolist(), *winners[:, -ESTIMATES:].T.tolist()
+        return list(map(self._restate, found, *columns))
+
+    def _restate(
+        self, found: Detection, output: float, omega: float, signal: float, noise: float
+    ) -> Detection:
         pattern, noise = self._patterns[found.template], noise / self._noise_gain
-        position = float(hit[hits.SAMPLE] + found.fraction) * self.front.step
+        position = (output + found.fraction) * self.front.step
         sample, rate_hz = max(round(position), self._start), self._rate_hz
         fraction = position - round(position)
         return msgspec.structs.replace(
