@@ -74,11 +74,15 @@ class Pieces:
     @cached_property
     def kinds(self) -> Array:
         """For each piece, the first that is the same but for its phase."""
+        return self.alike(tuning.SAME_PIECE)
+
+    def alike(self, least: float) -> Array:
+        """For each piece, the best of the earlier kinds that has this squared match; or itself."""
         firsts: list[int] = []
         kinds = np.arange(len(self))
         for number, piece in enumerate(self.alpha):
             matches = np.abs(self.alpha[firsts] @ piece.conj()) ** 2
-            if matches.max(initial=0) >= tuning.SAME_PIECE:
+            if matches.max(initial=0) >= least:
                 kinds[number] = firsts[matches.argmax()]
             else:
                 firsts.append(number)
