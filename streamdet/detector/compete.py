@@ -161,7 +161,10 @@ def _judge(hits: Array, begin: int, end: int, rules: Array, standing: Array) -> 
         for direction, reach in ((-1, r.behind), (1, r.ahead)):
             j = i + direction
             while stands and 0 <= j < len(hits) and abs(hits[j, SAMPLE] - hit[SAMPLE]) <= reach:
-                if are_alike(hit, hits[j], r, rules[int(hits[j, SEARCH])]):
+                # Beyond its echo, only a rival that outclasses a hit can beat it.
+                may_win = abs(hits[j, SAMPLE] - hit[SAMPLE]) < r.length + WHITENER_TAPS
+                may_win |= hit[EVIDENCE] < tuning.OUTCLASSED * hits[j, EVIDENCE]
+                if may_win and are_alike(hit, hits[j], r, rules[int(hits[j, SEARCH])]):
                     stands = not loses(hit, hits[j], direction < 0, r)
                 j += direction
         standing[i - begin] = stands

@@ -6,6 +6,7 @@ from typing import Any
 from streamdet.compiled.address import refer
 from streamdet.compiled.jit import inline, lean_kernel, step
 from streamdet.detector import hits as columns
+from streamdet.detector import tuning
 from streamdet.detector.chirps.screen import screen_chirp
 from streamdet.detector.clocks.screen import screen_clocks, take_candidates
 from streamdet.detector.plan.plan import HISTORY
@@ -19,7 +20,7 @@ from streamdet.detector.stages.correlate import (
     weigh_spectra,
 )
 from streamdet.detector.stages.decide import judge
-from streamdet.detector.stages.rough import is_hopeless
+from streamdet.detector.stages.rough import FAR_SHORT, is_hopeless, stands_out
 from streamdet.detector.stages.settings import Settings
 from streamdet.detector.stages.shape import Shaped, finish, is_raised, shape_channel, take_envelope
 from streamdet.detector.stages.spare import Spared, are_faint, spare
@@ -122,15 +123,53 @@ def _summit(heights: Array, k: int, spacing: int) -> int:
     return k * spacing + int(share * spacing + math.copysign(0.499, share))
 
 
+@inline
+def _passes(
+    s: Settings,
+    index: int,
+    n: int,
+    omega: float,
+    is_clear: bool,
+    end: int,
+    stages: Any,
+    summary: Array,
+    hit: Array,
+) -> bool:
+    """Whether a candidate is a hit. One that ``is_clear`` needs no rough look."""
+    block, _, white, shaped, correlated, found, fitted, beam, _, _, _ = stages
+    search, colours = s.searches[index], correlated.colours
+    w = s.waveforms[search.waveform]
+    locate.begin(s, search, shaped, white, n, omega, found)
+    # Without a search there is no frequency to find, and only the climb needs the height.
+    height = locate.tune(search, w, shaped, found) if search.high > search.low else 0.0
+    if not is_clear and is_hopeless(s, search.waveform, shaped, colours, end, found, fitted, beam):
+        return False
+    height = height or locate.tune(search, w, shaped, found)
+    locate.climb(search, w, shaped, height, end - w.length, found)
+    locate.follow_ridge(s, search, white, found)
+    filtered = white.state[0].active and not s.envelope
+    # The best score is also to show whether ``min_match`` has dropped anything.
+    least = s.min_match if summary[BEST_EVIDENCE] >= s.threshold else 0.0
+    evidence = judge(
+        s, search, block, shaped, filtered, colours, end, least, found, fitted, beam, hit
+    )
+    hit[columns.SEARCH], hit[columns.EVIDENCE] = index, evidence
+    summary[BEST_EVIDENCE] = max(summary[BEST_EVIDENCE], evidence)
+    return bool(evidence >= s.threshold and hit[columns.MATCH] >= s.min_match)
+
+
 @step
 def _judge_candidates(
     s: Settings, index: int, owned: range, end: int, stages: Any, summary: Array, hits: Array
 ) -> int:
     """Judge the candidates that one search has at the owned positions. Returns how many passed."""
-    block, _, white, shaped, correlated, found, fitted, beam, _, _, _ = stages
-    search, count = s.searches[index], 0
+    search, white, correlated, count = s.searches[index], stages[2], stages[4], 0
     w, spacing = s.waveforms[search.waveform], s.size // (search.points or s.size)
-    last, colours = end - w.length, correlated.colours
+    last, bar = end - w.length, s.threshold * (1 if s.is_complex else 2)
+    # The best of several frequencies or the sum of several channels is higher than the clutter,
+    # and a whitener changes the sidelobes.
+    shows_clutter = search.count == s.channels == 1 and not (search.most or white.state[0].active)
+    shows_clutter &= w.dof >= tuning.ENOUGH_DOF
     # A position belongs to the nearest output.
     outputs = range(
         (owned.start + spacing // 2) // spacing,
@@ -139,28 +178,17 @@ def _judge_candidates(
     radius = max(search.cell // spacing, 1)
     k = top = next_candidate(correlated.heights, outputs.start, outputs, radius)
     while k < outputs.stop:
-        before = count
+        least, most = 0.0, math.inf
+        if shows_clutter:
+            least, most = stands_out(search, w, correlated.heights, k, spacing, last // spacing)
         omega = search.centre + math.tau * correlated.shifts[k] / s.size
         n = min(_summit(correlated.heights, k, spacing), last)
-        locate.begin(s, search, shaped, white, n, omega, found)
-        # Without a search there is no frequency to find, and only the climb needs the height.
-        height = locate.tune(search, w, shaped, found) if search.high > search.low else 0.0
-        if not is_hopeless(s, w, shaped, colours, found, fitted.model, beam):
-            locate.climb(
-                search, w, shaped, height or locate.tune(search, w, shaped, found), last, found
-            )
-            locate.follow_ridge(s, search, white, found)
-            hit, filtered = hits[count], white.state[0].active and not s.envelope
-            # The best score is also to show whether ``min_match`` has dropped anything.
-            least = s.min_match if summary[BEST_EVIDENCE] >= s.threshold else 0.0
-            evidence = judge(
-                s, search, block, shaped, filtered, colours, end, least, found, fitted, beam, hit
-            )
-            hit[columns.SEARCH], hit[columns.EVIDENCE] = index, evidence
-            summary[BEST_EVIDENCE] = max(summary[BEST_EVIDENCE], evidence)
-            count += evidence >= s.threshold and hit[columns.MATCH] >= s.min_match
+        has_passed = most >= FAR_SHORT * bar and _passes(
+            s, index, n, omega, least > bar, end, stages, summary, hits[count]
+        )
+        count += has_passed
         # A second burst may overlap one that has passed, on another frequency.
-        may_hide = k == top and count > before and search.count > 1
+        may_hide = k == top and has_passed and search.count > 1
         k = runner_up(correlated, search, top, outputs, radius, spacing) if may_hide else -1
         if k < 0:
             k = top = next_candidate(correlated.heights, top + radius + 1, outputs, radius)

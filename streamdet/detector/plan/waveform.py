@@ -62,6 +62,13 @@ class Waveform:
         return self.distinct is not self.template
 
     @cached_property
+    def sidelobes(self) -> float:
+        """The mean squared match with itself, from beyond the main lobe to half its length away."""
+        length = len(self.template)
+        own = np.fft.ifft(np.abs(np.fft.fft(self.template, fft_size(1.5 * length))) ** 2) / length
+        return float(np.mean(np.abs(own[min(2 * self.width, length // 2) : length // 2 + 1]) ** 2))
+
+    @cached_property
     def peak(self) -> float:
         """The largest power of a sample."""
         return float(np.abs(self.template).max() ** 2)

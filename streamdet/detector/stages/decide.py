@@ -78,39 +78,6 @@ def _select_channel(s: Settings, search: Any, x: Array, n: int, shares: Array, b
 
 
 @step
-def _sides(
-    s: Settings,
-    number: int,
-    x: Array,
-    end: int,
-    floor: float,
-    found: Located,
-    shares: Array,
-    beam: Beam,
-) -> tuple[float, float, float, float]:
-    """The variance before the window and its degrees of freedom, and then the same after it.
-
-    Each is the geometric mean over that side's template lengths.
-    """
-    w, n = s.waveforms[number], found.n
-    reach, measured = max(w.length, tuning.SHORTEST_SIDE), (0.0, 0.0, 0.0, 0.0)
-    for is_before in (True, False):
-        available = min(reach, n if is_before else end - n - w.length)
-        count, logs = min(available, w.length), 0.0
-        parts = available // count if count >= w.piece else 0
-        for part in range(parts):
-            at = n - (part + 1) * count if is_before else n + w.length + part * count
-            measure.form_beam(x, at, count, shares, True, beam)
-            laid = (w.length - count) * is_before
-            logs += math.log(
-                measure.measure_side(s, number, found.carrier, count, laid, floor, beam)
-            )
-        variance = math.exp(logs / parts) if parts else 0.0
-        measured = measured[2], measured[3], variance, available / w.piece
-    return measured
-
-
-@step
 def judge(
     s: Settings,
     search: Any,
@@ -179,7 +146,7 @@ def judge(
     background, band, sides = colour * quiet, 1.0, (0.0, 0.0, 0.0, 0.0)
     selects = s.margin > 0 and not s.envelope
     if selects:  # the sides are seen by the first fit
-        sides = _sides(s, search.waveform, x, end, background, found, shares, beam)
+        sides = measure.measure_sides(s, search.waveform, x, end, background, found, shares, beam)
         _select_channel(s, search, x, n, shares, beam)
         x, n, band, found.omega = beam.filtered, s.margin, s.channel_gain, fitted.omega
         fit(s, search, x, n, band, found, fitted)
@@ -195,7 +162,7 @@ def judge(
     )
     patchy = measure.measure_parts(w, window, beam)
     if not selects:
-        sides = _sides(s, search.waveform, x, end, background, found, shares, beam)
+        sides = measure.measure_sides(s, search.waveform, x, end, background, found, shares, beam)
     earlier, _, later, _ = sides
     # Pieces cannot resolve the whitener's notches, and would take them for a lower variance.
     least = colour if filtered and not is_unfiltered else tuning.LEAST_RESIDUAL * min(quiet, 1.0)

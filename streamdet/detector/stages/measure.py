@@ -27,7 +27,7 @@ from streamdet.compiled.vector import (
 )
 from streamdet.detector import tuning
 from streamdet.detector.rule import SIDE_BIAS
-from streamdet.detector.stages.locate import on_carrier
+from streamdet.detector.stages.locate import Located, on_carrier
 from streamdet.detector.stages.settings import DISTINCT, PHASES, TEMPLATE, Settings
 from streamdet.dsp.planes import squared
 from streamdet.stream import Array
@@ -210,7 +210,7 @@ def measure_parts(w: Any, window: Window, beam: Beam) -> float:
 
 
 @step
-def measure_side(
+def _measure_side(
     s: Settings, number: int, carrier: Array, count: int, at: int, floor: float, beam: Beam
 ) -> float:
     """A correlation's variance in so many of the beam's samples, laid on the template at ``at``.
@@ -242,3 +242,34 @@ def measure_side(
         return typical
     steady = squared(total(product)) / (total(energy) * tuning.STEADY_LINES[int(s.is_complex)])
     return max(typical, steady)
+
+
+@step
+def measure_sides(
+    s: Settings,
+    number: int,
+    x: Array,
+    end: int,
+    floor: float,
+    found: Located,
+    shares: Array,
+    beam: Beam,
+) -> tuple[float, float, float, float]:
+    """The variance before the window and its degrees of freedom, and then the same after it.
+
+    Each is the geometric mean over that side's template lengths.
+    """
+    w, n = s.waveforms[number], found.n
+    reach, measured = max(w.length, tuning.SHORTEST_SIDE), (0.0, 0.0, 0.0, 0.0)
+    for is_before in (True, False):
+        available = min(reach, n if is_before else end - n - w.length)
+        count, logs = min(available, w.length), 0.0
+        parts = available // count if count >= w.piece else 0
+        for part in range(parts):
+            at = n - (part + 1) * count if is_before else n + w.length + part * count
+            form_beam(x, at, count, shares, True, beam)
+            laid = (w.length - count) * is_before
+            logs += math.log(_measure_side(s, number, found.carrier, count, laid, floor, beam))
+        variance = math.exp(logs / parts) if parts else 0.0
+        measured = measured[2], measured[3], variance, available / w.piece
+    return measured
