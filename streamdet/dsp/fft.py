@@ -15,7 +15,6 @@ from streamdet.compiled.jit import inline, kernel, step
 from streamdet.compiled.vector import (
     LANES,
     conj,
-    deal_lanes,
     deal_quarters,
     imag,
     join,
@@ -26,6 +25,7 @@ from streamdet.compiled.vector import (
     store,
     store_register,
     to_planes,
+    zip_lanes,
 )
 from streamdet.stream import Array
 
@@ -125,8 +125,9 @@ def swap_quarters(a: Any, b: Any, c: Any, d: Any) -> Any:
 @inline
 def swap_lanes(a: Any, b: Any, c: Any, d: Any) -> Any:
     """Transpose the 4 × 4 matrix that each four-lane group forms across four vectors."""
-    (a, c), (b, d) = deal_lanes(a, b), deal_lanes(c, d)
-    (a, c), (b, d) = deal_lanes(a, b), deal_lanes(c, d)
+    # Dealing would do too, but is compiled together with the next sums into slow instructions.
+    (a, b), (c, d) = zip_lanes(a, c), zip_lanes(b, d)
+    (a, b), (c, d) = zip_lanes(a, c), zip_lanes(b, d)
     return a, b, c, d
 
 

@@ -17,6 +17,7 @@ from streamdet.compiled.vector.across import (
     pair_lanes,
     running_sum,
     total,
+    zip_lanes,
 )
 from streamdet.compiled.vector.arithmetic import (
     conj,
@@ -86,4 +87,5 @@ __all__ = [
     "to_planes",
     "total",
     "zeros",
+    "zip_lanes",
 ]

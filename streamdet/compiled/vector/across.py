@@ -125,5 +125,7 @@ def _two_way_shuffle(first: Sequence[int], shift: int) -> Any:
 deal_quarters = _two_way_shuffle([q + i for q in range(0, 2 * LANES, 8) for i in range(4)], 4)
 # In each quarter, the even lanes of a and then of b; and the odd ones.
 deal_lanes = _two_way_shuffle([q + i for q in range(0, LANES, 4) for i in (0, 2, 16, 18)], 1)
+# In each quarter, the first two lanes of a and b in turn; and the last two.
+zip_lanes = _two_way_shuffle([q + i for q in range(0, LANES, 4) for i in (0, 16, 1, 17)], 2)
 # The even lanes of a and b in turn; and the odd ones.
 pair_lanes = _two_way_shuffle([i + side for i in range(0, LANES, 2) for side in (0, LANES)], 1)
