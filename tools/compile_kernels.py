@@ -7,7 +7,7 @@ from streamdet.templates.build import Recipe, build
 
 if __name__ == "__main__":
     template = qpsk_template()
-    streamdet.Detector(streamdet.design(template)).prepare(True, 1)
+    streamdet.Detector(streamdet.design(template)).prepare(True, 2)
     # A long FSK template is narrowed and sought without phase. The options add two more screens.
     fsk = streamdet.design(build(Recipe(hex="AAAA2DD4", modulation="msk", sps=100)))
     for options in ({"clock_error": 0.03}, {"coherence": 400}):

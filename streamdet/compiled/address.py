@@ -67,3 +67,13 @@ def refer(_typing: Any, target: Any) -> Any:
         return cgutils.alloca_once_value(builder, values[0])
 
     return _Reference(target)(target), generate
+
+
+@intrinsic
+def copy_of(_typing: Any, reference: Any) -> Any:
+    """The named tuple behind a reference, to hand to another kernel."""
+
+    def generate(_context: Any, builder: Any, _signature: Any, values: Any) -> Any:
+        return builder.load(values[0])
+
+    return reference.target(reference), generate

@@ -34,6 +34,11 @@ class LateKernel:
         self.entry, self._errors, self._loader = entry, errors, ctypes.CFUNCTYPE(None)(load)
         entry[_LOADER] = ctypes.cast(self._loader, ctypes.c_void_p).value or 0
 
+    def load(self) -> None:
+        """Compile now, for a job that is known to need it."""
+        self._loader()
+        self.check()
+
     def check(self) -> None:
         """Raise whatever stopped the compilation, once the calling kernel has returned."""
         if self._errors:

@@ -6,13 +6,28 @@ and the kernel links, optimises and builds each of them once.
 """
 
 import copy
-from collections.abc import Callable
+import gc
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
 from numba.core.compiler import Compiler
 
 from streamdet.compiled import private
+
+_OBJECTS_PER_COLLECTION = 200_000  # more would only raise the peak of memory
+
+
+@contextmanager
+def _few_collections() -> Iterator[None]:
+    """The compiler makes millions of objects. Python would spend seconds seeking their cycles."""
+    usual = gc.get_threshold()
+    gc.set_threshold(_OBJECTS_PER_COLLECTION, *usual[1:])
+    try:
+        yield
+    finally:
+        gc.set_threshold(*usual)
 
 
 class _Hooked(Compiler):
@@ -34,7 +49,8 @@ class _Hooked(Compiler):
 
         private.replace(library, self.method, hook)
         private.replace(self.state, "library", library)
-        result = super().compile_extra(function)
+        with _few_collections():
+            result = super().compile_extra(function)
         if not calls:
             raise private.UnsupportedNumba(f"does not call {self.method}")
         return result

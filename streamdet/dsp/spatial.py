@@ -9,7 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamdet.compiled.jit import step
+from streamdet.compiled.address import copy_of, refer
+from streamdet.compiled.jit import inline, lean_kernel, step
+from streamdet.compiled.late import LateKernel, call_late
 from streamdet.compiled.vector import (
     LANES,
     conj,
@@ -40,13 +42,18 @@ class Rotation(NamedTuple):
     factors: Array  # their adjoint in single precision
     means: Array
     weights: Array
+    entry: Array  # of the kernel, which only a job with an array compiles
 
 
 def make_rotation(channels: int, size: int) -> Rotation:
     """Room for blocks of this size. It starts as the identity."""
     vectors = np.eye(channels, dtype=np.complex128)
     factors, means = vectors.astype(np.complex64), np.zeros(channels, np.complex128)
-    return Rotation(vectors, vectors.copy(), factors, means, zeros(size))
+    late = LateKernel(_decorrelate, lambda: (zeros(1, 2, 0), size, rotation, zeros(1, 2, 0)))
+    rotation = Rotation(vectors, vectors.copy(), factors, means, zeros(size), late.entry)
+    if channels > 1:
+        late.load()
+    return rotation
 
 
 @step
@@ -145,13 +152,19 @@ def _rotate(x: Array, size: int, r: Rotation, floor: float, out: Array) -> None:
                 store(out[c], first + k * LANES, value)
 
 
-@step
+@inline
 def decorrelate(x: Array, size: int, r: Rotation, out: Array) -> None:
-    """Rotate the planes ``x[c]`` into ``out[c]``. Channels beyond the numerical rank are zero.
+    """Rotate the planes ``x[c]`` into ``out[c]``. Channels beyond the numerical rank are zero."""
+    call_late(r.entry, (x, size, copy_of(r), out))
 
-    Beside a very strong jammer the noise is lost in the covariance's rounding. A second covariance,
-    of the channels as first rotated, recovers it.
+
+@lean_kernel
+def _decorrelate(x: Array, size: int, room: Rotation, out: Array) -> bool:
+    """Beside a very strong jammer the noise is lost in the covariance's rounding.
+
+    A second covariance, of the channels as first rotated, recovers it.
     """
+    r = refer(room)
     channels = range(len(x))
     for i in channels:
         for j in channels:
@@ -168,4 +181,5 @@ def decorrelate(x: Array, size: int, r: Rotation, out: Array) -> None:
         done = again or weakest > _RESOLVED * strongest
         _rotate(x, size, r, _RANK_CUT * strongest if done else -math.inf, out)
         if done:
-            return
+            break
+    return True
