@@ -1,28 +1,36 @@
-"""Lets steps share a named tuple by its address.
+"""Lets kernels and steps share a named tuple by its address.
 
 numba passes a tuple by value, and each array in it as seven words or more. For a step that takes
 a few dozen arrays and does little, copying them costs more than the work.
 """
 
-from typing import TYPE_CHECKING, Any, NamedTuple, dataclass_transform
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, cast, dataclass_transform
 
-from numba import types
+import numpy as np
+from numba import typeof, types
 from numba.core import cgutils
 from numba.core.typing.templates import AttributeTemplate
 from numba.extending import (
+    NativeValue,
     infer_getattr,
     intrinsic,
     lower_getattr_generic,
     lower_setattr_generic,
     models,
     register_model,
+    typeof_impl,
+    unbox,
 )
+
+from streamdet.stream import Array
+
+Fields = TypeVar("Fields")
 
 if TYPE_CHECKING:
 
     @dataclass_transform()
     class Record:
-        """A named tuple whose fields a step may set, once ``refer`` has given it an address."""
+        """A named tuple whose fields a step may set, through ``pin`` or ``refer``."""
 
 else:
     Record = NamedTuple
@@ -69,11 +77,46 @@ def refer(_typing: Any, target: Any) -> Any:
     return _Reference(target)(target), generate
 
 
-@intrinsic
-def copy_of(_typing: Any, reference: Any) -> Any:
-    """The named tuple behind a reference, to hand to another kernel."""
+class _Pinned:
+    """A named tuple, and its bytes as a kernel reads them."""
 
-    def generate(_context: Any, builder: Any, _signature: Any, values: Any) -> Any:
-        return builder.load(values[0])
+    def __init__(self, fields: Any) -> None:
+        self._record, self._bytes = fields, _laid_out(fields)
+        self._address = self._bytes.ctypes.data
 
-    return reference.target(reference), generate
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._record, name)
+
+
+def pin(fields: Fields) -> Fields:
+    """A named tuple that kernels take by its address, so that a call converts none of its arrays.
+
+    Python still reads the fields as they were given. What a kernel sets, only kernels see.
+    """
+    return cast(Fields, _Pinned(fields))
+
+
+def _laid_out(value: Any) -> Array:
+    """A value in numba's layout, which is that of a C structure."""
+    if isinstance(value, _Pinned):
+        return np.array(value._address, np.intp)
+    if isinstance(value, np.ndarray):  # the first two words name its owner, if it has one
+        sizes = value.size, value.itemsize, value.ctypes.data
+        return np.array([0, 0, *sizes, *value.shape, *value.strides], np.intp)
+    if isinstance(value, tuple):
+        parts = tuple(map(_laid_out, value))
+        return np.array(parts, np.dtype([("", p.dtype, p.shape) for p in parts], align=True))
+    return np.array(value, str(typeof(value)))
+
+
+@typeof_impl.register(_Pinned)
+def _type_of(pinned: _Pinned, _context: Any) -> _Reference:
+    return _Reference(typeof(pinned._record))
+
+
+@unbox(_Reference)
+def _unbox(kind: _Reference, pinned: Any, c: Any) -> NativeValue:
+    number = c.pyapi.object_getattr_string(pinned, "_address")
+    address = c.builder.bitcast(c.pyapi.long_as_voidptr(number), c.context.get_value_type(kind))
+    c.pyapi.decref(number)
+    return NativeValue(address)

@@ -1,14 +1,14 @@
 """The detector's one kernel: takes each block of a span through every stage."""
 
 import math
-from typing import Any
+from typing import NamedTuple
 
 from streamdet.compiled.address import refer
 from streamdet.compiled.jit import inline, lean_kernel, step
 from streamdet.detector import hits as columns
 from streamdet.detector import tuning
-from streamdet.detector.chirps.screen import screen_chirp
-from streamdet.detector.clocks.screen import screen_clocks, take_candidates
+from streamdet.detector.chirps.screen import Chirps, screen_chirp
+from streamdet.detector.clocks.screen import Clocks, screen_clocks, take_candidates
 from streamdet.detector.plan.plan import HISTORY
 from streamdet.detector.stages import locate
 from streamdet.detector.stages.condition import Conditioned, condition
@@ -20,6 +20,8 @@ from streamdet.detector.stages.correlate import (
     weigh_spectra,
 )
 from streamdet.detector.stages.decide import judge
+from streamdet.detector.stages.fit import Fitted
+from streamdet.detector.stages.measure import Beam
 from streamdet.detector.stages.rough import FAR_SHORT, is_hopeless, stands_out
 from streamdet.detector.stages.settings import Settings
 from streamdet.detector.stages.shape import Shaped, finish, is_raised, shape_channel, take_envelope
@@ -27,9 +29,26 @@ from streamdet.detector.stages.spare import Spared, are_faint, spare
 from streamdet.detector.stages.whiten import Whitened, has_interference, whiten
 from streamdet.dsp.framing import Span
 from streamdet.dsp.planes import rescale
+from streamdet.dsp.spatial import Rotation
 from streamdet.stream import Array
 
 NOISE, NEAR_MISS, BEST_EVIDENCE = range(3)  # the entries of a summary
+
+
+class Stages(NamedTuple):
+    """All that one thread changes. This and each of its records are pinned."""
+
+    block: Conditioned
+    rotation: Rotation
+    white: Whitened
+    shaped: Shaped
+    spared: Spared
+    correlated: Correlated
+    clocks: Clocks
+    chirps: Chirps
+    found: locate.Located
+    fitted: Fitted
+    beam: Beam
 
 
 @inline
@@ -93,21 +112,23 @@ def _front(
 
 @inline
 def shape_block(
-    span: Span, number: int, reports: bool, s: Settings, front: Any, summary: Array
+    span: Span, number: int, reports: bool, s: Settings, stages: Stages, summary: Array
 ) -> tuple[int, range, int]:
     """Take a block through the stages before the correlator. Its noise is 0 if it holds nothing.
 
     Returns its origin, the positions that it owns, and how many of its samples are the stream's.
     """
-    block, rotation, white, shaped, spared = front
+    block, shaped = stages.block, stages.shaped
     stride_bits = s.channels * (1 + s.complex_input) * (span.bits or 32)
     # At the stream's ends a block moves inwards, to be full of real samples.
     origin = max(min(number * s.hop - s.lead, span.end - s.size), span.start)
     end, slot = min(span.end - origin, s.size), number % HISTORY
     owned = range(max(number * s.hop - origin, 0), min((number + 1) * s.hop - origin, end))
-    condition(s, span, origin, range(owned.start, owned.stop * reports), slot, rotation, block)
+    condition(
+        s, span, origin, range(owned.start, owned.stop * reports), slot, stages.rotation, block
+    )
     upcoming = span.floats[(origin + end - span.start) * stride_bits >> 5 :]
-    if _front(s, block, slot, owned.start, upcoming, white, shaped, spared):
+    if _front(s, block, slot, owned.start, upcoming, stages.white, shaped, stages.spared):
         summary[NOISE] = _mean(block.noise) * block.unit**2
     else:
         shaped.means[:, slot], summary[NOISE] = math.inf, 0.0
@@ -131,13 +152,14 @@ def _passes(
     omega: float,
     is_clear: bool,
     end: int,
-    stages: Any,
+    stages: Stages,
     summary: Array,
     hit: Array,
 ) -> bool:
     """Whether a candidate is a hit. One that ``is_clear`` needs no rough look."""
-    block, _, white, shaped, correlated, found, fitted, beam, _, _, _ = stages
-    search, colours = s.searches[index], correlated.colours
+    block, white, shaped = stages.block, stages.white, stages.shaped
+    found, fitted, beam = stages.found, stages.fitted, stages.beam
+    search, colours = s.searches[index], stages.correlated.colours
     w = s.waveforms[search.waveform]
     locate.begin(s, search, shaped, white, n, omega, found)
     # Without a search there is no frequency to find, and only the climb needs the height.
@@ -160,15 +182,17 @@ def _passes(
 
 @step
 def _judge_candidates(
-    s: Settings, index: int, owned: range, end: int, stages: Any, summary: Array, hits: Array
+    s: Settings, index: int, owned: range, end: int, stages: Stages, summary: Array, hits: Array
 ) -> int:
     """Judge the candidates that one search has at the owned positions. Returns how many passed."""
-    search, white, correlated, count = s.searches[index], stages[2], stages[4], 0
+    search, white, correlated, count = s.searches[index], stages.white, stages.correlated, 0
     w, spacing = s.waveforms[search.waveform], s.size // (search.points or s.size)
     last, bar = end - w.length, s.threshold * (1 if s.is_complex else 2)
     # The best of several frequencies or the sum of several channels is higher than the clutter,
     # and a whitener changes the sidelobes.
-    shows_clutter = search.count == s.channels == 1 and not (search.most or white.state[0].active)
+    shows_clutter = search.count == s.channels == 1 and not (
+        search.has_ridge or white.state[0].active
+    )
     shows_clutter &= w.dof >= tuning.ENOUGH_DOF
     # A position belongs to the nearest output.
     outputs = range(
@@ -219,14 +243,16 @@ def _place(hit: Array, origin: int, vectors: Array, room: Array) -> None:
         )
 
 
-@step
-def _scan(
-    span: Span, first_reported: int, s: Settings, stages: Any, summary: Array, hits: Array
+@lean_kernel
+def scan(
+    span: Span, first_reported: int, s: Settings, stages: Stages, summary: Array, hits: Array
 ) -> tuple[int, int]:
-    """The work of ``scan``, in a frame that is not crowded with copies of its arguments."""
-    block, rotation, white, shaped, correlated, found, _, _, spared, clocks, chirps = stages
-    front = block, rotation, white, shaped, spared
-    count = 0
+    """Scan blocks until the span ends or ``hits`` is half full: returns (next block, hits).
+
+    Blocks before ``first_reported`` only bring the background up to date.
+    """
+    block, white, shaped, correlated = stages.block, stages.white, stages.shaped, stages.correlated
+    samples, clocks, chirps, count = refer(span), stages.clocks, stages.chirps, 0
     shares_buffers = s.channels == len(s.searches) == 1 and not s.searches[0].is_sorted
     for number in range(span.first_block, span.end_block):
         if 2 * count > len(hits):
@@ -234,7 +260,7 @@ def _scan(
         slot, reports = number % HISTORY, number >= first_reported
         if shares_buffers:
             _swap_buffers(block, shaped, correlated)
-        origin, owned, end = shape_block(span, number, reports, s, front, summary)
+        origin, owned, end = shape_block(samples, number, reports, s, stages, summary)
         if shaped.levels[slot] == math.inf:
             correlated.history[:, slot] = math.inf
             continue
@@ -256,21 +282,7 @@ def _scan(
             if has_candidates and reports:
                 passed = _judge_candidates(s, index, owned, end, stages, summary, hits[count:])
                 for row in range(count, count + passed):
-                    _place(hits[row], origin, rotation.vectors, found.sums)
+                    _place(hits[row], origin, stages.rotation.vectors, stages.found.sums)
                 count += passed
             summary[NEAR_MISS] = max(summary[NEAR_MISS], correlated.near_miss * reports)
     return span.end_block, count
-
-
-@lean_kernel
-def scan(
-    span: Span, first_reported: int, s: Settings, stages: Any, summary: Array, hits: Array
-) -> tuple[int, int]:
-    """Scan blocks until the span ends or ``hits`` is half full: returns (next block, hits).
-
-    Blocks before ``first_reported`` only bring the background up to date.
-    """
-    front = refer(stages[0]), refer(stages[1]), refer(stages[2]), refer(stages[3])
-    back = refer(stages[4]), refer(stages[5]), refer(stages[6]), refer(stages[7]), refer(stages[8])
-    referred = (*front, *back, refer(stages[9]), refer(stages[10]))
-    return _scan(refer(span), first_reported, refer(s), referred, summary, hits)

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from streamdet.compiled.address import pin
 from streamdet.compiled.jit import specialise
 from streamdet.detector.chirps.screen import make_chirps
 from streamdet.detector.clocks.screen import make_clocks
@@ -15,7 +16,7 @@ from streamdet.detector.crew import Crew
 from streamdet.detector.hits import GAINS
 from streamdet.detector.plan.cost import outputs_per_sample
 from streamdet.detector.plan.plan import HISTORY, Plan
-from streamdet.detector.scan import BEST_EVIDENCE, NEAR_MISS, NOISE, scan
+from streamdet.detector.scan import BEST_EVIDENCE, NEAR_MISS, NOISE, Stages, scan
 from streamdet.detector.stages.condition import make_conditioned
 from streamdet.detector.stages.correlate import make_correlated
 from streamdet.detector.stages.fit import make_fitted
@@ -44,17 +45,27 @@ class Worker:
         self.block, self.white = make_conditioned(s), make_whitened(plan, s, self._repair)
         self.shaped = make_shaped(s)
         self.correlated, live = make_correlated(s, self.shaped), len(self.shaped.channels)
-        front = self.block, make_rotation(live, s.size * (live > 1)), self.white, self.shaped
-        spared = make_spared(s.size * s.is_shared, s.slope)
-        back = make_located(s, self.shaped), make_fitted(s, live), make_beam(s, live), spared
         clocks, self._clocks = make_clocks(s, self.shaped, self.correlated)
         chirps, self._chirps = make_chirps(s, self.shaped, self.correlated)
         self.summary = np.zeros(3)
         most_in_a_block = 2 * int((s.size // s.searches["cell"] + 2).sum())
         self._hits = np.zeros((2 * max(most_in_a_block, 128), GAINS + 2 * live))
-        self.front = *front, spared
-        stages = *front, self.correlated, *back, clocks, chirps
-        self._arguments = (s, stages, self.summary, self._hits)
+        self.stages = pin(
+            Stages(
+                block=pin(self.block),
+                rotation=make_rotation(live, s.size * (live > 1)),
+                white=pin(self.white),
+                shaped=pin(self.shaped),
+                spared=pin(make_spared(s.size * s.is_shared, s.slope)),
+                correlated=pin(self.correlated),
+                clocks=pin(clocks),
+                chirps=pin(chirps),
+                found=pin(make_located(s, self.shaped)),
+                fitted=pin(make_fitted(s, live)),
+                beam=pin(make_beam(s, live)),
+            )
+        )
+        self._arguments = pin(s), self.stages, self.summary, self._hits
         self.scan: Any = None
         self.forget()
 

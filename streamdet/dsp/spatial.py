@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamdet.compiled.address import copy_of, refer
+from streamdet.compiled.address import pin
 from streamdet.compiled.jit import inline, lean_kernel, step
 from streamdet.compiled.late import LateKernel, call_late
 from streamdet.compiled.vector import (
@@ -50,7 +50,7 @@ def make_rotation(channels: int, size: int) -> Rotation:
     vectors = np.eye(channels, dtype=np.complex128)
     factors, means = vectors.astype(np.complex64), np.zeros(channels, np.complex128)
     late = LateKernel(_decorrelate, lambda: (zeros(1, 2, 0), size, rotation, zeros(1, 2, 0)))
-    rotation = Rotation(vectors, vectors.copy(), factors, means, zeros(size), late.entry)
+    rotation = pin(Rotation(vectors, vectors.copy(), factors, means, zeros(size), late.entry))
     if channels > 1:
         late.load()
     return rotation
@@ -155,16 +155,15 @@ def _rotate(x: Array, size: int, r: Rotation, floor: float, out: Array) -> None:
 @inline
 def decorrelate(x: Array, size: int, r: Rotation, out: Array) -> None:
     """Rotate the planes ``x[c]`` into ``out[c]``. Channels beyond the numerical rank are zero."""
-    call_late(r.entry, (x, size, copy_of(r), out))
+    call_late(r.entry, (x, size, r, out))
 
 
 @lean_kernel
-def _decorrelate(x: Array, size: int, room: Rotation, out: Array) -> bool:
+def _decorrelate(x: Array, size: int, r: Rotation, out: Array) -> bool:
     """Beside a very strong jammer the noise is lost in the covariance's rounding.
 
     A second covariance, of the channels as first rotated, recovers it.
     """
-    r = refer(room)
     channels = range(len(x))
     for i in channels:
         for j in channels:

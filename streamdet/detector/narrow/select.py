@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamdet.compiled.address import refer
 from streamdet.compiled.jit import inline, lean_kernel
 from streamdet.compiled.vector import (
     LANES,
@@ -62,10 +61,9 @@ def _take(
 
 
 @lean_kernel
-def select(span: Span, settings: Settings, stages: Any, out: Array) -> None:
+def select(span: Span, s: Settings, stages: Any, out: Array) -> None:
     """Fill a row of ``out`` for each channel with the span's working samples, interleaved."""
-    s, block, rotation, c = refer(settings), refer(stages[0]), refer(stages[1]), refer(stages[2])
-    spared = refer(stages[3])
+    block, rotation, c, spared = stages
     every, at = c.decimation, 0
     earliest, latest = -(-span.start // every) * every, span.end // every * every
     stride_bits = (1 + s.complex_input) * (span.bits or 32)

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from streamdet.compiled.address import pin
 from streamdet.compiled.jit import specialise
 from streamdet.compiled.vector import to_planes, zeros
 from streamdet.detector.narrow.plan import TRANSITION, Narrowing
@@ -34,14 +35,14 @@ class Selector:
         self._block = make_conditioned(self._settings)
         self._selection = _make_selection(narrowing)
         spared = make_spared(size, plan.model.radial(is_iq).mean_slope)
-        self._stages = self._block, make_rotation(1, 0), self._selection, spared
+        self._stages = pin(self._block), make_rotation(1, 0), pin(self._selection), pin(spared)
         # A block that has moved inwards begins up to one step further in.
         self._framer = Framer(size + self._step, hop, lead, batch, is_iq, 1)
         rows, outputs = len(narrowing.centres), hop // self._step
         self._blocks = narrowing.longest_piece // outputs
         self._out = np.zeros((rows, self._blocks * outputs), np.complex64)
         self._streams = self._out if narrowing.is_complex else self._out.real
-        self._arguments: Any = self._settings, self._stages, self._out.view(np.float32)
+        self._arguments: Any = pin(self._settings), self._stages, self._out.view(np.float32)
         self._select = specialise(select, (self._framer.idle(), *self._arguments))
         self.reset(0)
 

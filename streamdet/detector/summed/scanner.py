@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from streamdet.compiled.address import pin
 from streamdet.compiled.jit import specialise
 from streamdet.detector import hits
 from streamdet.detector.plan.plan import Plan
@@ -27,7 +28,7 @@ class SummingWorker(Worker):
         self._plan, self._screened = plan, make_screened(plan)
         super().__init__(plan, s)
         self.summary = np.zeros(UNIT + 1)
-        self._screening = s, tables, self.front, self._screened, self.summary
+        self._screening = pin(s), pin(tables), self.stages, pin(self._screened), self.summary
 
     def forget(self) -> None:
         """Start a new stream."""
@@ -68,7 +69,7 @@ class SummingWorker(Worker):
             noise=noise * unit**2,
             shaped=_complex(self._screened.shaped[live, :, :size]),
             whitener=white.taps if is_filtered else np.ones(1),
-            vectors=self.front[1].vectors[:, live] if len(live) > 1 else np.eye(1),
+            vectors=self.stages.rotation.vectors[:, live] if len(live) > 1 else np.eye(1),
             end=end,
         )
         peaks = peaks[:, np.r_[np.ones(VARIANCES, bool), live]]

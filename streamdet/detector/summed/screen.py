@@ -27,7 +27,7 @@ from streamdet.compiled.vector import (
     zeros,
 )
 from streamdet.detector.plan.plan import HISTORY
-from streamdet.detector.scan import shape_block
+from streamdet.detector.scan import Stages, shape_block
 from streamdet.detector.stages.correlate import next_candidate, weigh_spectra
 from streamdet.detector.stages.settings import Settings
 from streamdet.detector.stages.shape import Shaped, is_raised
@@ -282,24 +282,22 @@ def _screen(
 
 @lean_kernel
 def screen(
-    span: Span, s: Settings, t: Tables, front: Any, out: Screened, summary: Array, reports: bool
+    span: Span, s: Settings, t: Tables, stages: Stages, out: Screened, summary: Array, reports: bool
 ) -> tuple[int, int, int, int]:
     """Screen blocks until one has peaks, which is left in the stages' records.
 
     Returns the next block, the number of peaks, and their block's origin and end.
     """
-    settings, tables, screened = refer(s), refer(t), refer(out)
-    block, white, shaped = refer(front[0]), refer(front[2]), refer(front[3])
-    stages = block, refer(front[1]), white, shaped, refer(front[4])
+    block, white, shaped = stages.block, stages.white, stages.shaped
     for number in range(span.first_block, span.end_block):
-        origin, owned, end = shape_block(refer(span), number, reports, settings, stages, summary)
+        origin, owned, end = shape_block(refer(span), number, reports, s, stages, summary)
         slot = number % HISTORY
         out.history[:, slot] = math.inf
         if shaped.levels[slot] < math.inf:
-            weigh_spectra(settings, white, shaped)
+            weigh_spectra(s, white, shaped)
             # A whitener or an array's eigenvectors change, and their colours have no history.
             kept = slot if s.channels == 1 and not white.state[0].active else -1
-            count = _screen(settings, tables, shaped, kept, owned, end, screened)
+            count = _screen(s, t, shaped, kept, owned, end, out)
             if count and reports:
                 summary[UNIT] = block.unit
                 return number + 1, count, origin, end
