@@ -47,8 +47,8 @@ class Pipeline:
         fill = narrowing.fill if narrowing else 1.0
         plan = make_plan(models[0], waveforms, options, is_complex, channels, band, fill)
         self.plan = self._finished(plan)
-        self.rules = rivalries(self.plan, options.holdoff)
-        self.crosstalk = Crosstalk(self.plan, self.rules)
+        self.rules = self._make_rules()
+        self.crosstalk = self._make_crosstalk()
         suits = is_complex and channels == 1
         told = replace(options, bandwidth_hz=narrowing.band_hz) if narrowing else options
         self._branch = PhaseFreeBranch(models, self.plan, told, pfa) if suits else None
@@ -139,6 +139,12 @@ class Pipeline:
         """The plan that is carried out, unless it would cost too much."""
         refuse_excess(plan, self.options, self.decimation)
         return in_parts(plan)
+
+    def _make_rules(self) -> Array:
+        return rivalries(self.plan, self.options.holdoff)
+
+    def _make_crosstalk(self) -> Crosstalk:
+        return Crosstalk(self.plan, self.rules)
 
     def _feed(self, streams: Sequence[Array] | Array) -> list[Detection]:
         hits = self._receivers.feed(streams)

@@ -39,8 +39,9 @@ def events(made, stream):
 def working_streams(made, stream):
     is_iq, plan = np.iscomplexobj(stream), made.plan
     selector = Selector(made.pipeline.narrowing, plan, make_settings(plan), is_iq, 0)
-    pieces = [piece.copy() for piece in selector.feed(stream)]
-    return np.concatenate([*pieces, *(piece.copy() for piece in selector.flush())], axis=1)
+    starts = range(0, len(stream), selector.most)
+    pieces = [selector.feed(stream[at : at + selector.most]).copy() for at in starts]
+    return np.concatenate([*pieces, selector.flush()], axis=1)
 
 
 def power(values):

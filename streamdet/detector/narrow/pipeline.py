@@ -2,8 +2,10 @@
 
 import math
 from bisect import bisect_left
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from operator import attrgetter
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -36,26 +38,36 @@ class NarrowPipeline(Pipeline):
     ) -> None:
         self.narrowing, self.decimation = narrowing, narrowing.decimation
         self._rate_hz, self._is_iq, self._inputs = options.rate_hz, is_complex, receivers
-        self._min_match, count = options.min_match, len(narrowing.centres)
-        layout = narrowing.is_complex, count * receivers
+        self._min_match, self._models = options.min_match, models
+        layout = narrowing.is_complex, len(narrowing.centres) * receivers
         super().__init__(narrowing.models, narrowing.options, *layout, narrowing)
-        names = list(dict.fromkeys(w.name for w in self.plan.waveforms))
         self._lengths = {
             name: stream_length(model, options.rate_hz)
-            for name, model in zip(names, models, strict=True)
+            for name, model in zip(self._names, models, strict=True)
         }
-        # Hits on different channels of one receiver compete.
-        receiver, channel = np.divmod(self.rules["receiver"], count)
-        self.rules["receiver"], self.rules["period"] = receiver, math.tau * self.decimation
-        self.rules["centre"] = self.rules["period"] * np.take(narrowing.centres, channel)
-        if count > 1:
-            # What leaks between them shows only at a rate that spans them all.
-            span = np.ptp(narrowing.centres) + 2 * PASSES / self.decimation
-            step, rate = 1 << max(int(math.log2(PASSES / span)), 0), options.rate_hz or 1.0
-            moved = decimated(models, options.rate_hz, step, PASSES, narrowing.shift)
-            wide = dict(zip(names, moved, strict=True))
-            templates = [at_stream_rate(wide[w.name], rate / step)[1] for w in self.plan.waveforms]
-            self.crosstalk = Crosstalk(self.plan, self.rules, templates, self.decimation // step)
+
+    @property
+    def _names(self) -> list[str]:
+        return list(dict.fromkeys(w.name for w in self.plan.waveforms))
+
+    def _make_rules(self) -> Array:
+        """Hits on different channels of one receiver compete."""
+        rules, centres = super()._make_rules(), self.narrowing.centres
+        rules["receiver"], channel = np.divmod(rules["receiver"], len(centres))
+        rules["period"] = math.tau * self.decimation
+        rules["centre"] = rules["period"] * np.take(centres, channel)
+        return rules
+
+    def _make_crosstalk(self) -> Crosstalk:
+        """What leaks between channels shows only at a rate that spans them all."""
+        if len(self.narrowing.centres) == 1:
+            return super()._make_crosstalk()
+        span = np.ptp(self.narrowing.centres) + 2 * PASSES / self.decimation
+        step, rate = 1 << max(int(math.log2(PASSES / span)), 0), self._rate_hz or 1.0
+        moved = decimated(self._models, self._rate_hz, step, PASSES, self.narrowing.shift)
+        wide = dict(zip(self._names, moved, strict=True))
+        templates = [at_stream_rate(wide[w.name], rate / step)[1] for w in self.plan.waveforms]
+        return Crosstalk(self.plan, self.rules, templates, self.decimation // step)
 
     @property
     def radius(self) -> int:
@@ -110,6 +122,7 @@ class NarrowPipeline(Pipeline):
         """Begin a stream at this index."""
         super().reset(-(-start // self.decimation))
         self._first_sample = start
+        self._unscanned: Array | None = None
         self._waiting: list[Detection] = []
         for selector in self._selectors:
             selector.reset(start)
@@ -117,22 +130,40 @@ class NarrowPipeline(Pipeline):
     def feed(self, samples: Array) -> list[Detection]:
         """Take the next samples. Returns the detections that they complete."""
         columns = columns_of(samples, self._inputs) if self._inputs > 1 else (samples,)
-        pieces = list(map(Selector.feed, self._selectors, columns))
-        return self._scan(pieces) if pieces[0] else []
+        crew, most, found = self._receivers.scanners[0].crew, self._selectors[0].most, []
+        for at in range(0, len(samples), most):
+            select = partial(
+                self._select, Selector.feed, [each[at : at + most] for each in columns]
+            )
+            if crew.threads == 1:
+                found += self._scan(select())
+            else:  # one piece is scanned while the next is selected
+                tasks: list[Callable[[], Any]] = [partial(self._scan, self._unscanned), select]
+                earlier, self._unscanned = crew.run(tasks)
+                found += earlier
+        return found
 
     def drain(self) -> list[Detection]:
         """The detections that are complete."""
-        return self._scan(map(Selector.drain, self._selectors))
+        return self._catch_up() + self._scan(self._select(Selector.drain))
 
     def flush(self) -> list[Detection]:
         """End the stream."""
-        return self._scan(map(Selector.flush, self._selectors)) + super().flush()
+        return self._catch_up() + self._scan(self._select(Selector.flush)) + super().flush()
 
-    def _scan(self, pieces: Iterable[Iterable[Array]]) -> list[Detection]:
-        found: list[Detection] = []
-        for each in zip(*pieces, strict=True):
-            found += self._feed([stream for piece in each for stream in piece]) or super().drain()
-        return found
+    def _select(self, method: Callable[..., Array], *arguments: Sequence[Array]) -> Array:
+        """A row for each channel of each receiver."""
+        pieces = list(map(method, self._selectors, *arguments))
+        return pieces[0] if len(pieces) == 1 else np.concatenate(pieces)
+
+    def _catch_up(self) -> list[Detection]:
+        piece, self._unscanned = self._unscanned, None
+        return self._scan(piece)
+
+    def _scan(self, piece: Array | None) -> list[Detection]:
+        if piece is None or not piece.size:
+            return []
+        return self._feed(piece) or super().drain()
 
     def _release(self, hits: list[Array], has_ended: bool) -> list[Detection]:
         if self._min_match:

@@ -48,8 +48,9 @@ def _take(
 ) -> None:
     """Fill ``out`` with channel k of the block at ``origin``, from its ``first`` output on."""
     bins, places, turns, re, im = c.output, c.places[k], c.turns[k], spectrum[0], spectrum[1]
-    for b, slot in enumerate(c.passed):
-        c.bins[0, slot], c.bins[1, slot] = re[places[b]], im[places[b]]
+    passed, to_re, to_im = c.passed, c.bins[0], c.bins[1]
+    for b in range(len(passed)):
+        to_re[passed[b]], to_im[passed[b]] = re[places[b]], im[places[b]]
     fft.correlate(c.bins, c.response, bins, c.points, s.twiddles)
     angle = -math.tau * 2.0**-64 * (c.frequencies[k] * np.uint64(origin))
     phase = complex(math.cos(angle) * unit, math.sin(angle) * unit)
@@ -61,10 +62,10 @@ def _take(
 
 
 @lean_kernel
-def select(span: Span, s: Settings, stages: Any, out: Array) -> None:
-    """Fill a row of ``out`` for each channel with the span's working samples, interleaved."""
+def select(span: Span, s: Settings, stages: Any, out: Array, at: int) -> int:
+    """Fill each channel's row from ``at`` on with working samples, as pairs. Returns the end."""
     block, rotation, c, spared = stages
-    every, at = c.decimation, 0
+    every = c.decimation
     earliest, latest = -(-span.start // every) * every, span.end // every * every
     stride_bits = (1 + s.complex_input) * (span.bits or 32)
     for number in range(span.first_block, span.end_block):
@@ -93,3 +94,4 @@ def select(span: Span, s: Settings, stages: Any, out: Array) -> None:
                 out[k, at : at + floats],
             )
         at += floats
+    return at

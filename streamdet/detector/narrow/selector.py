@@ -1,7 +1,7 @@
 """Feeds one receiver's samples to the narrowing kernel, however they are cut."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -16,13 +16,13 @@ from streamdet.detector.stages.condition import make_conditioned
 from streamdet.detector.stages.settings import Settings
 from streamdet.detector.stages.spare import make_spared
 from streamdet.dsp import fft
-from streamdet.dsp.framing import Framer, Span
+from streamdet.dsp.framing import IN_PLACE, Framer, Span
 from streamdet.dsp.spatial import make_rotation
 from streamdet.stream import Array
 
 
 class Selector:
-    """Yields pieces of the working streams, a row for each. A piece is valid until the next."""
+    """Gives pieces of the working streams, a row for each. The latest two pieces are valid."""
 
     def __init__(
         self, narrowing: Narrowing, plan: Plan, settings: Settings, is_iq: bool, batch: int
@@ -36,14 +36,14 @@ class Selector:
         self._selection = _make_selection(narrowing)
         spared = make_spared(size, plan.model.radial(is_iq).mean_slope)
         self._stages = pin(self._block), make_rotation(1, 0), pin(self._selection), pin(spared)
+        self.most = narrowing.longest_piece * self._step  # samples that it can be fed at once
         # A block that has moved inwards begins up to one step further in.
-        self._framer = Framer(size + self._step, hop, lead, batch, is_iq, 1)
-        rows, outputs = len(narrowing.centres), hop // self._step
-        self._blocks = narrowing.longest_piece // outputs
-        self._out = np.zeros((rows, self._blocks * outputs), np.complex64)
-        self._streams = self._out if narrowing.is_complex else self._out.real
-        self._arguments: Any = pin(self._settings), self._stages, self._out.view(np.float32)
-        self._select = specialise(select, (self._framer.idle(), *self._arguments))
+        self._framer = Framer(size + self._step, hop, lead, min(batch, self.most), is_iq, 1)
+        outputs = (2 * self.most + 3 * size + IN_PLACE) // self._step
+        self._outs = list(np.zeros((2, len(narrowing.centres), 2 * outputs), np.float32))
+        self._is_complex = narrowing.is_complex
+        self._arguments: Any = pin(self._settings), self._stages
+        self._select = specialise(select, (self._framer.idle(), *self._arguments, self._outs[0], 0))
         self.reset(0)
 
     @property
@@ -66,27 +66,25 @@ class Selector:
         self._framer.reset(start)
         self._block.medians[:] = self._block.levels[:] = math.inf
 
-    def feed(self, samples: Array) -> Iterable[Array]:
-        """Take the next samples."""
-        spans = self._framer.feed(samples)
-        return self._run(spans) if spans else ()
+    def feed(self, samples: Array) -> Array:
+        """Take the next samples, at ``most`` so many."""
+        return self._run(self._framer.feed(samples))
 
-    def drain(self) -> Iterable[Array]:
+    def drain(self) -> Array:
         """The outputs that are complete."""
         return self._run(self._framer.drain())
 
-    def flush(self) -> Iterable[Array]:
+    def flush(self) -> Array:
         """All the rest."""
         return self._run(self._framer.flush())
 
-    def _run(self, spans: Iterable[Span]) -> Iterator[Array]:
-        hop, step = self._settings.hop, self._step
+    def _run(self, spans: Iterable[Span]) -> Array:
+        self._outs.reverse()
+        out, count = self._outs[0], 0
         for span in spans:
-            for first in range(span.first_block, span.end_block, self._blocks):
-                end = min(first + self._blocks, span.end_block)
-                self._select(span._replace(first_block=first, end_block=end), *self._arguments)
-                count = min(end * hop, span.end) // step - -(-max(first * hop, span.start) // step)
-                yield self._streams[:, : max(count, 0)]
+            count = self._select(span, *self._arguments, out, count)
+        piece = out[:, :count].view(np.complex64)
+        return piece if self._is_complex else piece.real
 
 
 def _make_selection(narrowing: Narrowing) -> Selection:

@@ -11,7 +11,7 @@ from streamdet.detector.summed.crosstalk import PieceCrosstalk
 from streamdet.detector.summed.plan import SummedPlan, summed
 from streamdet.detector.summed.scanner import SummingScanner
 from streamdet.kfda.model import Model
-from streamdet.stream import InputError
+from streamdet.stream import Array, InputError
 
 
 def needs_pieces(models: Sequence[Model], options: Options) -> bool:
@@ -32,9 +32,15 @@ class SummedPipeline(Pipeline):
         if any(model.paper for model in models):
             raise InputError("the paper's preset has no pieces: leave out --coherence")
         super().__init__(models, options, is_complex, channels)
-        lengths = [self.plan.pieces[number].length for number in self.rules["waveform"]]
-        self.rules["resolution"] *= self.rules["length"] / lengths
-        self.crosstalk = PieceCrosstalk(self.plan, self.rules)
+
+    def _make_rules(self) -> Array:
+        rules = super()._make_rules()
+        lengths = [self.plan.pieces[number].length for number in rules["waveform"]]
+        rules["resolution"] *= rules["length"] / lengths
+        return rules
+
+    def _make_crosstalk(self) -> PieceCrosstalk:
+        return PieceCrosstalk(self.plan, self.rules)
 
     def _finished(self, plan: Plan) -> SummedPlan:
         plan = summed(plan, self.options)
