@@ -217,6 +217,14 @@ def test_an_array_cancels_a_jammer_and_gives_each_antennas_gain(rng):
     assert abs(np.vdot(gains, steering)) > 0.95 * np.linalg.norm(gains) * np.linalg.norm(steering)
 
 
+@pytest.mark.parametrize("gains", [[1j], [1, 1j], [1.0, 0.7]], ids=str)
+def test_a_burst_is_found_in_a_stream_with_no_noise_at_all(rng, gains):
+    template = np.repeat(bpsk(rng, 96), 8)
+    stream = np.outer(np.pad(template, 1450), gains)
+    found = streamdet.detect(stream, template, rate_hz=1e6, coherence=256)
+    assert [hit.sample for hit in found] == [1450]
+
+
 def test_separate_receivers_each_have_their_bursts(rng):
     template = qpsk(rng, 8 * PIECE)
     streams, starts = zip(

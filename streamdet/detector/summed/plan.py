@@ -8,6 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from streamdet.compiled.jit import portable
+from streamdet.detector import tuning
 from streamdet.detector.options import Options
 from streamdet.detector.plan import threshold
 from streamdet.detector.plan.pieces import Pieces, cut
@@ -20,6 +22,7 @@ from streamdet.stream import Array
 
 OVERLAP = 4  # a segment is this many pieces long, and overlaps the next by one
 _SHORTEST_SEGMENT = 512
+_RUNS = 16  # a response moves by up to half this share of its bins. More are spare at each edge
 _HEAVY = 100  # hypotheses
 _LARGEST_DOUBLED = 1 << 18  # samples
 
@@ -30,6 +33,7 @@ HYPOTHESIS = np.dtype(
         ("omega", np.float64),  # radians per sample
         ("first", np.int64),  # the first bin that it uses, of a segment's transform
         ("points", np.int64),  # and how many
+        ("turn", np.int64),  # bins of its shift that move the response instead
         ("cell", np.int64),
         ("ripple", np.float64),
     ],
@@ -65,10 +69,19 @@ class SummedPlan(Plan):
     def hypotheses(self) -> Array:
         """In such an order that those which use the same bins follow each other."""
         size, rows = self.segment, []
+        # Each run of bins is picked out of every segment. A few responses are quicker to move.
+        responses = sum(len(set(self.pieces[s.waveform].kinds)) for s in self.searches)
+        moves_responses = responses * size < self.grid.size * self.channels
         for index, s in enumerate(self.searches):
+            points = s.points or size
+            step = max(points // _RUNS * moves_responses, 1)
             for shift in s.shifts:
-                omega, first = s.centre + math.tau * shift / size, (s.band + shift) % size
-                rows.append((index, s.waveform, omega, first, s.points or size, s.cell, s.ripple))
+                omega, turn = (
+                    s.centre + math.tau * shift / size,
+                    (shift + step // 2) % step - step // 2,
+                )
+                first = (s.band + shift - turn) % size
+                rows.append((index, s.waveform, omega, first, points, turn, s.cell, s.ripple))
         return np.sort(np.array(rows, HYPOTHESIS), order=["points", "first", "search"])
 
     @cached_property
@@ -81,6 +94,15 @@ class SummedPlan(Plan):
                 needed = gamma_statistic(self.threshold, self.shape * mean) / self.shape
                 row[live] = mean + search.kept * max(needed - mean, 0.1)
         return bars
+
+
+@portable
+def colour_of(mean: float, level: float) -> float:
+    """A piece's mean |T|² over that in white noise, in a block whose power after g is ``level``.
+
+    In digital silence the power that counts is a floor, which does not have the burst's colour.
+    """
+    return max(mean / max(level, tuning.LEAST_POWER), min(mean / level, 1.0)) + 1e-9
 
 
 def summed(plan: Plan, options: Options) -> SummedPlan:

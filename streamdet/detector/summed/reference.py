@@ -13,7 +13,7 @@ from streamdet.detector.reference.scan import blocks, winners
 from streamdet.detector.summed.decision import judge
 from streamdet.detector.summed.estimate import Block
 from streamdet.detector.summed.pipeline import SummedPipeline
-from streamdet.detector.summed.plan import SummedPlan
+from streamdet.detector.summed.plan import SummedPlan, colour_of
 from streamdet.stream import Array, Detection
 
 
@@ -45,7 +45,7 @@ def candidates(plan: SummedPlan, samples: Array) -> list[Array]:
             powers = np.abs(np.fft.ifft(spectrum[:, None] * responses)) ** 2
             sums = np.sum([np.roll(powers[:, k], -n, 1) for k, n in enumerate(pieces.starts)], 0)
             means = sums[:, : size - len(pieces.waveform.template)].mean(axis=1) / len(pieces)
-            own = screened = colours = means / levels + 1e-9
+            own = screened = colours = np.array(list(map(colour_of, means, levels)))
             # A whitener or an array's eigenvectors change, and their colours have no history.
             if plan.channels == 1 and len(block.whitener) == 1:
                 history.append(own[0])

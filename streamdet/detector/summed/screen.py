@@ -32,7 +32,7 @@ from streamdet.detector.stages.correlate import next_candidate, weigh_spectra
 from streamdet.detector.stages.settings import Settings
 from streamdet.detector.stages.shape import Shaped, is_raised
 from streamdet.detector.summed.decision import HEIGHT, HYPOTHESIS, POSITION, VARIANCES
-from streamdet.detector.summed.plan import OVERLAP, SummedPlan
+from streamdet.detector.summed.plan import OVERLAP, SummedPlan, colour_of
 from streamdet.dsp import fft
 from streamdet.dsp.framing import Span
 from streamdet.dsp.level import usual
@@ -52,8 +52,8 @@ class Tables(Record):
     kinds: Array  # [term]: its response. Those that share one follow each other
     offsets: Array  # [term]: its start, in outputs
     responses: Array  # planes, in the order of a transform
-    places: Array  # [bin]: where a segment's transform puts it
     orders: Array  # [points + k]: the bin at place k in a transform of so many points
+    places: Array  # [points + bin]: and the reverse
     twiddles: Array
     identity: Array  # the response that takes a block's spectrum back to its samples
 
@@ -64,6 +64,7 @@ class Screened(Record):
     shaped: Array  # [channel] planes: the block's samples, and then zeros
     spectra: Array  # [channel, segment] planes
     bins: Array  # the same for one hypothesis
+    response: Array  # planes: one that has been moved
     output: Array
     powers: Array
     sums: Array  # over one channel's pieces
@@ -77,9 +78,10 @@ class Screened(Record):
 def make_tables(plan: SummedPlan) -> Tables:
     """Lay a plan out for the kernel."""
     segment, sizes = plan.segment, set(plan.hypotheses["points"].tolist())
-    orders = np.zeros(2 * max(sizes), np.int32)
-    for points in sizes:
+    orders, places = np.zeros((2, 2 * segment), np.int32)
+    for points in {*sizes, segment}:
         orders[points : 2 * points] = fft.bin_numbers(points)
+        places[points : 2 * points] = np.argsort(orders[points : 2 * points])
     sought = [plan.pieces[search.waveform] for search in plan.searches]
     responses = zeros(sum(len(set(each.kinds)) for each in sought), 2, max(sizes))
     kinds: list[int] = []
@@ -103,8 +105,8 @@ def make_tables(plan: SummedPlan) -> Tables:
         kinds=np.array(kinds),
         offsets=np.array(offsets),
         responses=responses,
-        places=np.argsort(fft.bin_numbers(segment)).astype(np.int32),
         orders=orders,
+        places=places,
         twiddles=fft.twiddles(segment),
         identity=fft.response(np.ones(1), plan.grid.size),
     )
@@ -119,6 +121,7 @@ def make_screened(plan: SummedPlan) -> Screened:
         shaped=zeros(channels, 2, (count + 1) * _hop(segment)),
         spectra=zeros(channels, count, 2, segment),
         bins=zeros(channels, count, 2, most),
+        response=zeros(2, most),
         output=zeros(2, most),
         powers=zeros(outputs),
         sums=zeros(outputs),
@@ -147,13 +150,16 @@ def _transform_segments(s: Settings, t: Tables, spectrum: Array, x: Array, spect
 
 
 @step
-def _correlate(
-    t: Tables, bins: Array, kind: int, points: int, wanted: range, out: Screened
-) -> None:
+def _correlate(t: Tables, h: Any, bins: Array, kind: int, wanted: range, out: Screened) -> None:
     """Fill a range of ``out.powers`` with one piece's |T|²."""
-    hop, output, powers = _hop(points), out.output, out.powers
+    points, response, output, powers = h.points, t.responses[kind], out.output, out.powers
+    if h.turn:
+        order, places = t.orders[points : 2 * points], t.places[points : 2 * points]
+        fft.take_band(response, -h.turn, order, places, out.response)
+        response = out.response
+    hop = _hop(points)
     for m in range(wanted.start // hop, (wanted.stop - 1) // hop + 1):
-        fft.correlate(bins[m], t.responses[kind], output, points, t.twiddles)
+        fft.correlate(bins[m], response, output, points, t.twiddles)
         for n in range(0, hop, LANES):
             store(powers, m * hop + n, power(load(output, n)))
 
@@ -185,7 +191,7 @@ def _sum_pieces(t: Tables, h: Any, bins: Array, count: int, out: Screened) -> tu
     for end in range(first + 1, last + 1):
         if end == last or t.kinds[end] != t.kinds[begin]:
             wanted = range(t.offsets[begin], t.offsets[end - 1] + count)
-            _correlate(t, bins, t.kinds[begin], h.points, wanted, out)
+            _correlate(t, h, bins, t.kinds[begin], wanted, out)
             _add_terms(out.powers, t.offsets[begin:end], count, begin > first, sums)
             begin = end
     peak = summed = splat(0.0)
@@ -231,9 +237,11 @@ def _height(
         channel = shaped.channels[c]
         if channel.noise > 0:
             for m in range(0 if is_ready else out.bins.shape[1]):
-                fft.take_band(out.spectra[c, m], h.first, order, t.places, out.bins[c, m])
+                fft.take_band(
+                    out.spectra[c, m], h.first, order, t.places[t.segment :], out.bins[c, m]
+                )
             peak, mean = _sum_pieces(t, h, out.bins[c], count, out)
-            own = colour = mean / channel.level + 1e-9
+            own = colour = colour_of(mean, channel.level)
             if slot >= 0:
                 out.history[number, slot] = own
                 colour = usual(out.history[number], h.ripple)
