@@ -96,6 +96,21 @@ def pin(fields: Fields) -> Fields:
     return cast(Fields, _Pinned(fields))
 
 
+def address_of(pinned: Any) -> int:
+    """Where a pinned record lies, for as long as it is kept."""
+    return int(pinned._address)
+
+
+@intrinsic
+def pinned_at(_typing: Any, example: Any, address: Any) -> Any:
+    """The pinned record at an address. It must be of the example's type."""
+
+    def generate(context: Any, builder: Any, _signature: Any, values: Any) -> Any:
+        return builder.inttoptr(values[1], context.get_value_type(example))
+
+    return example(example, types.intp), generate
+
+
 def _laid_out(value: Any) -> Array:
     """A value in numba's layout, which is that of a C structure."""
     if isinstance(value, _Pinned):

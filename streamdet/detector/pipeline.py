@@ -82,7 +82,7 @@ class Pipeline:
     @property
     def end(self) -> int:
         """The index after the last sample."""
-        return self._receivers.framers[0].end
+        return self._receivers.framer.end
 
     @property
     def nonfinite(self) -> int:
@@ -125,7 +125,7 @@ class Pipeline:
     def feed(self, samples: Array) -> list[Detection]:
         """Take the next samples. Returns the detections that they complete."""
         receivers = self.plan.receivers
-        return self._feed(columns_of(samples, receivers) if receivers > 1 else (samples,))
+        return self._feed(columns_of(samples, receivers).T if receivers > 1 else samples)
 
     def drain(self) -> list[Detection]:
         """The detections that are complete."""
@@ -146,14 +146,14 @@ class Pipeline:
     def _make_crosstalk(self) -> Crosstalk:
         return Crosstalk(self.plan, self.rules)
 
-    def _feed(self, streams: Sequence[Array] | Array) -> list[Detection]:
-        hits = self._receivers.feed(streams)
+    def _feed(self, samples: Array) -> list[Detection]:
+        hits = self._receivers.feed(samples)
         if self._branch:
-            self._branch.feed(streams[0])
+            self._branch.feed(samples)
         return [] if hits is None else self._release(hits, False)
 
     def _release(self, hits: list[Array], has_ended: bool) -> list[Detection]:
-        scanned = self._receivers.framers[0].next_block * self.plan.grid.hop - self._slack
+        scanned = self._receivers.framer.next_block * self.plan.grid.hop - self._slack
         frontier = math.inf if has_ended else scanned
         hits, frontier = self.clock_fit.release(hits, frontier)
         winners = self._competition.release(hits, frontier)

@@ -3,7 +3,7 @@
 import math
 from typing import NamedTuple
 
-from streamdet.compiled.address import refer
+from streamdet.compiled.address import pinned_at, refer
 from streamdet.compiled.jit import inline, lean_kernel, step
 from streamdet.detector import hits as columns
 from streamdet.detector import tuning
@@ -49,6 +49,7 @@ class Stages(NamedTuple):
     found: locate.Located
     fitted: Fitted
     beam: Beam
+    summary: Array
 
 
 @inline
@@ -243,24 +244,27 @@ def _place(hit: Array, origin: int, vectors: Array, room: Array) -> None:
         )
 
 
-@lean_kernel
-def scan(
-    span: Span, first_reported: int, s: Settings, stages: Stages, summary: Array, hits: Array
+@step
+def _scan(
+    span: Span,
+    first: int,
+    first_reported: int,
+    s: Settings,
+    stages: Stages,
+    hits: Array,
+    count: int,
 ) -> tuple[int, int]:
-    """Scan blocks until the span ends or ``hits`` is half full: returns (next block, hits).
-
-    Blocks before ``first_reported`` only bring the background up to date.
-    """
+    """Scan one stream from its ``first`` block on. Returns the next block and ``count``."""
     block, white, shaped, correlated = stages.block, stages.white, stages.shaped, stages.correlated
-    samples, clocks, chirps, count = refer(span), stages.clocks, stages.chirps, 0
+    summary, clocks, chirps = stages.summary, stages.clocks, stages.chirps
     shares_buffers = s.channels == len(s.searches) == 1 and not s.searches[0].is_sorted
-    for number in range(span.first_block, span.end_block):
+    for number in range(first, span.end_block):
         if 2 * count > len(hits):
             return number, count
         slot, reports = number % HISTORY, number >= first_reported
         if shares_buffers:
             _swap_buffers(block, shaped, correlated)
-        origin, owned, end = shape_block(samples, number, reports, s, stages, summary)
+        origin, owned, end = shape_block(span, number, reports, s, stages, summary)
         if shaped.levels[slot] == math.inf:
             correlated.history[:, slot] = math.inf
             continue
@@ -286,3 +290,28 @@ def scan(
                 count += passed
             summary[NEAR_MISS] = max(summary[NEAR_MISS], correlated.near_miss * reports)
     return span.end_block, count
+
+
+@lean_kernel
+def scan(
+    span: Span, first: int, first_reported: int, s: Settings, like: Stages, team: Array, hits: Array
+) -> tuple[int, int, int]:
+    """Scan the span of each stream, the first one from this block on, until ``hits`` is half full.
+
+    ``team`` has a row for each: the address of its stages, where its floats begin, and the number
+    of its first search. Blocks before ``first_reported`` only bring the background up to date.
+    Returns how many streams are done, the next one's next block, and the number of hits.
+    """
+    samples, count = refer(span), 0
+    for done in range(len(team)):
+        stages, samples.floats = pinned_at(like, team[done, 0]), span.floats[team[done, 1] :]
+        before, (first, count) = (
+            count,
+            _scan(samples, first, first_reported, s, stages, hits, count),
+        )
+        for row in range(before, count):
+            hits[row, columns.SEARCH] += team[done, 2]
+        if first < span.end_block:
+            return done, first, count
+        first = span.first_block
+    return len(team), first, count

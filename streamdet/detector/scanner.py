@@ -2,13 +2,14 @@
 
 import copy
 import math
+from collections.abc import Sequence
 from functools import partial
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
-from streamdet.compiled.address import pin
+from streamdet.compiled.address import address_of, pin
 from streamdet.compiled.jit import specialise
 from streamdet.detector.chirps.screen import make_chirps
 from streamdet.detector.clocks.screen import make_clocks
@@ -63,9 +64,10 @@ class Worker:
                 found=pin(make_located(s, self.shaped)),
                 fitted=pin(make_fitted(s, live)),
                 beam=pin(make_beam(s, live)),
+                summary=self.summary,
             )
         )
-        self._arguments = pin(s), self.stages, self.summary, self._hits
+        self._settings, self._alone = pin(s), np.array([[address_of(self.stages), 0, 0]])
         self.scan: Any = None
         self.forget()
 
@@ -79,20 +81,26 @@ class Worker:
 
     def run(self, span: Span, first_reported: int) -> list[Array]:
         """The span's hits, block by block, in as many arrays as it takes."""
-        hits = []
+        return self.run_team(span, first_reported, (self,), self._alone)
+
+    def run_team(
+        self, span: Span, first_reported: int, workers: Sequence["Worker"], team: Array
+    ) -> list[Array]:
+        """The same for several workers like this one. ``scan`` explains their ``team``."""
+        hits, first, fixed = [], span.first_block, (first_reported, self._settings, self.stages)
         if self.scan is None:
             # The types never change, and working them out costs more than scanning a block.
-            self.scan = specialise(scan, (span, first_reported, *self._arguments))
-        while True:
-            block, count = self.scan(span, first_reported, *self._arguments)
-            self._repair.check()
-            self._clocks.check()
-            self._chirps.check()
+            self.scan = specialise(scan, (span, first, *fixed, team, self._hits))
+        while len(team):
+            done, first, count = self.scan(span, first, *fixed, team, self._hits)
+            team = team[done:]
             if count:
                 hits.append(self._hits[:count].copy())
-            if block == span.end_block:
-                return hits
-            span = span._replace(first_block=block)
+        for worker in workers:
+            worker._repair.check()
+            worker._clocks.check()
+            worker._chirps.check()
+        return hits
 
 
 def _in_lanes(s: Settings, searches: int, most: int) -> list[Settings]:
@@ -128,6 +136,11 @@ class Scanner:
         self._stretches = min(max(-(-threads // len(self._lane_settings)), 2), threads)
         # Each lane has a worker for each stretch. The first has seen the latest block.
         self._lanes = [[self._new_worker(s)] for s in self._lane_settings]
+
+    @property
+    def only_worker(self) -> Worker | None:
+        """The worker of a scanner that has no more threads than streams, to run in a team."""
+        return self._lanes[0][0] if self.crew.threads <= self.plan.receivers else None
 
     @property
     def _workers(self) -> list[Any]:

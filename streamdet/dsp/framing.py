@@ -55,16 +55,28 @@ class Framer:
     """Holds what the next block needs. Large chunks are used in place, without a copy."""
 
     def __init__(
-        self, size: int, hop: int, lead: int, batch: int, is_complex: bool, channels: int
+        self,
+        size: int,
+        hop: int,
+        lead: int,
+        batch: int,
+        is_complex: bool,
+        channels: int,
+        in_rows: bool = False,
     ) -> None:
-        """Small chunks are collected until they amount to ``batch`` samples."""
+        """Small chunks are collected until they amount to ``batch`` samples.
+
+        With ``in_rows`` a span's floats are not interleaved: each channel has an equal share.
+        """
+        self._in_rows = in_rows
         self._size, self._hop, self._lead, self._batch = size, hop, lead, batch
         self._layout = (is_complex, channels)
         self._dtype = np.dtype(np.complex64 if is_complex else np.float32)
         self._shape = (channels,) if channels > 1 else ()
         self._in_place = max(size, min(batch, IN_PLACE))
-        self._held = np.zeros((2 * size + batch + self._in_place, *self._shape), self._dtype)
-        self._floats = _read_only(self._held, np.float32)
+        shape = (2 * size + batch + self._in_place, *self._shape)
+        self._held = np.zeros(shape, self._dtype, "F" if in_rows else "C")
+        self._floats = self._flat(self._held)
         self._stride = channels * (1 + is_complex)
         self.reset(0)
 
@@ -86,7 +98,9 @@ class Framer:
     def drain(self) -> Iterator[Span]:
         """The blocks that are complete."""
         yield from self._spans(self._held_floats(), self._held_start, self._complete())
-        self._keep_tail(self._held[: self.end - self._held_start])
+        self._due = self.end + self._batch
+        if self.end - self._held_start > 2 * self._size:
+            self._keep_tail(self._held[: self.end - self._held_start])
 
     def flush(self) -> Iterator[Span]:
         """All blocks that own a sample. The last ones are short of samples."""
@@ -109,8 +123,7 @@ class Framer:
             integers = data, 8 * kind.itemsize, kind.kind == "i"
             yield from self._spans(floats, start, self._complete(), *integers)
         else:
-            floats = _read_only(np.ascontiguousarray(samples), np.float32)
-            yield from self._spans(floats, start, self._complete())
+            yield from self._spans(self._flat(samples), start, self._complete())
         self._keep_tail(samples)
 
     def _convert(self, samples: Array) -> Array:
@@ -131,7 +144,12 @@ class Framer:
         self.end += len(samples)
         self._held[at : self.end - self._held_start] = samples
 
+    def _flat(self, samples: Array) -> Array:
+        return _read_only(np.ascontiguousarray(samples.T if self._in_rows else samples), np.float32)
+
     def _held_floats(self) -> Array:
+        if self._in_rows:
+            return self._floats
         return self._floats[: (self.end - self._held_start) * self._stride]
 
     def _keep_tail(self, samples: Array) -> None:

@@ -163,7 +163,7 @@ class NarrowPipeline(Pipeline):
     def _scan(self, piece: Array | None) -> list[Detection]:
         if piece is None or not piece.size:
             return []
-        return self._feed(piece) or super().drain()
+        return self._feed(piece.T if len(piece) > 1 else piece[0]) or super().drain()
 
     def _release(self, hits: list[Array], has_ended: bool) -> list[Detection]:
         if self._min_match:

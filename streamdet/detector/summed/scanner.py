@@ -97,6 +97,10 @@ class SummingScanner(Scanner):
         self._tables = make_tables(plan)
         super().__init__(plan, threads, settings or make_settings(reduced))
 
+    @property
+    def only_worker(self) -> None:
+        """None, since its decision is not in the kernel."""
+
     def take_best_evidence(self) -> float:
         """The highest of any thread since the last call."""
         return max(worker.take_best_evidence() for worker in self._workers)
