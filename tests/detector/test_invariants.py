@@ -128,6 +128,7 @@ def test_threads_share_a_wide_search_in_chunks_of_any_size(templates, options, m
     shared.prepare()
     monkeypatch.setattr(Crew, "run", counting)
     found = [hit for at in range(0, 50_000, 10_000) for hit in shared.process(stream[at:][:10_000])]
+    found += shared.drain()  # with threads, the latest chunk of a working stream waits for the next
     assert max(task_counts) == 3
     assert found + run(shared, np.split(stream[50_000:], [400_000])) == expected
     assert (shared.nonfinite, shared.best_score) == (1, alone.best_score)
