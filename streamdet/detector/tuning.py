@@ -158,6 +158,10 @@ COARSE_STEP = 0.65
 """Cycles over a piece between the coarse frequencies of the screen by pieces. A burst loses
 0.5 dB by it on average, and the screen's bar is lowered to match."""
 
+LIKE_PIECE = 0.7
+"""Pieces with this squared match are of one kind there. The same symbols, cut a fraction of a
+sample later, reach it; the screen then moves each to where it fits best."""
+
 PIECES_KEEP = 0.75
 """The least share of a peak that such a screen must keep, at the furthest clock rate."""
 
@@ -169,13 +173,14 @@ PIECES_BAND = 0.95
 """The share of the template without its lines that their band must hold. With blunter edges, an
 on-off packet is taken for its preamble's sidelobe."""
 
-GATE = 2.0
+GATE = 1.7
 """The pieces of a burst at the threshold are added up unless the noise in their powers is this many
-standard deviations under its mean."""
+standard deviations under its mean. That loses under 0.02 dB."""
 
-CONTENDER = 0.7
+CONTENDER = 0.5
 """A place is passed over if its pieces' power rises over the local mean by under this share of
-what it does at another place near it. This spares most of a payload."""
+what it does at another place near it. This spares most of a payload. With more, one of two equal
+bursts that overlap is sometimes lost."""
 
 TRUSTED_CLUTTER = 0.9
 """The share of the clutter that such a screen believes, as a window's own length shows it."""

@@ -12,7 +12,7 @@ from streamdet.compiled.vector import (
 from streamdet.detector import tuning
 from streamdet.detector.clocks.room import Room
 from streamdet.detector.clocks.sums import add_up
-from streamdet.detector.clocks.tables import FINE, Tables
+from streamdet.detector.clocks.tables import Tables
 from streamdet.detector.stages.correlate import (
     highest,
 )
@@ -31,7 +31,7 @@ def _at_rate(t: Tables, g: Any, coarse: int, n: int, other: int, weight: float, 
         return 0.0
     place = moved(t, g, r.peaks[n].at, r.peaks[n].clock, other)
     k = max(int(place * g.points / len(r.places)), 0)
-    top = max(add_up(t, g, coarse, other, k, r)[0], add_up(t, g, coarse, other, k + 1, r)[0])
+    top = max(add_up(t, g, coarse, other, k, r), add_up(t, g, coarse, other, k + 1, r))
     r.by_rate[n, other] = top * weight
     return top * weight
 
@@ -65,17 +65,17 @@ def _keep_peak(t: Tables, g: Any, coarse: int, n: int, rival: float, r: Room) ->
 
     Else a 0101 preamble's sidelobe would outrank a top that lies between two outputs.
     """
-    (clock, fine), height = divmod(r.picks[n], FINE), float(r.sums[n])
-    own, share, tuned = add_up(t, g, coarse, clock, n, r)[0], 0.0, 0.0
+    clock, fine, height = r.picks[n], r.tunings[n], float(r.sums[n])
+    own, share, tuned = add_up(t, g, coarse, clock, n, r), 0.0, 0.0
     if height > g.midway * g.kept * rival:
-        if 0 < fine < FINE - 1:
+        if 0 < fine < g.fine - 1:
             tuned, gain = _summit(r.fine[fine - 1] / own, r.fine[fine + 1] / own)
             height *= gain
-        before = add_up(t, g, coarse, clock, max(n - 1, 0), r)[0]
-        share, gain = _summit(before / own, add_up(t, g, coarse, clock, n + 1, r)[0] / own)
+        before = add_up(t, g, coarse, clock, max(n - 1, 0), r)
+        share, gain = _summit(before / own, add_up(t, g, coarse, clock, n + 1, r) / own)
         height *= gain
     if height > r.heights[n]:
-        r.heights[n], r.shifts[n] = height, g.lowest + (coarse * FINE + fine + tuned) * g.step
+        r.heights[n], r.shifts[n] = height, g.lowest + (coarse * g.fine + fine + tuned) * g.step
         r.peaks[n].at, r.peaks[n].clock = (n + share) * (len(r.places) // g.points), clock
         _choose_rates(t, g, coarse, n, height / own, r)
 
@@ -91,7 +91,7 @@ def keep_peaks(t: Tables, g: Any, coarse: int, outputs: range, r: Room) -> None:
             if highest(sums, n, max(n - 1, outputs.start), min(n + 2, outputs.stop)) == n:
                 near = max(n - radius, outputs.start), min(n + radius + 1, outputs.stop)
                 top = highest(sums, n, near[0], near[1])
-                is_apart = abs(r.picks[n] % FINE - r.picks[top] % FINE) * g.step > g.apart
+                is_apart = abs(r.tunings[n] - r.tunings[top]) * g.step > g.apart
                 least = sums[top] * (tuning.RUNNER_UP if is_apart else g.midway * g.kept)
                 if sums[n] > min(least, sums[top] - tuning.IN_DOUBT):
                     _keep_peak(t, g, coarse, n, sums[top], r)

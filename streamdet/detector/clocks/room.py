@@ -4,7 +4,7 @@ import numpy as np
 
 from streamdet.compiled.address import Record
 from streamdet.compiled.vector import LANES, zeros
-from streamdet.detector.clocks.tables import FINE, MOST_PIECES
+from streamdet.detector.clocks.tables import MOST_FINE, MOST_PIECES
 from streamdet.detector.stages.correlate import Correlated
 from streamdet.detector.stages.settings import Settings
 from streamdet.detector.stages.shape import Shaped
@@ -31,6 +31,7 @@ class Room(Record):
     stretches: Array
     history: Array
     boosts: Array
+    boost: float
     places: Array
     twiddles: Array
     bins: Array
@@ -43,7 +44,8 @@ class Room(Record):
     floors: Array  # and the least height of a candidate among the clutter there
     fine: Array  # the latest |T|² at each fine frequency
     sums: Array  # the best height of one coarse frequency at each output
-    picks: Array  # and its clock rate times FINE, plus its fine frequency
+    picks: Array  # its clock rate
+    tunings: Array  # and its fine frequency
     heights: Array  # the peaks of all coarse frequencies
     shifts: Array
     peaks: Array  # of PEAK
@@ -64,6 +66,7 @@ def make_room(s: Settings, shaped: Shaped, correlated: Correlated) -> Room:
     return Room(
         *(shaped.spectrum, shaped.channels, shaped.stretches, correlated.history),
         boosts=correlated.boosts,
+        boost=1.0,
         places=np.argsort(fft.bin_numbers(size) if size else []).astype(np.int32),
         twiddles=s.twiddles,
         bins=zeros(2, points),
@@ -74,9 +77,10 @@ def make_room(s: Settings, shaped: Shaped, correlated: Correlated) -> Room:
         tops=zeros(points // LANES),
         means=zeros(points // LANES + 1),
         floors=zeros(points // LANES),
-        fine=zeros(FINE),
+        fine=zeros(MOST_FINE),
         sums=zeros(points),
         picks=np.zeros(points, np.int32),
+        tunings=np.zeros(points, np.int32),
         heights=zeros(points),
         shifts=zeros(points),
         peaks=np.zeros(points, PEAK),

@@ -42,8 +42,9 @@ def _screen_group(t: Tables, g: Any, slot: int, outputs: range, r: Room) -> bool
     channel, history = r.channels[0], r.history[g.first]
     history[slot] = math.inf
     colour, top = usual(history, g.ripple), 0.0
-    if not find_quiet(r, len(r.places), g.shortest, r.boosts) > 1:  # type: ignore[arg-type]
-        r.boosts[:] = 1.0
+    r.boost = find_quiet(r, len(r.places), g.shortest, r.boosts)  # type: ignore[arg-type]
+    if not r.boost > 1:
+        r.boosts[:] = r.boost = 1.0
     own = take_band(t, g, r) / channel.level + 1e-9
     # Raised impulses may lie outside the template's band, and feign a low colour.
     own = max(own, min(own / channel.calm, 1.0))

@@ -26,7 +26,8 @@ from streamdet.compiled.vector import (
 )
 from streamdet.detector import tuning
 from streamdet.detector.clocks.room import RUN, Room
-from streamdet.detector.clocks.tables import FINE, Tables
+from streamdet.detector.clocks.tables import Tables
+from streamdet.detector.stages.correlate import highest
 from streamdet.dsp import fft
 from streamdet.dsp.shaping import STRETCH
 
@@ -78,20 +79,18 @@ def bound(g: Any, outputs: range, r: Room) -> None:
 
 
 @step
-def add_up(t: Tables, g: Any, coarse: int, clock: int, n: int, r: Room) -> tuple[float, int]:
-    """The highest |T|² at one output, of the frequencies that a coarse one serves; and which."""
-    at = g.weight + (coarse * g.clocks + clock) * g.pieces * FINE
-    re, im, weights = r.flat, r.flat[r.outputs.shape[2] :], t.weights
-    low = high = splat(0j)
-    for offset in r.offsets[clock, : g.pieces]:
-        value = complex(re[uint64(n + offset)], im[uint64(n + offset)])
-        low, high = low + load(weights, at) * value, high + load(weights, at + LANES) * value
-        at += FINE
-    store(r.fine, 0, power(low))
-    store(r.fine, LANES, power(high))
-    top = largest(maximum(power(low), power(high)))
-    lower = less_bits(power(low), top) | less_bits(power(high), top) << LANES
-    return top, lowest_bit(~lower)
+def add_up(t: Tables, g: Any, coarse: int, clock: int, n: int, r: Room) -> float:
+    """Fill ``r.fine`` with one output's |T|² at each frequency. Returns the highest."""
+    at = g.weight + (coarse * g.clocks + clock) * g.pieces * g.fine
+    re, im, weights, tops = r.flat, r.flat[r.outputs.shape[2] :], t.weights, splat(0.0)
+    for fine in range(0, g.fine, LANES):
+        summed = splat(0j)
+        for offset in r.offsets[clock, : g.pieces]:
+            summed += load(weights, at) * complex(re[uint64(n + offset)], im[uint64(n + offset)])
+            at += LANES
+        store(r.fine, fine, power(summed))
+        tops = maximum(tops, power(summed))
+    return largest(tops)
 
 
 @inline
@@ -122,25 +121,27 @@ def refine(
     gate, weight = g.gate * bar + g.others * noise, 1 / bar
     vectors = range(outputs.start // LANES, -(-outputs.stop // LANES))
     radius, spacing = max(g.cell * g.points // size // LANES - 1, 0), size // g.points
+    sums[:] = 0.0
     for v in vectors:
-        begin = v * LANES
-        store(sums, begin, splat(0.0))
-        boost = _boost(r, size, g.shortest, begin * spacing)
-        if r.tops[uint64(v)] * boost <= gate:
+        if r.tops[uint64(v)] * r.boost <= gate:
             continue
+        begin = v * LANES
+        boost = _boost(r, size, g.shortest, begin * spacing)
         mean, peak = _around(v, vectors, radius, r)
         lead = (1 - tuning.CONTENDER * g.midway) * (peak - mean)
         lead, clutter = max(lead, tuning.GATE * math.sqrt(2 * peak * noise)), g.clutter * mean
         least = max(gate / boost, (g.gate * g.level + g.others) * clutter, peak - lead)
-        floor = r.floors[uint64(v)] = g.level * clutter * weight * boost
+        # The bar allows for tests that the screen does not make, but against noise only.
+        floor = g.level * clutter + (g.gate - 1) * g.level * max(clutter - noise, 0.0)
+        floor = r.floors[uint64(v)] = floor * weight * boost
         owned = (1 << min(outputs.stop - begin, LANES)) - (1 << max(outputs.start - begin, 0))
         for clock in range(g.clocks):
             bits = less_bits(least, load(r.bounds[clock], begin)) & owned
             while bits:
                 n, bits = begin + lowest_bit(bits), bits & (bits - 1)
-                height, fine = add_up(t, g, coarse, clock, n, r)
-                height *= weight * boost
+                height = add_up(t, g, coarse, clock, n, r) * weight * boost
                 if height > max(sums[uint64(n)], floor):
-                    sums[uint64(n)], r.picks[uint64(n)] = height, clock * FINE + fine
+                    sums[uint64(n)], r.picks[uint64(n)] = height, clock
+                    r.tunings[uint64(n)] = highest(r.fine, 0, 0, g.fine)
                     top = max(top, height)
     return top

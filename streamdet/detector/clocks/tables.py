@@ -13,6 +13,7 @@ from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from streamdet.compiled.vector import LANES, to_planes, zeros
 from streamdet.detector import tuning
@@ -24,19 +25,19 @@ from streamdet.detector.tails import log_tail
 from streamdet.dsp import fft
 from streamdet.stream import Array
 
-FINE = 2 * LANES  # frequencies that each coarse one serves
-MOST_PIECES = FINE
+MOST_FINE = 2 * LANES  # frequencies that each coarse one serves
+MOST_PIECES = MOST_FINE
 _SHORTEST_PIECE = 4  # outputs
 _MOST_ENTRIES = 1 << 23  # in the tables of all templates, which take 8 bytes each
 _FEWEST_HYPOTHESES = 6  # fewer cost less than twice the simplest pieces
 # Measured times for each output, in those of one kind's correlation: of gathering the band, of
-# adding one piece's power, of one piece's part in a weighted sum, and of a hypothesis by itself.
-_GATHERING, _ADDING, _WEIGHING, _PLAIN = 1.0, 0.05, 4.0, 1.3
+# adding one piece's power, of one term of a weighted sum, and of a hypothesis by itself.
+_GATHERING, _ADDING, _WEIGHING, _PLAIN = 1.0, 0.05, 0.125, 1.3
 _IN_PAYLOADS = 0.01  # the share of the weighted sums that a stream's packets ask for
 
 GROUP = np.dtype(  # one template in one span of frequencies, at all its clock rates
     [(name, np.int64) for name in ("first", "stride", "clocks")]  # its searches
-    + [(name, np.int64) for name in ("band", "points", "pieces", "kinds", "coarse")]
+    + [(name, np.int64) for name in ("band", "points", "pieces", "kinds", "coarse", "fine")]
     + [(name, np.int64) for name in ("template", "response", "weight")]  # its places in the tables
     + [(name, np.int64) for name in ("shortest", "cell", "apart", "slack")]  # as in ``Search``
     + [(name, np.float64) for name in ("lowest", "step")]  # of its fine frequencies, in bins
@@ -58,7 +59,7 @@ class Tables(NamedTuple):
     responses: Array  # [template, coarse, kind] planes
     terms: Array  # [search, piece]: its kind, and its delay in outputs
     middles: Array  # [search]: samples from its template's start to the middle of its energy
-    weights: Array  # planes of [template, coarse, clock, piece, fine]
+    weights: Array  # planes: each template's, as ``_weights`` lays them out
 
 
 class Band(NamedTuple):
@@ -74,10 +75,12 @@ class Cutting(NamedTuple):
     """One way to cut a template, with a row for each clock rate."""
 
     pieces: Pieces
+    kinds: Array  # the piece that stands for each
     band: Band
     delays: Array  # of each piece, in samples
-    gains: Array  # and its correlation with the template there
+    gains: Array  # and its weight, for unit variance at the worst rate and the same peak at all
     coarse: int  # how many such frequencies
+    fine: int  # and how many each serves
     between: float  # the least share of a peak that is seen between two fine ones
     kept: float  # the share that the pieces keep on average, at the worst rate
     cost: float  # in correlations of one output
@@ -88,25 +91,48 @@ def _gate(plan: Plan, pieces: int, kept: float, midway: float) -> tuple[float, f
     return plan.threshold * kept * (2 + midway) / 3, pieces - 1 - tuning.GATE * (pieces - 1) ** 0.5
 
 
+def _laid(w: Waveform, pieces: Pieces, kinds: Array, spacing: int) -> tuple[Array, Array, float]:
+    """Where each piece's kind fits a waveform best, and its gain there.
+
+    Last comes the variance of the weighted sum in unit noise, which overlaps change.
+    """
+    length, sought, rows = pieces.length, pieces.alpha[kinds], np.arange(len(pieces))
+    ideal = (pieces.starts + length / 2) / (1 + (w.clock_error or 0)) - length / 2
+    starts = np.maximum(np.rint(ideal / spacing) + np.c_[-1:2], 0).astype(int) * spacing
+    alpha = np.pad(w.alpha / len(w.alpha) ** 0.5, (0, 2 * (length + spacing)))
+    gains = np.einsum("spk,pk->sp", sliding_window_view(alpha, length)[starts], sought.conj())
+    # A piece that moves leaves a gap on one side, and overlaps on the other.
+    best = (np.abs(gains) * (1 - np.abs(starts - ideal) / length)).argmax(axis=0)
+    starts, gains, whole = starts[best, rows], gains[best, rows], np.zeros(len(alpha), complex)
+    for start, piece in zip(starts, gains[:, None] * sought, strict=True):
+        whole[start : start + length] += piece
+    return starts, gains, float(np.vdot(whole, whole).real)
+
+
 def _cutting(
-    plan: Plan, clocks: Sequence[Waveform], span: float, band: Band, pieces: Pieces
+    plan: Plan, clocks: Sequence[Waveform], span: float, band: Band, pieces: Pieces, kinds: Array
 ) -> Cutting:
-    size, length, nominal = plan.grid.size, pieces.length, pieces.waveform
-    sought, spacing = pieces.alpha[pieces.kinds].conj(), size // band.points
-    delays, gains = np.zeros((2, len(clocks), len(pieces)), complex)
-    for row, w in enumerate(clocks):
-        ideal = (pieces.starts + length / 2) / (1 + (w.clock_error or 0)) - length / 2
-        delays[row] = starts = np.maximum(np.rint(ideal / spacing), 0).astype(int) * spacing
-        alpha = np.pad(w.alpha / len(w.alpha) ** 0.5, (0, 2 * length + spacing))
-        gains[row] = (alpha[starts[:, None] + np.arange(length)] * sought).sum(axis=1)
+    size, length, count = plan.grid.size, pieces.length, len(pieces)
+    laid = (_laid(w, pieces, kinds, size // band.points) for w in clocks)
+    delays, gains, variances = map(np.array, zip(*laid, strict=True))
+    peaks = (np.abs(gains) ** 2).sum(axis=1)
+    matched = (peaks**2 / variances).min()
+    gains *= matched**0.5 / peaks[:, None]
     coarse = _coarse_count(span, size, pieces)
     scallop = np.mean(np.sinc(np.linspace(0, span / coarse / 2 * length / size)) ** 2)
-    between = math.exp(-((math.pi * span / (coarse * FINE * size) * nominal.duration) ** 2))
-    kept = float((np.abs(gains) ** 2).sum(axis=1).min() * scallop * band.inside)
-    passed = math.exp(log_tail(sum(_gate(plan, len(pieces), kept, band.midway)), len(pieces)))
-    summing = len(pieces) * len(clocks) * (_ADDING + _WEIGHING * (passed + _IN_PAYLOADS))
-    cost = band.points * (_GATHERING + coarse * (len(set(pieces.kinds)) + summing))
-    return Cutting(pieces, band, delays.real.astype(int), gains, coarse, between, kept, cost)
+    kept = float(matched * scallop * band.inside)
+    width = span / coarse * pieces.waveform.duration * math.tau / size
+    fine = LANES if _between(width / LANES) >= 10 ** (-tuning.SCALLOP_DB / 40) else MOST_FINE
+    passed = math.exp(log_tail(sum(_gate(plan, count, kept, band.midway)), count))
+    summing = count * len(clocks) * (_ADDING + _WEIGHING * fine * (passed + _IN_PAYLOADS))
+    cost = band.points * (_GATHERING + coarse * (len(set(kinds)) + summing))
+    between = _between(width / fine)
+    return Cutting(pieces, kinds, band, delays, gains, coarse, fine, between, kept, cost)
+
+
+def _between(step: float) -> float:
+    """The share of a peak midway between two frequencies, so many radians a duration apart."""
+    return math.exp(-((step / 2) ** 2))
 
 
 def _coarse_count(span: float, size: int, pieces: Pieces) -> int:
@@ -149,13 +175,14 @@ def _best_cutting(
     bands = list(_bands(plan, nominal, span))[-2:]
     for count in range(min(MOST_PIECES, len(clocks[-1].template) // _SHORTEST_PIECE), 1, -1):
         pieces = cut(nominal, len(nominal.template) / count)
-        coarse, kinds = _coarse_count(span, size, pieces), len(set(pieces.kinds))
+        coarse, kinds = _coarse_count(span, size, pieces), pieces.alike(tuning.LIKE_PIECE)
         for band in bands:
             is_resolved = pieces.length * band.points >= _SHORTEST_PIECE * size
-            entries = coarse * (kinds * band.points + len(clocks) * count * FINE)
+            outputs = coarse * len(set(kinds)) * band.points
+            entries = outputs + coarse * len(clocks) * count * MOST_FINE
             fits = entries * len(plan.waveforms) <= _MOST_ENTRIES * len(clocks)
-            if is_resolved and fits and coarse * kinds * band.points < min(most, price):
-                c = _cutting(plan, clocks, span, band, pieces)
+            if is_resolved and fits and outputs < min(most, price):
+                c = _cutting(plan, clocks, span, band, pieces, kinds)
                 own = c.cost / c.kept**tuning.WORTH_KEEPING
                 if c.kept >= tuning.PIECES_KEEP and c.cost < most and own < price:
                     best, price = c, own
@@ -191,7 +218,7 @@ def make_tables(plan: Plan) -> Tables:
     spectra, weights = zeros(len(cuttings), most), [np.zeros(0, complex)]
     responses: list[Array] = []
     for number, (numbers, c) in enumerate(cuttings):
-        (firsts, kinds), points = np.unique(c.pieces.kinds, return_inverse=True), c.band.points
+        (firsts, kinds), points = np.unique(c.kinds, return_inverse=True), c.band.points
         orders[points : 2 * points] = order = fft.bin_numbers(points)
         bins, own = (c.band.first + order) % size, groups[number]
         own["template"], own["kinds"] = number, len(firsts)
@@ -246,8 +273,8 @@ def _describe(
     group["first"], group["stride"], group["clocks"] = indices[0], places, len(indices)
     group["band"], group["points"] = c.band.first + middle, c.band.points
     group["pieces"], group["coarse"], group["shortest"] = len(c.pieces), c.coarse, min(lengths)
-    group["lowest"] = middle - centre + _middles(span, c.coarse * FINE)[0]
-    group["step"] = span / (c.coarse * FINE)
+    group["lowest"] = middle - centre + _middles(span, c.coarse * c.fine)[0]
+    group["fine"], group["step"] = c.fine, span / (c.coarse * c.fine)
     for name in ("cell", "apart", "slack", "ripple"):
         group[name] = getattr(own, name)
     group["kept"], group["midway"] = c.between, c.band.midway
@@ -260,12 +287,10 @@ def _describe(
 
 
 def _weights(c: Cutting, span: float, size: int) -> Array:
-    """What adds the pieces' outputs up to the template's, as [coarse, clock, piece, fine].
+    """What adds the pieces' outputs up to the template's, as [coarse, clock, vector, piece, lane].
 
-    The sum has unit variance at the rate that the pieces fit worst, and the same peak at the
-    others. The outputs are those of a block that has been moved down by the band's first bin.
+    The outputs are those of a block that has been moved down by the band's first bin.
     """
-    shifts = _middles(span, c.coarse * FINE).reshape(-1, 1, 1, FINE) - c.band.first
-    energies = (np.abs(c.gains) ** 2).sum(axis=1, keepdims=True)
-    gains = c.gains.conj() * energies.min() ** 0.5 / energies
-    return gains[..., None] * np.exp(-1j * math.tau / size * shifts * c.delays[..., None])
+    shifts = _middles(span, c.coarse * c.fine).reshape(c.coarse, 1, -1, 1, LANES) - c.band.first
+    gains, delays = (each[:, None, :, None] for each in (c.gains, c.delays))
+    return gains.conj() * np.exp(-1j * math.tau / size * shifts * delays)
