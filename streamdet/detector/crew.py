@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor, wait
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, TypeVar
 
 Result = TypeVar("Result")
@@ -20,12 +20,14 @@ class Crew:
         if self.threads == 1 or len(tasks) == 1:
             return [task() for task in tasks]
         futures: list[Future[Result]] = [Future() for _ in tasks]
-        self._waiting.extend(zip(tasks, futures, strict=True))
+        # The parts of a task that is under way come first, since it waits for them.
+        self._waiting.extendleft(zip(tasks[::-1], futures[::-1], strict=True))
         for _ in range(min(self.threads, len(tasks)) - 1):
             self._helpers.submit(self._work)
         # The caller works too, so it never waits for a helper that has not begun.
         self._work()
-        wait(futures)
+        for future in futures:
+            future.exception()  # waits, and raises nothing
         return [future.result() for future in futures]
 
     def _work(self) -> None:

@@ -124,16 +124,20 @@ class Pipeline:
 
     def feed(self, samples: Array) -> list[Detection]:
         """Take the next samples. Returns the detections that they complete."""
-        receivers = self.plan.receivers
-        return self._feed(columns_of(samples, receivers).T if receivers > 1 else samples)
+        if self.plan.receivers > 1:
+            samples = columns_of(samples, self.plan.receivers).T
+        hits = self._receivers.feed(samples)
+        if self._branch:
+            self._branch.feed(samples)
+        return [] if hits is None else self._release(hits, self._frontier)
 
     def drain(self) -> list[Detection]:
         """The detections that are complete."""
-        return self._release(self._receivers.drain(), False)
+        return self._release(self._receivers.drain(), self._frontier)
 
     def flush(self) -> list[Detection]:
         """End the stream."""
-        return self._release(self._receivers.flush(), True)
+        return self._release(self._receivers.flush(), math.inf)
 
     def _finished(self, plan: Plan) -> Plan:
         """The plan that is carried out, unless it would cost too much."""
@@ -146,15 +150,12 @@ class Pipeline:
     def _make_crosstalk(self) -> Crosstalk:
         return Crosstalk(self.plan, self.rules)
 
-    def _feed(self, samples: Array) -> list[Detection]:
-        hits = self._receivers.feed(samples)
-        if self._branch:
-            self._branch.feed(samples)
-        return [] if hits is None else self._release(hits, False)
+    @property
+    def _frontier(self) -> float:
+        """The index before which every hit has been found."""
+        return self._receivers.framer.next_block * self.plan.grid.hop - self._slack
 
-    def _release(self, hits: list[Array], has_ended: bool) -> list[Detection]:
-        scanned = self._receivers.framer.next_block * self.plan.grid.hop - self._slack
-        frontier = math.inf if has_ended else scanned
+    def _release(self, hits: list[Array], frontier: float) -> list[Detection]:
         hits, frontier = self.clock_fit.release(hits, frontier)
         winners = self._competition.release(hits, frontier)
         rate_hz = self.options.rate_hz

@@ -88,8 +88,7 @@ class Framer:
 
     def feed(self, samples: Array) -> Iterator[Span] | tuple[()]:
         """Take samples. Each span that results is valid until the next is asked for."""
-        if samples.dtype is not self._dtype or samples.shape[1:] != self._shape:
-            samples = self._convert(samples)
+        samples = self.convert(samples)
         if len(samples) > self._in_place:
             return self._feed_in_place(samples)
         self._hold(samples)
@@ -126,7 +125,10 @@ class Framer:
             yield from self._spans(self._flat(samples), start, self._complete())
         self._keep_tail(samples)
 
-    def _convert(self, samples: Array) -> Array:
+    def convert(self, samples: Array) -> Array:
+        """The samples in the stream's type. Raises InputError if they have another layout."""
+        if samples.dtype is self._dtype and samples.shape[1:] == self._shape:
+            return samples
         is_complex, channels = layout_of(samples)
         if len(samples) and (is_complex > self._layout[0] or channels != self._layout[1]):
             kind = "complex" if self._layout[0] else "real"

@@ -44,6 +44,20 @@ def working_streams(made, stream):
     return np.concatenate([*pieces, selector.flush()], axis=1)
 
 
+def test_refused_samples_cost_threads_nothing_that_they_have_in_hand():
+    rng = np.random.default_rng(4)
+    template, stream = signals.oversampled(rng, 4096, 32), noise(rng, 900_000)
+    for at in range(5000, 890_000, 30_000):
+        signals.add(stream, at, template, 0)
+    made, found = narrowed(template, threads=2), []
+    for part in np.split(stream, 3):
+        found += made.process(part)
+        with pytest.raises(streamdet.InputError, match="layout"):
+            made.process(np.ones((9, 2)))
+    assert len(found) > 5
+    assert found + made.flush() == events(narrowed(template), stream)
+
+
 def power(values):
     return np.mean(np.abs(values) ** 2)
 

@@ -123,53 +123,74 @@ class NarrowPipeline(Pipeline):
         super().reset(-(-start // self.decimation))
         self._first_sample = start
         self._unscanned: Array | None = None
+        self._unreleased: tuple[list[Array], float] | None = None
         self._waiting: list[Detection] = []
         for selector in self._selectors:
             selector.reset(start)
 
     def feed(self, samples: Array) -> list[Detection]:
-        """Take the next samples. Returns the detections that they complete."""
-        columns = columns_of(samples, self._inputs) if self._inputs > 1 else (samples,)
-        crew, most, found = self._receivers.scanners[0].crew, self._selectors[0].most, []
+        """Take the next samples. Returns the detections that they complete.
+
+        With threads those may come two calls later, or from ``drain``.
+        """
+        given = columns_of(samples, self._inputs) if self._inputs > 1 else (samples,)
+        # Samples that are refused must not break off the work on earlier ones.
+        columns = list(map(self._selectors[0].convert, given))
+        most, found = self._selectors[0].most, []
         for at in range(0, len(samples), most):
-            select = partial(
-                self._select, Selector.feed, [each[at : at + most] for each in columns]
-            )
-            if crew.threads == 1:
-                found += self._scan(select())
-            else:  # one piece is scanned while the next is selected
-                tasks: list[Callable[[], Any]] = [partial(self._scan, self._unscanned), select]
-                earlier, self._unscanned = crew.run(tasks)
-                found += earlier
+            found += self._advance(Selector.feed, [each[at : at + most] for each in columns])
+            if self.options.threads == 1:
+                found += self._catch_up()
         return found
 
     def drain(self) -> list[Detection]:
         """The detections that are complete."""
-        return self._catch_up() + self._scan(self._select(Selector.drain))
+        return self._advance(Selector.drain) + self._catch_up()
 
     def flush(self) -> list[Detection]:
         """End the stream."""
-        return self._catch_up() + self._scan(self._select(Selector.flush)) + super().flush()
+        return self._advance(Selector.flush) + self._catch_up() + super().flush()
 
-    def _select(self, method: Callable[..., Array], *arguments: Sequence[Array]) -> Array:
-        """A row for each channel of each receiver."""
-        pieces = list(map(method, self._selectors, *arguments))
-        return pieces[0] if len(pieces) == 1 else np.concatenate(pieces)
+    def _advance(
+        self, method: Callable[..., Array], *arguments: Sequence[Array]
+    ) -> list[Detection]:
+        """Select a piece, while the one before is scanned and the one before that is released."""
+        tasks: list[Callable[[], Any]] = [self._scan, self._finish]
+        tasks.append(partial(self._select, method, *arguments))
+        self._unreleased, found, self._unscanned = self._receivers.scanners[0].crew.run(tasks)
+        return found
 
     def _catch_up(self) -> list[Detection]:
-        piece, self._unscanned = self._unscanned, None
-        return self._scan(piece)
+        found = self._finish()
+        self._unreleased, self._unscanned = self._scan(), None
+        found += self._finish()
+        self._unreleased = None
+        return found
 
-    def _scan(self, piece: Array | None) -> list[Detection]:
-        if piece is None or not piece.size:
-            return []
-        return self._feed(piece.T if len(piece) > 1 else piece[0]) or super().drain()
+    def _select(self, method: Callable[..., Array], *arguments: Sequence[Array]) -> Array | None:
+        """A column for each channel of each receiver, if there are any samples."""
+        pieces = list(map(method, self._selectors, *arguments))
+        rows = pieces[0] if len(pieces) == 1 else np.concatenate(pieces)
+        return (rows.T if len(rows) > 1 else rows[0]) if rows.size else None
 
-    def _release(self, hits: list[Array], has_ended: bool) -> list[Detection]:
+    def _scan(self) -> tuple[list[Array], float] | None:
+        if self._unscanned is None:
+            return None
+        hits = (self._receivers.feed(self._unscanned) or []) + self._receivers.drain()
+        return hits, self._frontier
+
+    def _finish(self) -> list[Detection]:
+        """Release the latest hits. The search without phase then takes the piece after theirs."""
+        found = self._release(*self._unreleased) if self._unreleased else []
+        if self._branch and self._unscanned is not None:
+            self._branch.feed(self._unscanned)
+        return found
+
+    def _release(self, hits: list[Array], frontier: float) -> list[Detection]:
         if self._min_match:
             hits = [t[self._diluted(t[:, MATCH], t[:, SNR]) >= self._min_match] for t in hits]
         # Detections that share a working sample are put in order by their own.
-        self._waiting += map(self.in_stream_units, super()._release(hits, has_ended))
+        self._waiting += map(self.in_stream_units, super()._release(hits, frontier))
         self._waiting.sort(key=attrgetter("sample"))
         count = bisect_left(self._waiting, self.settled, key=attrgetter("sample"))
         found, self._waiting = self._waiting[:count], self._waiting[count:]

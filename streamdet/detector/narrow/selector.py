@@ -44,6 +44,7 @@ class Selector:
         self._is_complex = narrowing.is_complex
         self._arguments: Any = pin(self._settings), self._stages
         self._select = specialise(select, (self._framer.idle(), *self._arguments, self._outs[0], 0))
+        self.convert = self._framer.convert
         self.reset(0)
 
     @property

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 
 from streamdet.detector.options import Options
 from streamdet.detector.plan.plan import Plan, block_size
+from streamdet.detector.plan.ridge import FOLLOWING
+from streamdet.detector.plan.search import Search
 from streamdet.detector.plan.waveform import stream_length
 from streamdet.dsp.fft import fft_size
 from streamdet.kfda.model import Model
@@ -18,8 +20,12 @@ _BLOCK_BYTES, _TEMPLATE_BYTES, _TRANSFORM_BYTES = 100, 200, 8
 
 def outputs_per_sample(plan: Plan) -> float:
     """The screen's work, to which its time is nearly proportional."""
-    outputs = sum(len(s.hypotheses) * (s.points or plan.grid.size) for s in plan.searches)
+    outputs = sum(_transforms(s) * (s.points or plan.grid.size) for s in plan.searches)
     return outputs * plan.channels * plan.receivers / plan.grid.hop
+
+
+def _transforms(search: Search) -> int:
+    return len(search.hypotheses) + FOLLOWING * bool(search.ridge)
 
 
 def bytes_needed(plan: Plan) -> int:

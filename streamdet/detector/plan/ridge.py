@@ -16,7 +16,7 @@ from streamdet.detector import tuning
 from streamdet.dsp.fft import fft_size
 from streamdet.stream import Array
 
-_FOLLOWING = 8  # hypotheses that cost as much as following a block's peaks
+FOLLOWING = 8  # hypotheses that cost as much as following a block's peaks
 _REPEATS = 0.75  # the match a period apart: a few repeats of another chirp then add nothing
 
 
@@ -41,7 +41,7 @@ class Ridge(NamedTuple):
 
 def find_ridge(alpha: Array, size: int, shifts: range, width: int) -> Ridge | None:
     """The shortcut for a grid of shifts in blocks of this size, or None if it saves little."""
-    if len(shifts) < 2 * _FOLLOWING or not np.iscomplexobj(alpha):
+    if len(shifts) < 2 * FOLLOWING or not np.iscomplexobj(alpha):
         return None
     most = shifts[-1] + shifts.step // 2
     for stretch, repeats, period, step in _probes(alpha, width):
@@ -56,7 +56,7 @@ def find_ridge(alpha: Array, size: int, shifts: range, width: int) -> Ridge | No
         ridge = Ridge(*probe, math.tau / (size * rate), [], most, _band(alpha, size))
         # Between two steps in phase the repeats lose this much already.
         kept = np.sinc(0.5 / tuning.REPEAT_STEPS) ** 2 if repeats > 1 else 1.0
-        if bank := _cover(kept * _matches(ridge, size), most, (len(shifts) - _FOLLOWING) // 2):
+        if bank := _cover(kept * _matches(ridge, size), most, (len(shifts) - FOLLOWING) // 2):
             return ridge._replace(bank=bank)
     return None
 
