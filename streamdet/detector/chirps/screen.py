@@ -73,7 +73,9 @@ class Room(Record):
     sums: Array  # planes: a vector for each step in phase, of the latest repeats
     peaks: Array  # the probe's heights, where they may be over 1
     steps: Array  # and their steps in phase, in cycles
-    folded: Array  # planes: a window times the template, with its rows added up
+    folded: Array  # [side] planes: a window times the template, with its rows added up
+    begins: Array  # [row]: where each lies in the output
+    phases: Array  # [row, side]: and its factors
     near_miss: Array  # one number
 
 
@@ -87,7 +89,7 @@ class Chirps(Record):
 def make_chirps(s: Settings, shaped: Shaped, c: Correlated) -> tuple[Chirps, LateKernel]:
     """Room for one thread."""
     t = s.chirps
-    points, bins = (int(t.searches[name].max()) for name in ("points", "bins"))
+    points, bins, rows = (int(t.searches[name].max()) for name in ("points", "bins", "rows"))
     room = Room(
         *(shaped.spectrum, shaped.channels, shaped.stretches),
         *(c.history, c.energies, c.boosts, c.heights, c.shifts),
@@ -98,7 +100,9 @@ def make_chirps(s: Settings, shaped: Shaped, c: Correlated) -> tuple[Chirps, Lat
         sums=zeros(2, t.turns.shape[1] * LANES),
         peaks=zeros(points + LANES),
         steps=zeros(points + LANES),
-        folded=zeros(2, bins),
+        folded=zeros(3, 2, bins),
+        begins=np.zeros(rows, np.int64),
+        phases=np.zeros((rows, 3), np.complex64),
         near_miss=np.zeros(1),
     )
     example = t, room, 0, 0, 0, 0, 0, 0, 0.0, 0.0
@@ -162,22 +166,45 @@ def _add_repeats(c: Any, turns: Array, count: int, weight: float, r: Room) -> fl
 
 
 @step
-def _along_ridge(t: Tables, index: int, place: int, cycles: float, r: Room) -> tuple[float, float]:
-    """The whole template's highest |T|² at a place in the swept block, and its shift.
+def _fold(c: Any, templates: Array, place: int, cycles: float, r: Room) -> None:
+    """Multiply a window of the swept block by the template, and add up its periods.
 
-    The place counts half outputs. Only shifts that turn by these ``cycles`` in a period are tried.
+    The place counts half outputs. Each of the three sums undoes its own step in phase from one
+    period to the next: these ``cycles``, and a ``side_step`` less and more.
     """
-    c, template, folded = t.searches[index], t.templates[index, place & 1], r.folded
-    clear(folded, 0, c.bins)
-    turn, phase = complex(math.cos(math.tau * cycles), -math.sin(math.tau * cycles)), 1 + 0j
+    template, z, folded, begins, phases = (
+        templates[place & 1],
+        r.output,
+        r.folded,
+        r.begins,
+        r.phases,
+    )
+    for side in range(3):
+        angle, phase = math.tau * (cycles + (side - 1) * c.side_step), 1 + 0j
+        turn = complex(math.cos(angle), -math.sin(angle))
+        for row in range(c.rows):
+            phases[row, side], phase = phase, phase * turn
     for row in range(c.rows):
-        begin = (place // 2 + _row(c, row)) % c.points
-        for n in range(0, c.width, LANES):
-            product = load(r.output, begin + n) * conj(load(template, row * c.width + n))
-            store(folded, n, load(folded, n) + product * phase)
-        phase *= turn
+        begins[row] = (place // 2 + _row(c, row)) & (c.points - 1)
+    for n in range(0, c.width, LANES):
+        less = same = more = splat(0j)
+        for row in range(c.rows):
+            product = load(z, begins[row] + n) * conj(load(template, n * c.rows + row * LANES))
+            less += product * phases[row, 0]
+            same += product * phases[row, 1]
+            more += product * phases[row, 2]
+        store(folded[0], n, less)
+        store(folded[1], n, same)
+        store(folded[2], n, more)
+
+
+@step
+def _along_ridge(t: Tables, index: int, side: int, cycles: float, r: Room) -> tuple[float, float]:
+    """The highest |T|² of any shift that has one sum's step in phase, and that shift."""
+    c, folded, in_span = t.searches[index], r.folded[side], t.in_span[index]
+    clear(folded, c.width, c.bins)
     fft.forward(folded, c.bins, r.twiddles)
-    powers, in_span = folded[0], t.in_span[index]
+    powers, cycles = folded[0], cycles + (side - 1) * c.side_step
     for k in range(0, c.bins, LANES):
         store(powers, k, power(load(folded, k)) * load(in_span, k))
     best = highest(powers, 0, 0, c.bins)
@@ -189,19 +216,20 @@ def _along_ridge(t: Tables, index: int, place: int, cycles: float, r: Room) -> t
 
 @step
 def _follow(t: Tables, index: int, k: int, weight: float, r: Room) -> tuple[float, float, int]:
-    """The same with a weight, around a peak whose place and step are rough; and the best place."""
-    c, best, shift, chosen = t.searches[index], -1.0, 0.0, 0.0
+    """The whole template's greatest height on or beside a peak's ridge, its shift and its place."""
+    c, best, shift, chosen = t.searches[index], -1.0, 0.0, 1
     # The peak was entered where its first repeat begins, which was rounded to a whole output.
-    row = int((k + 0.5) / c.period)
+    row, cycles = int((k + 0.5) / c.period), r.steps[k] - c.step
     middle = place = max(int(2 * (k + row * c.period - _row(c, row)) + 0.5), 1)
-    for side in range(-1, 2) if c.repeats > 1 else range(1):
-        cycles = r.steps[k] - c.step + side * c.side_step
-        height, there = _along_ridge(t, index, middle, cycles, r)
+    _fold(c, t.templates[index], middle, cycles, r)
+    for side in range(3) if c.repeats > 1 else range(1, 2):
+        height, there = _along_ridge(t, index, side, cycles, r)
         if height > best:
-            best, shift, chosen = height, there, cycles
+            best, shift, chosen = height, there, side
     # Beside the ridge, the chirps of the other direction would tell a wrong place on it.
     for other in range(middle - 1, middle + 2 if best * weight > 1 else 0, 2):
-        height, there = _along_ridge(t, index, other, chosen, r)
+        _fold(c, t.templates[index], other, cycles, r)
+        height, there = _along_ridge(t, index, chosen, cycles, r)
         if height > best:
             best, shift, place = height, there, other
     return best * weight, shift, place

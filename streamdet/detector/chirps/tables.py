@@ -50,7 +50,7 @@ class Tables(NamedTuple):
 
     searches: Array  # of CHIRP
     responses: Array  # planes, in the order of a transform
-    templates: Array  # [search, 2] planes: the swept template in rows, and half an output later
+    templates: Array  # [search, 2] planes: the swept template, and the same half an output later
     turns: Array  # [search]: the steps in phase between repeats that are tried
     in_span: Array  # [search]: 1 for each bin of the transform along a ridge that is, else 0
     orders: Array  # [points + k]: the bin, with its sign, at place k in a transform of so many
@@ -150,7 +150,10 @@ def _fill(plan: Plan, search: Search, ridge: Ridge, record: Array, responses: Ar
 
 
 def _in_rows(template: Array, pulse: int, middle: int, record: Array) -> tuple[int, Array]:
-    """Where the first row begins, and a row for each period, centred as the pulse is in one."""
+    """Where the first row begins, and a row for each period, centred as the pulse is in one.
+
+    They are stored in the order of their use: the first vector of each row, and then the second.
+    """
     points, period = template.shape[1], float(record["period"])
     start = middle - points // 2
     below = np.cumsum(np.abs(np.roll(template[0], -start)) ** 2, dtype=float)
@@ -166,4 +169,5 @@ def _in_rows(template: Array, pulse: int, middle: int, record: Array) -> tuple[i
     record["rows"], record["width"] = places.shape
     record["bins"] = min(fft.fft_size(tuning.RIDGE_PADDING * period), points)
     is_own = places < np.minimum(edges[1:, None], first + points)
-    return first, (template[:, places % points] * is_own).reshape(2, -1)
+    vectors = (template[:, places % points] * is_own).reshape(2, len(places), -1, LANES)
+    return first, vectors.swapaxes(1, 2).reshape(2, -1)

@@ -17,6 +17,7 @@ from streamdet.dsp.fft import fft_size
 from streamdet.stream import Array
 
 FOLLOWING = 8  # hypotheses that cost as much as following a block's peaks
+_MOST_EVEN = 8
 _REPEATS = 0.75  # the match a period apart: a few repeats of another chirp then add nothing
 
 
@@ -159,4 +160,9 @@ def _cover(matches: Array, most: int, affordable: int) -> list[int]:
         at = int(np.argmax(gains))
         best = np.maximum(best, matches[count - 1 - at :][:count])
         bank.append(at - most)
+    # Where the match falls steadily, fewer may do if they are evenly spaced.
+    for fewer in range(1, min(len(bank), _MOST_EVEN)):
+        places = [count * (2 * k + 1) // (2 * fewer) for k in range(fewer)]
+        if np.max([matches[count - 1 - at :][:count] for at in places], axis=0).min() >= least:
+            return [at - most for at in places]
     return sorted(bank) if best.min() >= least else []
