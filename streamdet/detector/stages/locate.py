@@ -252,7 +252,8 @@ def climb(search: Any, w: Any, shaped: Shaped, best: float, last: int, out: Loca
     """Go up from a height to the nearest peak, in position and frequency."""
     n, omega, stride = out.n, out.omega, max(search.slack // 2, 1)
     allowed = range(max(n - search.slack, 0), min(n + search.slack, last) + 1)
-    if w.coupling:  # a chirp's ridge ripples, so look along all of it
+    # A chirp's ridge ripples, so look along all of it, unless the screen has found the place.
+    if w.coupling and not search.is_placed:
         stride = -(-search.slack // 32)
         for m in range(allowed.start, allowed.stop, stride):
             height, there = _height(search, w, shaped, m, omega + w.coupling * (m - n), 2, out)

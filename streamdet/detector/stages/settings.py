@@ -31,7 +31,7 @@ SEARCH = np.dtype(
     [(name, np.int64) for name in ("waveform", "channel", "first", "count")]
     + [(name, np.int64) for name in ("band", "points", "slack", "cell", "apart")]
     + [(name, np.float64) for name in ("centre", "low", "high", "kept", "ripple")]
-    + [("is_sorted", np.bool_), ("has_ridge", np.bool_)],
+    + [("is_sorted", np.bool_), ("has_ridge", np.bool_), ("is_placed", np.bool_)],
     align=True,
 )
 
@@ -145,7 +145,7 @@ def _searches(plan: Plan) -> Array:
         first += len(search.hypotheses)
         record["is_sorted"] = search.sorts_bins(plan.grid.size)
         if ridge := search.ridge:
-            record["has_ridge"] = True
+            record["has_ridge"], record["is_placed"] = True, not ridge.is_whole
             record["kept"] *= ridge.share
             # Following the ridge leaves little to climb, unless the whole template lies on it.
             near = plan.waveforms[search.waveform].width + plan.grid.size // search.points
