@@ -97,7 +97,7 @@ def _front(
     if s.envelope:
         shaped.x = shaped.magnitudes
         noise = shaped.channels[0].noise = take_envelope(
-            s, white.x, white.noise, block.scratch, shaped
+            s, white.x, white.noise, upcoming, block.scratch, shaped
         )
         if noise > 0:
             shape_channel(s, shaped.x[0], noise, False, 0, upcoming, shaped)

@@ -32,7 +32,6 @@ from streamdet.stream import Array
 SMALLEST = 64
 _ODD_POWERS = 0x2AAAAAAA  # of two
 _IN_CACHE = 2048  # pieces of this many points finish all their passes in the first-level cache
-_TABULATED = 2048  # larger groups work out their factors faster than memory delivers them
 
 
 def fft_size(points: float) -> int:
@@ -48,14 +47,16 @@ def twiddles(size: int) -> Array:
     large groups only the first of them. Index 16 serves the 16-point groups, four to a vector,
     and index 128 the one radix-2 pass.
     """
-    table = np.zeros(max(size + size // 4, 2 * _TABULATED), np.complex64)
+    table = np.zeros(max(size + size // 4, 2 * _IN_CACHE), np.complex64)
     multiples = np.arange(1, 4)[:, None]
     table[16:64] = np.exp(-2j * np.pi * multiples * (np.arange(LANES) % 4) / 16).ravel()
     table[128:192] = np.exp(-2j * np.pi * np.arange(64) / 128)
     for m in (64, *(1 << bits for bits in range(8, size.bit_length()))):
-        k = np.arange(m // 4).reshape(-1, 1, LANES) * (multiples if m <= _TABULATED else 1)
+        k = np.arange(m // 4).reshape(-1, 1, LANES) * (multiples if m <= _IN_CACHE else 1)
         table[m : m + k.size] = np.exp(-2j * np.pi * k / m).ravel()
-    return to_planes(table)
+    planes = to_planes(table)
+    planes.flags.writeable = False
+    return planes
 
 
 @inline
@@ -81,16 +82,6 @@ def _up(a: Any, b: Any, c: Any, d: Any, w: Any) -> Any:
 @inline
 def _factors(table: Array, at: int) -> Any:
     return load(table, at), load(table, at + LANES), load(table, at + 2 * LANES)
-
-
-@inline
-def _factors_in(table: Array, m: int, k: int) -> Any:
-    """The three factors for the butterflies from k on, in a group of m points."""
-    if m <= _TABULATED:
-        return _factors(table, m + 3 * k - 2 * (k & (LANES - 1)))
-    w = load(table, m + k)
-    square = w * w
-    return w, square, square * w
 
 
 @inline
@@ -132,13 +123,37 @@ def swap_lanes(a: Any, b: Any, c: Any, d: Any) -> Any:
 
 
 @inline
+def _quarter(x: Array, at: int, gap: int, w: Any, up: bool) -> None:
+    a, b, c, d = _load4(x, at, gap)
+    _store_registers(x, at, gap, _up(a, b, c, d, w) if up else _down(a, b, c, d, w))
+
+
+@inline
 def _quartering_pass(x: Array, begin: int, end: int, m: int, table: Array, up: bool) -> None:
     """A radix-4 pass over groups of m points, of the inverse transform if ``up``."""
     gap = m >> 2
     for group in range(begin, end, m):
-        for k in range(0, gap, register_lanes()):
-            (a, b, c, d), w = _load4(x, group + k, gap), _factors_in(table, m, k)
-            _store_registers(x, group + k, gap, _up(a, b, c, d, w) if up else _down(a, b, c, d, w))
+        for k in range(0, gap, LANES):
+            for lane in range(0, LANES, register_lanes()):
+                _quarter(x, group + k + lane, gap, _factors(table, m + 3 * k + lane), up)
+
+
+@inline
+def _pass_if_due(x: Array, begin: int, piece: int, m: int, table: Array, up: bool) -> None:
+    """The pass over groups of m points, if a piece has one. A constant m keeps addresses simple."""
+    if piece in (m, 4 * m):
+        _quartering_pass(x, begin, begin + piece, m, table, up)
+
+
+@inline
+def _large_pass(x: Array, begin: int, m: int, table: Array, up: bool) -> None:
+    """The pass over one group of several pieces, whose factors are quicker made than fetched."""
+    gap = m >> 2
+    for k in range(0, gap, LANES):
+        for lane in range(0, LANES, register_lanes()):
+            w = load(table, m + k + lane)
+            square = w * w
+            _quarter(x, begin + k + lane, gap, (w, square, square * w), up)
 
 
 @inline
@@ -165,32 +180,43 @@ def _in_first_vector(k: int) -> int:
     return 4 * k - 3 * (k & (LANES - 1))
 
 
+@inline
+def forward(x: Array, size: int, table: Array) -> None:
+    """Transform the first ``size`` points in place."""
+    forward_fetching(x, size, table, table[0, :0])
+
+
 @step
-def forward(x: Array, size: int, table: Array, upcoming: Array | None = None) -> None:
-    """Transform the first ``size`` points in place, and meanwhile fetch as many ``upcoming``."""
+def forward_fetching(x: Array, size: int, table: Array, upcoming: Array) -> None:
+    """The same, and meanwhile fetch as many ``upcoming`` floats, if there are any."""
     piece = _piece(size)
     for begin in range(0, size, piece):
         end, m = begin + piece, size
         # Depth first: a large group takes its pass when its first piece comes up.
-        while m > 128:
+        while m > piece:
             if begin & (m - 1) == 0:
-                _quartering_pass(x, begin, max(end, begin + m), m, table, False)
+                _large_pass(x, begin, m, table, False)
             m >>= 2
-        if m == 128:
+        _pass_if_due(x, begin, piece, 2048, table, False)
+        _pass_if_due(x, begin, piece, 1024, table, False)
+        _pass_if_due(x, begin, piece, 512, table, False)
+        _pass_if_due(x, begin, piece, 256, table, False)
+        if size & _ODD_POWERS:
             _halving_pass(x, begin, end, table, False)
         _quartering_pass(x, begin, end, 64, table, False)
         inner = _factors(table, 16)
         for group in range(begin, end, 64):
-            if upcoming is not None:
+            if len(upcoming):
                 for line in range(0, 64, LANES):
                     prefetch(upcoming, group + line)
             a, b, c, d = _load4(x, group, LANES)
             a, b, c, d = swap_quarters(a, b, c, d)
             _store4(x, group, LANES, _down(a, b, c, d, inner))
-        for k in range(begin >> 2, end >> 2, register_lanes()):
-            a, b, c, d = _load4(x, _in_first_vector(k), LANES)
-            a, b, c, d = swap_lanes(a, b, c, d)
-            _store_registers(x, _in_first_vector(k), LANES, _butterfly(a, b, c, d))
+        for group in range(begin, end, 64):
+            for lane in range(0, LANES, register_lanes()):
+                a, b, c, d = _load4(x, group + lane, LANES)
+                a, b, c, d = swap_lanes(a, b, c, d)
+                _store_registers(x, group + lane, LANES, _butterfly(a, b, c, d))
 
 
 @inline
@@ -218,12 +244,15 @@ def correlate(spectrum: Array, response: Array, out: Array, size: int, table: Ar
             a, b, c, d = _load4(out, group, LANES)
             a, b, c, d = swap_quarters(a, b, c, d)
             _store4(out, group, LANES, _up(a, b, c, d, outer))
-        m = 256
         if size & _ODD_POWERS:
             _halving_pass(out, begin, end, table, True)
-            m = 512
+        _pass_if_due(out, begin, piece, 256, table, True)
+        _pass_if_due(out, begin, piece, 512, table, True)
+        _pass_if_due(out, begin, piece, 1024, table, True)
+        _pass_if_due(out, begin, piece, 2048, table, True)
+        m = 4 * piece
         while m <= size and end & (m - 1) == 0:
-            _quartering_pass(out, min(begin, end - m), end, m, table, True)
+            _large_pass(out, end - m, m, table, True)
             m <<= 2
 
 

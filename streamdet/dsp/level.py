@@ -122,6 +122,12 @@ def usual(values: Array, ripple: float) -> float:
 
     It is 1 if none is finite.
     """
-    vector, ceiling = load(values, 0), quantile(values, 0.25) * ripple
+    vector = load(values, 0)
+    count = count_less(vector, math.inf)
+    mean, half = total(if_less(vector, math.inf, vector, 0.0)) / count, math.sqrt(ripple)
+    # In steady noise all lie so close together that the slow quartile could leave none out.
+    if count and count_less(vector, mean * half) == count and not count_less(vector * half, mean):
+        return mean
+    ceiling = quantile(values, 0.25) * ripple
     count = count_less(vector, ceiling)
     return total(if_less(vector, ceiling, vector, 0.0)) / count if count else 1.0

@@ -210,7 +210,7 @@ def shape_channel(
             stretches[k] = total(powers)
     channel.level = _sum(stretches, size // STRETCH) / size + 1e-9
     channel.calm = max((energy - hidden) / (channel.level * size), 1e-9)
-    fft.forward(y, size, s.twiddles, upcoming[size:])
+    fft.forward_fetching(y, size, s.twiddles, upcoming[size:])
     channel.mean = (complex(y[0, 0], y[1, 0]) - summed) * (has_room / max(size - raised, 1))
 
 
@@ -252,7 +252,9 @@ def finish(s: Settings, block: Conditioned, quietest: int, slot: int, out: Shape
 
 
 @step
-def take_envelope(s: Settings, x: Array, noises: Array, scratch: Array, out: Shaped) -> float:
+def take_envelope(
+    s: Settings, x: Array, noises: Array, upcoming: Array, scratch: Array, out: Shaped
+) -> float:
     """Put the magnitude over all channels, less its median, in ``out.magnitudes``.
 
     A channel filter would smear impulses, so g comes before it. Returns the noise power.
@@ -261,10 +263,8 @@ def take_envelope(s: Settings, x: Array, noises: Array, scratch: Array, out: Sha
     for c in range(s.channels):
         source, noise = x[c], noises[c]
         if s.margin and noise > 0:
-            curve = s.curves[int(s.complex_input)]
-            shape(
-                source, size, noise, curve, tuning.OUTLIER, y, out.counts, out.stretches[0], curve
-            )
+            curve, stretches = s.curves[int(s.complex_input)], out.stretches[0]
+            shape(source, size, noise, curve, tuning.OUTLIER, y, out.counts, stretches, upcoming)
             any_strong = _mark_strong(s.waveforms, out.counts, out.lifts)
             for n in range(0, size, LANES):
                 is_strong = any_strong and out.lifts[n >> 4] > 0

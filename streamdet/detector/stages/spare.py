@@ -138,7 +138,7 @@ def spare(s: Settings, x: Array, noise: float, upcoming: Array, c: Spared) -> No
     spectrum = c.spectrum
     gain = c.plain_unit = _through_g(s, x, noise, upcoming, c)
     level = _widen_g(s, x, noise, gain, c)
-    fft.forward(spectrum, s.size, s.twiddles, upcoming[s.size :])
+    fft.forward_fetching(spectrum, s.size, s.twiddles, upcoming[s.size :])
     for _ in range(0 if are_faint(spectrum, s.size, c.scratch) else tuning.SPARING_ROUNDS):
         floor = noise_power(spectrum, s.size, 0j, True, c.scratch) * gain**2 / s.size
         _subtract_strong(s, x, gain, c)
@@ -147,7 +147,7 @@ def spare(s: Settings, x: Array, noise: float, upcoming: Array, c: Spared) -> No
         before, level = level, _widen_g(s, c.rest, noise, gain, c)
         for n in range(0, s.size, LANES):
             store(spectrum, n, load(spectrum, n) + load(c.strong, n) * (1 / gain))
-        fft.forward(spectrum, s.size, s.twiddles, upcoming[s.size :])
+        fft.forward_fetching(spectrum, s.size, s.twiddles, upcoming[s.size :])
         has_impulses = c.counts[s.size // LANES] * tuning.IMPULSE > s.size
         is_done = level * tuning.SPARING_PROGRESS < floor and not has_impulses
         if is_done or level > tuning.SPARING_PROGRESS * before:
