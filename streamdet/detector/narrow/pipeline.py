@@ -155,9 +155,10 @@ class NarrowPipeline(Pipeline):
         self, method: Callable[..., Array], *arguments: Sequence[Array]
     ) -> list[Detection]:
         """Select a piece, while the one before is scanned and the one before that is released."""
-        tasks: list[Callable[[], Any]] = [self._scan, self._finish]
-        tasks.append(partial(self._select, method, *arguments))
-        self._unreleased, found, self._unscanned = self._receivers.scanners[0].crew.run(tasks)
+        select = partial(self._select, method, *arguments)
+        # The longest come first, so that the threads end together.
+        tasks: list[Callable[[], Any]] = [self._scan, select, self._finish]
+        self._unreleased, self._unscanned, found = self._receivers.scanners[0].crew.run(tasks)
         return found
 
     def _catch_up(self) -> list[Detection]:
