@@ -3,6 +3,8 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import groupby
+from operator import itemgetter
 
 import numpy as np
 
@@ -89,7 +91,7 @@ class PhaseFreeBranch:
             )
             findings[:, hits.SEARCH] = [self._numbers[each.template] for each in coherent]
             findings[:, IS_COHERENT] = True
-            self._merger.add(findings, coherent)
+            self._merger.add(findings, ((None, each) for each in coherent))
         for search in self.searches:
             winners = search.release(settled == math.inf)
             if winners is not None and len(winners):
@@ -97,7 +99,12 @@ class PhaseFreeBranch:
                 findings = search.in_band(winners)
                 findings[:, hits.SEARCH] = [self._numbers[name] for name in names]
                 findings[:, IS_COHERENT] = False
-                self._merger.add(findings, search.describe(winners))
+                self._merger.add(findings, ((search, row) for row in winners))
         frontier = min(settled, *(search.settled for search in self.searches))
         self.settled = frontier - self._merger.delay
-        return self._merger.release(frontier)
+        found: list[Detection] = []
+        # Most of a coherent transmitter's bursts are found twice, so only these are described.
+        for finder, run in groupby(self._merger.release(frontier), itemgetter(0)):
+            items = [item for _, item in run]
+            found += finder.describe(np.array(items)) if finder else items
+        return found

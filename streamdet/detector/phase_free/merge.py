@@ -5,7 +5,7 @@ the noise of the whole stream, so here both are measured within the signal's ban
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable
 from itertools import compress
 from typing import Any
 
@@ -26,7 +26,7 @@ from streamdet.detector.hits import (
     SAMPLE,
     SEARCH,
 )
-from streamdet.stream import Array, Detection
+from streamdet.stream import Array
 
 # A finding is a search's winner: a hit within the signal's band, in the stream's indices and units.
 # SEARCH is its template's number, and these columns take the place of its gains.
@@ -63,17 +63,17 @@ class Merger:
     def reset(self) -> None:
         """Begin a stream."""
         self._table, self._done, self._tickets = np.zeros((0, _COLUMNS)), -math.inf, 0
-        self._waiting: dict[int, Detection] = {}
+        self._waiting: dict[int, Any] = {}
 
-    def add(self, findings: Array, detections: Sequence[Detection]) -> None:
-        """Take findings, each with its detection."""
+    def add(self, findings: Array, items: Iterable[Any]) -> None:
+        """Take findings, each with what ``release`` is to give for it, should it win."""
         tickets = range(self._tickets, self._tickets + len(findings))
         findings[:, TICKET], self._tickets = tickets, tickets.stop
-        self._waiting.update(zip(tickets, detections, strict=True))
+        self._waiting.update(zip(tickets, items, strict=True))
         table = np.concatenate([self._table, findings])
         self._table = table[np.lexsort(table[:, [IS_COHERENT, SEARCH, SAMPLE]].T)]
 
-    def release(self, frontier: float) -> list[Detection]:
+    def release(self, frontier: float) -> list[Any]:
         """The winners, in order, given that later findings lie at or after the frontier."""
         begin, self._done, table = self._done, max(frontier - self.delay, self._done), self._table
         if not self._waiting:
