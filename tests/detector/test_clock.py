@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from support import frames
 from support.backgrounds import BACKGROUNDS
 from support.cheap import SYNC, keyed, on_air, packet
 from support.reference import by_reference
@@ -134,6 +135,35 @@ def test_pieces_place_weak_packets_as_each_hypothesis_would(index, clock_error, 
     monkeypatch.setattr(tuning, "PIECES_KEEP", 2.0)
     # Six of 150 are about 0.15 dB, which only the clock rates may cost.
     assert 75 < count(False) <= shared + (6 if clock_error else 2)
+
+
+@pytest.mark.parametrize(
+    ("template", "cycles", "background"),
+    [
+        (keyed([0, 1, *[0] * 8, 1, 1, 1, 0, 0, 0], 8), 2, "class-a"),
+        (np.repeat(1j ** np.random.default_rng(6).integers(4, size=16), 4), 12, "gaussian"),
+    ],
+    ids=["clutter", "colour"],
+)
+def test_a_bursts_own_power_is_neither_clutter_nor_colour(
+    template, cycles, background, monkeypatch
+):
+    rng = np.random.default_rng(1)
+    gains = 10 ** (rng.uniform(22, 55, 100) / 20) / np.linalg.norm(template)
+    stream, starts = frames.on_air(rng, gains[:, None] * template, 8 * len(template), background)
+    options = {"rate_hz": len(template), "max_offset_hz": cycles, "pfa": 1e-9}
+
+    def scores(is_shared):
+        made = streamdet.Detector(streamdet.design(template), **options)
+        assert bool(len(make_tables(made.plan).groups)) == is_shared
+        found = made.process(stream) + made.flush()
+        return [max((h.score for h in found if abs(h.sample - s) < 4), default=0) for s in starts]
+
+    shared = np.array(scores(True))
+    monkeypatch.setattr(tuning, "PIECES_KEEP", 2.0)
+    plain = np.array(scores(False))
+    assert shared[plain > 0].all()
+    assert np.mean(shared < 0.8 * plain) < 0.1
 
 
 @pytest.mark.parametrize("template", [bpsk(SYNC, 8), keyed(SYNC, 8, 1)], ids=["bpsk", "fsk"])

@@ -9,10 +9,16 @@ from streamdet.compiled.late import LateKernel, call_late
 from streamdet.detector import tuning
 from streamdet.detector.clocks.peaks import keep_peaks, moved
 from streamdet.detector.clocks.room import Room, make_room
-from streamdet.detector.clocks.sums import bound, correlate_kinds, refine, take_band
+from streamdet.detector.clocks.sums import background, bound, correlate_kinds, refine, take_band
 from streamdet.detector.clocks.tables import Tables
 from streamdet.detector.rule import screen_bar
-from streamdet.detector.stages.correlate import Correlated, find_quiet, next_candidate, runner_up
+from streamdet.detector.stages.correlate import (
+    Correlated,
+    find_quiet,
+    next_candidate,
+    own_colour,
+    runner_up,
+)
 from streamdet.detector.stages.settings import Settings
 from streamdet.detector.stages.shape import Shaped
 from streamdet.dsp.level import usual
@@ -45,14 +51,15 @@ def _screen_group(t: Tables, g: Any, slot: int, outputs: range, r: Room) -> bool
     r.boost = find_quiet(r, len(r.places), g.shortest, r.boosts)  # type: ignore[arg-type]
     if not r.boost > 1:
         r.boosts[:] = r.boost = 1.0
-    own = take_band(t, g, r) / channel.level + 1e-9
-    # Raised impulses may lie outside the template's band, and feign a low colour.
-    own = max(own, min(own / channel.calm, 1.0))
+    mean = take_band(t, g, r)
+    own, whole, steady = own_colour(mean, channel), 1e-30, 1e-30
     bar = screen_bar(g.level, min(colour, own), g.sure) * channel.power
     r.heights[:] = 0.0
     for coarse in range(g.coarse):
         correlate_kinds(t, g, coarse, r)
         bound(g, outputs, r)
+        summed, left = background(outputs, r)
+        whole, steady = whole + summed, steady + left
         height = refine(t, g, coarse, outputs, min(colour, own) * channel.power, bar, r)
         if height > 1:
             keep_peaks(t, g, coarse, outputs, r)
@@ -60,6 +67,7 @@ def _screen_group(t: Tables, g: Any, slot: int, outputs: range, r: Room) -> bool
     r.near_miss[0] = max(
         r.near_miss[0], min(top, 1.0) * screen_bar(g.level, colour, g.sure) / colour
     )
+    own = own_colour(mean * steady / whole, channel)
     for clock in range(g.clocks):
         r.history[g.first + clock * g.stride, slot] = own
     return top > 1

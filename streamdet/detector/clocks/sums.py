@@ -29,7 +29,9 @@ from streamdet.detector.clocks.room import RUN, Room
 from streamdet.detector.clocks.tables import Tables
 from streamdet.detector.stages.correlate import highest
 from streamdet.dsp import fft
+from streamdet.dsp.planes import first
 from streamdet.dsp.shaping import STRETCH
+from streamdet.stream import Array
 
 
 @step
@@ -102,14 +104,36 @@ def _boost(r: Room, size: int, length: int, at: int) -> float:
 
 
 @inline
-def _around(v: int, vectors: range, radius: int, r: Room) -> tuple[float, float]:
-    """The mean bound near a vector of outputs, and the highest."""
-    near = range(max(v - radius, vectors.start), min(v + radius + 1, vectors.stop))
-    tops = means = splat(0.0)
-    for at in range(near.start, near.stop, LANES):
-        tops = maximum(tops, if_less(lane_numbers(), near.stop - at, load(r.tops, at), 0.0))
-        means += if_less(lane_numbers(), near.stop - at, load(r.means, at), 0.0)
-    return total(means) / (len(near) * LANES), largest(tops)
+def _vectors(outputs: range) -> range:
+    return range(outputs.start // LANES, -(-outputs.stop // LANES))
+
+
+@inline
+def _around(values: Array, v: int, radius: int, vectors: range) -> tuple[float, float]:
+    """The sum of the values within a radius of a vector's, and the highest."""
+    summed, top, end = splat(0.0), splat(0.0), min(v + radius + 1, vectors.stop)
+    for at in range(max(v - radius, vectors.start), end, LANES):
+        near = first(end - at, load(values, at))
+        summed, top = summed + near, maximum(top, near)
+    return total(summed), largest(top)
+
+
+@step
+def background(outputs: range, r: Room) -> tuple[float, float]:
+    """The sum of the bounds, and the part of it that bursts do not give.
+
+    Over the frequencies that share a bound, |T|² has an exponential distribution. As in
+    ``correlate``, the tail that lies far over the block's mean is left out.
+    """
+    vectors = _vectors(outputs)
+    summed, top = _around(r.means, vectors.start, len(vectors), vectors)
+    left, ceiling = summed, tuning.BURST_POWER * summed / max(len(vectors), 1)
+    least = ceiling / 6  # under this, the tail holds less than 2%
+    for v in vectors if top > least else range(0):
+        mean = r.means[uint64(v)]
+        if mean > least:
+            left -= (mean + ceiling) * math.exp(-ceiling / mean)
+    return summed, left
 
 
 @step
@@ -119,15 +143,17 @@ def refine(
     """Fill ``r.sums`` with the heights, where their bounds allow. Returns the highest."""
     size, top, sums = len(r.places), 0.0, r.sums
     gate, weight = g.gate * bar + g.others * noise, 1 / bar
-    vectors = range(outputs.start // LANES, -(-outputs.stop // LANES))
+    vectors = _vectors(outputs)
     radius, spacing = max(g.cell * g.points // size // LANES - 1, 0), size // g.points
-    sums[:] = 0.0
+    # Over less than a template's length, the mean would be that of a burst's own peak.
+    reach, sums[:] = (g.shortest // spacing + LANES) // (2 * LANES), 0.0
     for v in vectors:
         if r.tops[uint64(v)] * r.boost <= gate:
             continue
         begin = v * LANES
         boost = _boost(r, size, g.shortest, begin * spacing)
-        mean, peak = _around(v, vectors, radius, r)
+        mean = _around(r.means, v, reach, vectors)[0] / ((2 * reach + 1) * LANES)
+        peak = _around(r.tops, v, radius, vectors)[1]
         lead = (1 - tuning.CONTENDER * g.midway) * (peak - mean)
         lead, clutter = max(lead, tuning.GATE * math.sqrt(2 * peak * noise)), g.clutter * mean
         least = max(gate / boost, (g.gate * g.level + g.others) * clutter, peak - lead)
