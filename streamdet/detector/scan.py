@@ -169,7 +169,7 @@ def _passes(
         return False
     height = height or locate.tune(search, w, shaped, found)
     locate.climb(search, w, shaped, height, end - w.length, found)
-    locate.follow_ridge(s, search, white, found)
+    locate.whiten_anew(s, search, white, found)
     filtered = white.state[0].active and not s.envelope
     # The best score is also to show whether ``min_match`` has dropped anything.
     least = s.min_match if summary[BEST_EVIDENCE] >= s.threshold else 0.0

@@ -25,10 +25,10 @@ def log_tail(statistic: float, shape: float) -> float:
     return math.log(series) - max(statistic, 1e-9)
 
 
-def evidence_for(log_probability: float, shape: float) -> float:
-    """The inverse of ``log_tail``."""
+def statistic_for(evidence: float, shape: float) -> float:
+    """The statistic that gives this evidence."""
     low, high = 0.0, 2000.0
     for _ in range(40):
         middle = (low + high) / 2
-        low, high = (middle, high) if log_tail(middle, shape) > log_probability else (low, middle)
+        low, high = (middle, high) if -log_tail(middle, shape) < evidence else (low, middle)
     return low

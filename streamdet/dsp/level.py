@@ -29,7 +29,7 @@ from streamdet.stream import Array
 
 _VECTORS = 27
 SCRATCH = _VECTORS * LANES
-_SCATTER = np.arange(_VECTORS) ** 2 * 13 % 29 * 32 // 29  # uneven numbers under 32
+_SCATTER = np.arange(_VECTORS, dtype=np.uint64) ** 2 * 13 % 29
 
 # The median of the smallest of four powers is their 16% quantile. For unit Gaussian noise it is:
 COMPLEX_QUANTILE = math.log(2) / 4
@@ -97,9 +97,10 @@ def median(x: Array, size: int) -> complex:
 def mean_distance(x: Array, size: int, centre: complex) -> float:
     """The mean of |x − centre|, over vectors spread across the block."""
     summed, spacing = splat(0.0), size // SCRATCH * LANES
+    slack = np.uint64(spacing - LANES)
     for i in range(_VECTORS):
         # Even steps would meet some tones at one phase only, and take them for DC.
-        q = power(load(x, i * spacing + (_SCATTER[i] * (spacing - LANES) >> 5)) - centre)
+        q = power(load(x, i * spacing + np.int64(_SCATTER[i] * slack // np.uint64(29))) - centre)
         summed += q * guess_inverse_root(q)
     return total(summed) / SCRATCH
 

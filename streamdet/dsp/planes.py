@@ -1,7 +1,6 @@
 """Small whole-array operations on planes, for kernels."""
 
 import math
-from typing import Any
 
 from streamdet.compiled.jit import inline, step
 from streamdet.compiled.vector import (
@@ -17,12 +16,6 @@ from streamdet.stream import Array
 
 
 @inline
-def first(count: int, values: Any) -> Any:
-    """The first ``count`` lanes of a vector, with zeros in the others."""
-    return first_lanes(max(count, 0), values)
-
-
-@inline
 def squared(value: complex) -> float:
     """|value|², without the square root that ``abs`` takes."""
     return value.real**2 + value.imag**2
@@ -33,7 +26,7 @@ def energy_of(x: Array, begin: int, end: int) -> float:
     """The sum of |x|² over a range, which may be empty."""
     summed = splat(0.0)
     for n in range(begin, end, LANES):
-        summed += power(first(end - n, load(x, n)))
+        summed += power(first_lanes(end - n, load(x, n)))
     return total(summed)
 
 

@@ -40,7 +40,7 @@ def _operations(planes):
         v.join(a / b, 1.0 - v.imag(z)),
         v.join(v.minimum(a, b), v.maximum(a, 0.25)),
         v.join(v.power(z), v.root(v.power(w))),
-        v.join(v.running_sum(a), v.last_lane(b)),
+        v.first_lanes(5, z) + v.first_lanes(99, w) + v.first_lanes(-1, z),
         v.join(v.lane_numbers(), v.count_less(a, b)),
         v.splat(v.total(z) + v.largest(a)),
     )
@@ -66,7 +66,7 @@ def test_operations_equal_numpy():
         A / B + 1j * (1 - Z.imag),
         np.minimum(A, B) + 1j * np.maximum(A, 0.25),
         abs(Z) ** 2 + 1j * abs(W),
-        np.cumsum(A) + 1j * B[-1],
+        Z * (np.arange(LANES) < 5) + W,
         np.arange(LANES) + 1j * np.sum(A < B),
         Z.sum() + A.max(),
     ]

@@ -2,10 +2,13 @@
 
 import numpy as np
 import pytest
+from numba import njit
 from support.frames import MODULATIONS, Transmitter, on_air
 from support.signals import noise, tally
 
 import streamdet
+from streamdet.detector.stages.rough import FAR_SHORT, stands_out
+from streamdet.detector.stages.settings import make_settings
 
 RATE_HZ = 1e6
 LEVELS_DB = [24, 30, 40, 60, 120]  # the sync word's energy over the noise's variance
@@ -135,3 +138,35 @@ def test_match_and_snr_are_those_of_the_window_alone(modulation, snr_db):
     # The copies are equal, so their SNR must not depend on how much payload follows each.
     reported = np.array([event.snr_db for event in events])
     assert abs(reported.mean() - snr_db) < 1 and reported.std() < 0.5
+
+
+@njit
+def _stands_out(searches, waveforms, heights):
+    return stands_out(searches[0], waveforms[0], heights, 500, 1, 1000)
+
+
+@pytest.mark.parametrize(
+    ("quiet", "is_clear", "may_pass"),
+    [
+        (slice(0), False, False),  # within a payload
+        (slice(0, 500), False, True),  # at its start
+        (slice(430, 570), False, True),  # in a gap between two packets
+        (slice(0, 1000), True, True),  # alone
+    ],
+)
+def test_the_screen_drops_only_a_peak_with_clutter_all_around(quiet, is_clear, may_pass):
+    template = Transmitter(np.random.default_rng(12), "bpsk", 256, 1).template
+    s = make_settings(streamdet.Detector(streamdet.design(template), rate_hz=RATE_HZ).plan)
+    heights = np.full(1024, 0.4, np.float32)
+    heights[quiet], heights[500] = 0.04, 1.5
+    least, most = _stands_out(s.searches, s.waveforms, heights)
+    assert (least > s.threshold, most > FAR_SHORT * s.threshold) == (is_clear, may_pass)
+
+
+def test_a_whitener_does_not_make_a_short_sync_word_look_like_payload():
+    """The notch for a tone within its band gives it sidelobes."""
+    rng = np.random.default_rng(13)
+    sender = Transmitter(rng, "bpsk", 16, 8)
+    stream, truth = on_air(rng, [sender.packet(20) * sender.gain(25) for _ in range(60)], 1000)
+    stream += 30 * np.exp(0.05j * np.arange(len(stream))).astype(stream.dtype)
+    assert found_and_extra(stream, sender, truth)[0] >= 58

@@ -3,9 +3,12 @@
 import numpy as np
 import pytest
 from support import signals
-from support.signals import add, bpsk, noise, qpsk, tally
+from support.signals import add, bpsk, noise, oversampled, qpsk, tally
 
 import streamdet
+from streamdet.detector.options import Options
+from streamdet.detector.plan.waveform import make_waveform
+from streamdet.detector.reference.decision import piece_sums
 from streamdet.stream import InputError
 
 BARKER = np.array([1, 1, 1, 1, 1, -1, -1, 1, 1, -1, 1, -1, 1.0])
@@ -89,3 +92,37 @@ def test_indices_are_exact_far_into_a_stream_or_refused():
     for start in (-1, 2**53):
         with pytest.raises(InputError, match="index"):
             streamdet.detect(stream, template, start=start)
+
+
+def waveform_of(template):
+    return make_waveform(streamdet.design(template), Options(), np.ones(1))
+
+
+@pytest.mark.parametrize("period", [96, 112, 144, 160, 480])
+def test_the_levels_of_a_long_pulse_train_are_taken_from_its_pulses(period):
+    rng = np.random.default_rng(period)
+    pulses = np.zeros((300, period), complex)
+    pulses[:, 16:32] = qpsk(rng, 300 * 16).reshape(300, 16)
+    template, stream = pulses.ravel(), noise(rng, 8 * pulses.size)
+    w = waveform_of(template)
+    seen = template[np.arange(len(template)) % w.glance < 16]
+    assert w.glance > 16 and np.count_nonzero(seen) >= 500
+
+    stream[50_000 : 50_000 + len(template)] += 100 * template
+    (hit,) = streamdet.detect(stream, template, rate_hz=1e6)
+    assert hit.sample == 50_000 and hit.amplitude == pytest.approx(100, rel=0.01)
+
+
+@pytest.mark.parametrize("sps", [9, 13, 22, 44])
+def test_pieces_that_slide_by_cells_keep_their_degrees_of_freedom(sps):
+    w = waveform_of(oversampled(np.random.default_rng(0), 32 * sps, sps))
+
+    def freedom(weights):
+        """Of the summed powers of pieces, each a column of weights on white products."""
+        form = weights @ weights.T
+        return np.trace(form) ** 2 / np.sum(form**2)
+
+    impulses = np.eye(len(w.template))
+    by_cells = np.array([piece_sums(w, row) for row in impulses])
+    by_samples = np.array([np.convolve(row, np.ones(w.piece)) for row in impulses])
+    assert w.cell > 1 and freedom(by_cells) == pytest.approx(freedom(by_samples), rel=0.035)

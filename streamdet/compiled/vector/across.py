@@ -9,11 +9,8 @@ from numba.extending import intrinsic
 
 from streamdet.compiled.vector.lowering import (
     COMPLEX,
-    FLOATS,
-    FUSE,
     I32,
     LANES,
-    REAL,
     choose,
     lowering,
     packed,
@@ -78,28 +75,6 @@ def lower_median(_typing: Any, x: Any) -> Any:
         return [_lane(builder, value, 7)]
 
     return types.float64(x), lowering(emit)
-
-
-@intrinsic
-def running_sum(_typing: Any, x: Any) -> Any:
-    """Each lane plus all lanes before it. Every lane must be finite."""
-
-    def emit(builder: Any, parts: list[Any]) -> list[Any]:
-        value = parts[0]
-        for step in (1, 2, 4, 8):
-            # Shifting in zeros would be done by an instruction that stalls on some processors.
-            turned = shuffled(builder, value, value, [(i - step) % LANES for i in range(LANES)])
-            wanted = FLOATS([float(i >= step) for i in range(LANES)])
-            value = builder.fadd(value, builder.fmul(turned, wanted, flags=FUSE), flags=FUSE)
-        return [value]
-
-    return REAL(x), lowering(emit)
-
-
-@intrinsic
-def last_lane(_typing: Any, x: Any) -> Any:
-    """The last lane, in every lane."""
-    return REAL(x), lowering(lambda b, p: [shuffled(b, p[0], p[0], [LANES - 1] * LANES)])
 
 
 def _two_way_shuffle(first: Sequence[int], shift: int) -> Any:

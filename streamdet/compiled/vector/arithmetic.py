@@ -148,12 +148,13 @@ def if_less(_typing: Any, a: Any, b: Any, yes: Any, no: Any) -> Any:
 
 @intrinsic
 def first_lanes(_typing: Any, count: Any, values: Any) -> Any:
-    """So many lanes of a vector, with zeros in the others. The count is at least 0."""
+    """So many lanes of a vector, with zeros in the others."""
 
     def generate(context: Any, builder: Any, _signature: Any, given: Any) -> Any:
         # Integer instructions make the mask, and leave the vector units to the arithmetic.
-        one, most = given[0].type(1), given[0].type(LANES)
+        none, one, most = map(given[0].type, (0, 1, LANES))
         shift = builder.select(builder.icmp_signed("<", given[0], most), given[0], most)
+        shift = builder.select(builder.icmp_signed("<", shift, none), none, shift)
         bits = builder.trunc(builder.sub(builder.shl(one, shift), one), ir.IntType(LANES))
         mask = builder.bitcast(bits, ir.VectorType(ir.IntType(1), LANES))
         parts = parts_of(context, builder, values, given[1])

@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from streamdet.compiled.jit import lean_kernel, step
-from streamdet.compiled.vector import LANES, conj, load, splat, total, zeros
+from streamdet.compiled.vector import LANES, conj, first_lanes, load, splat, total, zeros
 from streamdet.detector import hits
 from streamdet.detector.phase_free.front import as_amplitude, sum_products
 from streamdet.detector.phase_free.keying import Front
 from streamdet.detector.phase_free.reference import PATTERN, QUIET_PARTS, nearest, noise_left
-from streamdet.dsp.planes import energy_of, first
+from streamdet.dsp.planes import energy_of
 from streamdet.stream import Array
 
 
@@ -41,7 +41,7 @@ def _sums(s: Sought, z: Array, at: int, lag: int, count: int, weights: Array) ->
     sum_products(s.front, z, at, lag, count, s.room)
     plain = weighted = amplitudes = splat(0j)
     for k in range(0, count, LANES):
-        value = first(count - k, load(s.room, k)) * (1 / (s.front.averaged * count))
+        value = first_lanes(count - k, load(s.room, k)) * (1 / (s.front.averaged * count))
         plain, weighted = plain + value, weighted + value * conj(load(weights, k))
         amplitudes += as_amplitude(value)
     return total(plain), total(weighted), total(amplitudes)

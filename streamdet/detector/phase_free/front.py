@@ -11,6 +11,7 @@ from streamdet.compiled.vector import (
     conj,
     deal_lanes,
     deal_quarters,
+    first_lanes,
     if_less,
     imag,
     join,
@@ -28,7 +29,6 @@ from streamdet.compiled.vector import (
 )
 from streamdet.detector import tuning
 from streamdet.detector.phase_free.keying import MOST_NEIGHBOURS, Front
-from streamdet.dsp.planes import first
 from streamdet.stream import Array
 
 _BATCH = 1 << 18  # samples
@@ -98,7 +98,7 @@ def _blank(b: Buffers, count: int, neighbours: int, upcoming: Array, out: Array,
 @inline
 def _dot(a: Array, at: int, b: Array, b_at: int, length: int) -> Any:
     whole = (length - 1) & -LANES
-    summed = first(length - whole, load(a, at + whole) * conj(load(b, b_at + whole)))
+    summed = first_lanes(length - whole, load(a, at + whole) * conj(load(b, b_at + whole)))
     for k in range(0, whole, LANES):
         summed += load(a, at + k) * conj(load(b, b_at + k))
     return summed

@@ -16,10 +16,15 @@ from streamdet.detector.plan import threshold
 from streamdet.detector.plan.channels import Channels, choose_channels
 from streamdet.detector.plan.clock import MOST_CLOCKS, clock_errors
 from streamdet.detector.plan.search import Search, make_search, moved
-from streamdet.detector.plan.waveform import Waveform, in_filtered_noise, make_waveform, named_apart
-from streamdet.detector.tails import evidence_for
+from streamdet.detector.plan.waveform import (
+    Waveform,
+    autocorrelation,
+    in_filtered_noise,
+    make_waveform,
+)
+from streamdet.detector.tails import statistic_for
 from streamdet.dsp.fft import fft_size
-from streamdet.kfda.model import Model
+from streamdet.kfda.model import Model, by_name
 from streamdet.stream import Array, InputError
 
 HISTORY = 16  # blocks in the background; also the whitener's lifetime and a transmission's reach
@@ -78,7 +83,7 @@ class Plan:
     def screens(self) -> Array:
         """For each count of live channels, the summed |T|²/variance that makes a candidate."""
         shape, live = 1.0 if self.is_complex else 0.5, np.arange(self.channels + 1)
-        needed = [evidence_for(-self.threshold, shape * max(n, 1)) / shape for n in live.tolist()]
+        needed = [statistic_for(self.threshold, shape * max(n, 1)) / shape for n in live.tolist()]
         way = tuning.SCREEN - tuning.SHORT_SCREEN / math.sqrt(
             max(min(w.large for w in self.waveforms), 4)
         )
@@ -120,7 +125,7 @@ class Plan:
         for number, searches in groupby(self.searches, attrgetter("waveform")):
             waveform = self.waveforms[number]
             values = self.channel_on(self.offsets[0]) if self.envelope else waveform.template
-            lags = np.fft.ifft(np.abs(np.fft.fft(values, fft_size(len(values) + bands))) ** 2)[lag]
+            lags = autocorrelation(values, bands)[lag]
             reach = min(bands / 2, max(len(waveform.template) / 8, 4 * waveform.width))
             lags *= np.maximum(1 - np.abs(lag) / reach, 0)
             if bands == COARSE_BANDS:  # these bands begin at their frequency, not around it
@@ -158,9 +163,9 @@ def make_waveforms(models: Sequence[Model], options: Options) -> list[Waveform]:
     """Each model's template, as the detector meets it under these options, at each clock rate."""
     # A band that is chosen to fit the templates leaves them as they are.
     channel = np.ones(1) if options.bandwidth_hz is None else choose_channels(models, options).taps
-    nominal = named_apart([make_waveform(model, options, channel) for model in models])
     waveforms = []
-    for model, w in zip(models, nominal, strict=True):
+    for name, model in by_name(models).items():
+        w = replace(make_waveform(model, options, channel), name=name)
         errors = clock_errors(w.template, options.most_clock_error)
         if len(errors) > MOST_CLOCKS:
             raise InputError(

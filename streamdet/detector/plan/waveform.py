@@ -1,13 +1,12 @@
 """A model's template as the detector meets it, and what the decision needs to know of it."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import chain, count
 
 import numpy as np
 
+from streamdet.compiled.vector import LANES
 from streamdet.detector import tuning
 from streamdet.detector.options import Options
 from streamdet.dsp.fft import fft_size
@@ -48,13 +47,25 @@ class Waveform:
 
     @cached_property
     def cell(self) -> int:
-        """The pieces slide by this many samples: a power of two."""
-        return 1 << max(self.piece // tuning.CELLS, 1).bit_length() - 1
+        """The pieces slide by this many samples, and are a whole number of times as long."""
+        return _cell(self.piece)
 
     @cached_property
     def long_part(self) -> int:
         """The cells in each of the parts over which a match must be spread evenly."""
-        return max(-(-len(self.template) // (tuning.PARTS * 16)) * 16 // self.cell, 1)
+        return max(-(-len(self.template) // (tuning.PARTS * LANES)) * LANES // self.cell, 1)
+
+    @cached_property
+    def glance(self) -> int:
+        """The step between the vectors of a window from which its levels are taken."""
+        powers = np.abs(self.template) ** 2
+        sums = np.add.reduceat([powers, powers**2], range(0, len(powers), LANES), axis=1)
+        for step in range(int(self.large / tuning.GLANCE), 1, -1):
+            # Some steps fall between the pulses of a periodic template.
+            energy, squares = sums[:, ::step].sum(axis=1)
+            if 2 * step * energy > len(powers) and energy**2 >= tuning.GLANCE * squares:
+                return step * LANES
+        return LANES
 
     @cached_property
     def has_lines(self) -> bool:
@@ -65,7 +76,7 @@ class Waveform:
     def sidelobes(self) -> float:
         """The mean squared match with itself, from beyond the main lobe to half its length away."""
         length = len(self.template)
-        own = np.fft.ifft(np.abs(np.fft.fft(self.template, fft_size(1.5 * length))) ** 2) / length
+        own = autocorrelation(self.template, length // 2 + 1) / length
         return float(np.mean(np.abs(own[min(2 * self.width, length // 2) : length // 2 + 1]) ** 2))
 
     @cached_property
@@ -206,20 +217,10 @@ def in_filtered_noise(w: Waveform, edge: float) -> Waveform:
     Short pieces also look beyond the template's band, and find no noise there.
     """
     lags = np.arange(1 - len(w.distinct), len(w.distinct))
-    own = np.fft.ifft(np.abs(np.fft.fft(w.distinct, fft_size(len(lags)))) ** 2)
+    own = autocorrelation(w.distinct, len(w.distinct) - 1)
     shared = own[lags].real * np.sinc(2 * edge * lags)
     seen = shared @ np.maximum(1 - np.abs(lags) / w.piece, 0)
     return replace(w, piece_gain=float(shared.sum() / seen))
-
-
-def named_apart(waveforms: Sequence[Waveform]) -> list[Waveform]:
-    """The same waveforms, with -2, -3 and so on after a name that is already taken."""
-    named: dict[str, Waveform] = {}
-    for waveform in waveforms:
-        names = chain([waveform.name], (f"{waveform.name}-{number}" for number in count(2)))
-        name = next(name for name in names if name not in named)
-        named[name] = replace(waveform, name=name)
-    return list(named.values())
 
 
 def _filtered(values: Array, taps: Array) -> Array:
@@ -267,7 +268,7 @@ def _padded(length: int) -> int:
 
 def _correlation_length(values: Array) -> float:
     """Samples per degree of freedom: the sum of the squared autocorrelation over its main part."""
-    lags = np.abs(np.fft.ifft(np.abs(np.fft.fft(values, fft_size(2 * len(values)))) ** 2)) ** 2
+    lags = np.abs(autocorrelation(values, len(values))) ** 2
     sums = 2 * np.cumsum(lags[: len(values)] / lags[0]) - 1
     # Later lags hold only the sidelobes of this one realisation.
     beyond = np.arange(len(values)) >= 3 * sums
@@ -275,17 +276,21 @@ def _correlation_length(values: Array) -> float:
     return max(float(sums[reach] / (1 + 2 * reach / len(values) * beyond.any())), 1.0)
 
 
+def _cell(piece: int) -> int:
+    return 1 << max(piece // tuning.CELLS, 1).bit_length() - 1
+
+
 def _pieces(distinct: Array) -> tuple[int, float, float]:
     """The length of the sliding pieces of a residual, their evenness and degrees of freedom."""
     powers, span = np.abs(distinct) ** 2, _correlation_length(distinct)
     piece = min(tuning.PIECE * span, 1.5 * effective_count(powers) / _FEWEST_PIECES)
-    piece = max(int(piece + 0.25), 1)
+    cell = _cell(int(piece + 0.25))
+    piece = round(piece / cell) * cell if cell > 1 else max(int(piece + 0.25), 1)
     # Where samples are independent, those under the template's gaps tell of the clutter too.
     evenness = 0.5 * (piece == 1 and span < 2)
     powers = powers * (1 - evenness) + powers.mean() * evenness
     # Sliding sums weigh the lags by a triangle.
-    spectrum = np.abs(np.fft.fft(powers, fft_size(len(powers) + piece))) ** 2
-    pairs, triangle = np.fft.ifft(spectrum).real[:piece], 1 - np.arange(piece) / piece
+    pairs, triangle = autocorrelation(powers, piece).real[:piece], 1 - np.arange(piece) / piece
     return piece, evenness, float(powers.sum() ** 2 / (2 * pairs @ triangle**2 - pairs[0]))
 
 
@@ -301,9 +306,13 @@ def _coupling(template: Array, width: int) -> float:
 
 def main_lobe(alpha: Array) -> int:
     """The lag at which the autocorrelation of the varying part first falls under a half."""
-    spectrum = np.fft.fft(alpha - alpha.mean(), fft_size(2 * len(alpha)))
-    lags = np.abs(np.fft.ifft(np.abs(spectrum) ** 2))
+    lags = np.abs(autocorrelation(alpha - alpha.mean(), len(alpha)))
     return max(1, int(np.argmax(lags < lags[0] / 2)))
+
+
+def autocorrelation(values: Array, reach: int) -> Array:
+    """Indexed by lag, which may be negative. It holds up to this many either way."""
+    return np.fft.ifft(np.abs(np.fft.fft(values, fft_size(len(values) + reach))) ** 2)
 
 
 def effective_count(powers: Array) -> float:

@@ -62,10 +62,9 @@ def in_cells(w: Waveform, products: Array) -> Array:
     return np.add.reduceat(products, range(0, len(products), w.cell))
 
 
-def piece_sums(w: Waveform, products: Array) -> tuple[Array, float]:
-    """The sums over every piece that overlaps the products, and the energy of its weights."""
-    weights = np.minimum(np.arange(w.piece / w.cell, 0, -1), 1)
-    return np.convolve(in_cells(w, products), weights[::-1]), weights @ weights
+def piece_sums(w: Waveform, products: Array) -> Array:
+    """The sums over every piece that overlaps the products."""
+    return np.convolve(in_cells(w, products), np.ones(w.piece // w.cell))
 
 
 def side_variance(
@@ -78,10 +77,8 @@ def side_variance(
     laid, used = slice(-count, None) if is_before else slice(count), len(side) // count * count
     lines, phases = (w.template - w.distinct)[laid], np.exp(1j * np.angle(w.template[laid]))
     for part in (side[-used:] if is_before else side[:used]).reshape(-1, count) / carrier[laid]:
-        sums, weight = piece_sums(w, part / phases)
-        inside = sums[(w.piece - 1) // w.cell :][: (count - w.piece) // w.cell + 1]
-        powers = np.abs(inside) ** 2 / (weight * w.cell)
-        typical = math.exp(np.mean(np.log(powers + tuning.SIDE_FLOOR * floor)))
+        sums = piece_sums(w, part / phases)[w.piece // w.cell - 1 : count // w.cell]
+        typical = math.exp(np.mean(np.log(np.abs(sums) ** 2 / w.piece + tuning.SIDE_FLOOR * floor)))
         steady = (
             abs(np.vdot(lines, part)) ** 2 / energy(lines) / tuning.STEADY_LINES[plan.is_complex]
         )
@@ -95,9 +92,10 @@ def against_clutter(w: Waveform, beam: Array, distinct: Array, found: Fit) -> tu
     distinct = distinct * np.exp(1j * found.omega * w.times)
     gain = np.vdot(distinct, beam) / (np.vdot(distinct, found.model) + 1e-30)
     errors = beam - gain * found.model
-    pieces, weight = piece_sums(w, errors * distinct.conj())
+    pieces = piece_sums(w, errors * distinct.conj())
     cells = in_cells(w, errors * distinct.conj())
-    weighted, even = energy(pieces) / (weight * energy(distinct)), energy(errors) / len(errors)
+    weighted = energy(pieces) * w.cell / (w.piece * energy(distinct))
+    even = energy(errors) / len(errors)
     return (
         abs(np.vdot(distinct, beam)) ** 2 / energy(distinct),
         (weighted * (1 - w.evenness) + even * w.evenness) * w.piece_gain,

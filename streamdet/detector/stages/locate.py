@@ -270,7 +270,7 @@ def climb(search: Any, w: Any, shaped: Shaped, best: float, last: int, out: Loca
 
 
 @inline
-def follow_ridge(s: Settings, search: Any, white: Whitened, out: Located) -> None:
+def whiten_anew(s: Settings, search: Any, white: Whitened, out: Located) -> None:
     """Whiten a chirp's taps anew, since its climb may have gone far in frequency."""
     if s.waveforms[search.waveform].coupling and white.state[0].active and not s.envelope:
         _whiten_taps(s, search.waveform, out.omega, white, out)

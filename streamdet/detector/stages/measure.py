@@ -139,12 +139,12 @@ def _into_cells(count: int, cell: int, cells: Array) -> None:
 
 
 @inline
-def _pieces(cells: Array, k: int, whole: int, part: float) -> Any:
-    """The sums that begin at each cell from k on, over so many cells and a part of the next."""
+def _pieces(cells: Array, k: int, count: int) -> Any:
+    """The sums that begin at each cell from k on, over so many cells."""
     sums = load(cells, LANES + k)
-    for later in range(1, whole):
+    for later in range(1, count):
         sums += load(cells, LANES + k + later)
-    return sums + load(cells, LANES + k + whole) * part if part else sums
+    return sums
 
 
 class Window(NamedTuple):
@@ -183,14 +183,13 @@ def measure_residual(
         errors += power(error)
         store(cells, LANES + k, error * conj(on_carrier(load(distinct, k), carrier, k)))
     _into_cells(w.length, w.cell, cells)
-    powers, squares, whole, part = splat(0.0), splat(0j), w.whole_cells, w.part_cell
-    before, count = whole - (part == 0), -(-w.length // w.cell)
-    for k in range(-before, count, LANES):
-        pieces = first_lanes(count - k, _pieces(cells, k, whole, part))
+    powers, squares, count = splat(0.0), splat(0j), -(-w.length // w.cell)
+    for k in range(1 - w.cells, count, LANES):
+        pieces = first_lanes(count - k, _pieces(cells, k, w.cells))
         powers, squares = powers + power(pieces), squares + pieces * pieces
     variance = total(powers) + 1e-30
     along = (total(squares) * (gain * gain).conjugate()).real
-    weighted, even = variance / ((whole + part**2) * window.qq), total(errors) / w.length
+    weighted, even = variance / (w.cells * window.qq), total(errors) / w.length
     return (
         (weighted * (1 - w.evenness) + even * w.evenness) * w.piece_gain,
         along / (variance * squared(gain) + 1e-30) * w.is_keyed,
@@ -232,10 +231,9 @@ def _measure_side(
             energy, product = energy + power(lines), product + value * lines
         store(cells, LANES + k, value * load(phases, at + k))
     _into_cells(count, w.cell, cells)
-    whole, part, floor = w.whole_cells, w.part_cell, tuning.SIDE_FLOOR * floor
-    pieces, unit = (count - w.piece) // w.cell + 1, 1 / (w.cell * (whole + part**2))
+    pieces, floor = count // w.cell - w.cells + 1, tuning.SIDE_FLOOR * floor
     for k in range(0, pieces, LANES):
-        log = rough_log2(power(_pieces(cells, k, whole, part)) * unit + floor)
+        log = rough_log2(power(_pieces(cells, k, w.cells)) * (1 / w.piece) + floor)
         logs += first_lanes(pieces - k, log)
     typical = 2 ** (total(logs) / pieces) * SIDE_BIAS[int(s.is_complex)]
     if not has_lines:

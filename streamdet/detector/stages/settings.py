@@ -5,12 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamdet.compiled.vector import LANES, to_planes, zeros
-from streamdet.detector import tuning
+from streamdet.compiled.vector import to_planes, zeros
 from streamdet.detector.chirps import tables as chirps
 from streamdet.detector.clocks.tables import Tables, make_tables
 from streamdet.detector.plan.plan import WHITENER_TAPS, Plan
-from streamdet.detector.plan.waveform import Waveform
+from streamdet.detector.plan.waveform import autocorrelation
 from streamdet.dsp import fft
 from streamdet.dsp.shaping import fit_curve
 from streamdet.stream import Array
@@ -20,10 +19,10 @@ ALPHA_ENERGY, ENERGY, PEAK = range(3)
 
 WAVEFORM = np.dtype(
     [(name, np.int64) for name in ("length", "width", "piece", "glance")]
-    + [(name, np.int64) for name in ("cell", "whole_cells", "long_part")]
+    + [(name, np.int64) for name in ("cell", "cells", "long_part")]
     + [(name, np.float64) for name in ("peak", "crest", "centre", "duration", "coupling")]
     + [(name, np.float64) for name in ("large", "dof", "evenness", "share", "lift")]
-    + [(name, np.float64) for name in ("piece_gain", "part_cell", "sidelobes")]
+    + [(name, np.float64) for name in ("piece_gain", "sidelobes")]
     + [(name, np.bool_) for name in ("has_mean", "lost_mean", "is_keyed", "has_lines")],
     align=True,
 )
@@ -101,7 +100,7 @@ def make_settings(plan: Plan) -> Settings:
         searches=searches,
         runs=np.ones(len(searches), bool),
         shifts=np.concatenate([search.hypotheses for search in plan.searches]),
-        taps=np.asarray(_taps(plan, longest)),
+        taps=_taps(plan, longest),
         sizes=np.array([(len(w.alpha), len(w.template), w.peak) for w in plan.waveforms]),
         lags=np.array([_lags(w.alpha) for w in plan.waveforms]),
         responses=_responses(plan),
@@ -123,17 +122,10 @@ def _waveforms(plan: Plan) -> Array:
     records = np.zeros(len(plan.waveforms), WAVEFORM)
     for record, w in zip(records, plan.waveforms, strict=True):
         derived = {"length": len(w.template), "lift": plan.lift(w), "centre": -w.times[0]}
-        derived["whole_cells"], derived["part_cell"] = divmod(w.piece / w.cell, 1)
-        derived["glance"] = _glance(w)
+        derived["cells"] = w.piece // w.cell
         for name in WAVEFORM.names or ():
             record[name] = derived[name] if name in derived else getattr(w, name)
     return records
-
-
-def _glance(w: Waveform) -> int:
-    """The step between the vectors from which a window's levels are taken."""
-    # An odd number of vectors keeps in step with no symbol that is a power of two long.
-    return LANES * (max(int(w.large / tuning.GLANCE) - 1, 0) | 1)
 
 
 def _searches(plan: Plan) -> Array:
@@ -170,8 +162,7 @@ def _taps(plan: Plan, longest: int) -> Array:
 
 
 def _lags(alpha: Array) -> Array:
-    spectrum = np.fft.fft(alpha, fft.fft_size(len(alpha) + WHITENER_TAPS))
-    return np.fft.ifft(np.abs(spectrum) ** 2)[:WHITENER_TAPS] / len(alpha)
+    return autocorrelation(alpha, WHITENER_TAPS)[:WHITENER_TAPS] / len(alpha)
 
 
 def _responses(plan: Plan) -> Array:

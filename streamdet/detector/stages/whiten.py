@@ -73,7 +73,7 @@ class Whitened(Record):
 
 
 def late_repair() -> LateKernel:
-    """The repair, which takes half as long to compile as the detector, and which few jobs need."""
+    """The repair, which takes seconds to compile, and which few jobs need."""
     return LateKernel(repair_planes, idle_arguments)
 
 
@@ -212,7 +212,7 @@ def _fit(s: Settings, x: Array, w: Whitened) -> None:
 
 
 @step
-def _filter(s: Settings, x: Array, spare: int, room: Array, out: Whitened) -> float:
+def _filter(s: Settings, x: Array, unowned: int, room: Array, out: Whitened) -> float:
     """Filter a channel circularly into ``room``, and fill ``out.bands`` from its spectrum.
 
     Returns the highest power that comes out.
@@ -233,7 +233,7 @@ def _filter(s: Settings, x: Array, spare: int, room: Array, out: Whitened) -> fl
         # The block's first outputs are the filter's transient, which would pass for a strong burst.
         for n in range(overlap + WHITENER_TAPS * (begin <= 0), end, 2 * LANES):
             peaks = maximum(peaks, maximum(power(load(piece, n)), power(load(piece, n + LANES))))
-    clear(room, 0, WHITENER_TAPS * (spare >= WHITENER_TAPS))
+    clear(room, 0, WHITENER_TAPS * (unowned >= WHITENER_TAPS))
     return largest(peaks)
 
 
@@ -249,11 +249,11 @@ def _noise(s: Settings, room: Array, scratch: Array, bands: Array) -> float:
 
 @step
 def whiten(
-    s: Settings, block: Conditioned, expired: bool, refit: bool, spare: int, out: Whitened
+    s: Settings, block: Conditioned, expired: bool, refit: bool, unowned: int, out: Whitened
 ) -> None:
     """Keep the filter while the block needs it and it has not ``expired``, or fit a new one.
 
-    The first ``spare`` samples start no window.
+    The first ``unowned`` samples start no window.
     """
     state, quietest = out.state[0], 0
     for c in range(s.channels):
@@ -270,7 +270,7 @@ def whiten(
             x, room = block.x[c], out.room[c]
             if c == quietest and refit:
                 _fit(s, x, out)
-            peak = _filter(s, x, spare, room, out)
+            peak = _filter(s, x, unowned, room, out)
             if c == quietest and not refit and not is_repaired:
                 active = _bands_show_interference(out)
             if not active:
