@@ -243,9 +243,9 @@ PIECE = 1.5
 """The length of the pieces in which a residual is measured, in correlation lengths. Shorter pieces
 miss part of a payload's variance, and longer ones leave fewer degrees of freedom."""
 
-CELLS = 4
+CELLS = 8
 """Long pieces slide by a cell of several samples, and have this many cells or up to twice as many.
-That costs them at most a thirtieth of their degrees of freedom."""
+That changes their length by a sixteenth at most, and costs a hundredth of their freedom."""
 
 ENOUGH_DOF = 16.0
 """With fewer degrees of freedom a residual is too uncertain to rule a candidate out early, or to

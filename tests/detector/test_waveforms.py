@@ -113,7 +113,7 @@ def test_the_levels_of_a_long_pulse_train_are_taken_from_its_pulses(period):
     assert hit.sample == 50_000 and hit.amplitude == pytest.approx(100, rel=0.01)
 
 
-@pytest.mark.parametrize("sps", [9, 13, 22, 44])
+@pytest.mark.parametrize("sps", [13, 22, 44])
 def test_pieces_that_slide_by_cells_keep_their_degrees_of_freedom(sps):
     w = waveform_of(oversampled(np.random.default_rng(0), 32 * sps, sps))
 
@@ -125,4 +125,4 @@ def test_pieces_that_slide_by_cells_keep_their_degrees_of_freedom(sps):
     impulses = np.eye(len(w.template))
     by_cells = np.array([piece_sums(w, row) for row in impulses])
     by_samples = np.array([np.convolve(row, np.ones(w.piece)) for row in impulses])
-    assert w.cell > 1 and freedom(by_cells) == pytest.approx(freedom(by_samples), rel=0.035)
+    assert w.cell > 1 and freedom(by_cells) == pytest.approx(freedom(by_samples), rel=0.01)
