@@ -12,6 +12,7 @@ from numpy import uint64
 from streamdet.compiled.jit import inline, step
 from streamdet.compiled.vector import (
     LANES,
+    first_lanes,
     if_less,
     lane_numbers,
     largest,
@@ -29,7 +30,6 @@ from streamdet.detector.clocks.room import RUN, Room
 from streamdet.detector.clocks.tables import Tables
 from streamdet.detector.stages.correlate import highest
 from streamdet.dsp import fft
-from streamdet.dsp.planes import first
 from streamdet.dsp.shaping import STRETCH
 from streamdet.stream import Array
 
@@ -113,7 +113,7 @@ def _around(values: Array, v: int, radius: int, vectors: range) -> tuple[float, 
     """The sum of the values within a radius of a vector's, and the highest."""
     summed, top, end = splat(0.0), splat(0.0), min(v + radius + 1, vectors.stop)
     for at in range(max(v - radius, vectors.start), end, LANES):
-        near = first(end - at, load(values, at))
+        near = first_lanes(end - at, load(values, at))
         summed, top = summed + near, maximum(top, near)
     return total(summed), largest(top)
 
