@@ -12,8 +12,8 @@ from streamdet.dsp import fft
 from streamdet.stream import Array
 
 RUN = 4 * LANES  # outputs whose bounds are added up together
-# A candidate: its sample, the output of the highest peak near it, and its own frequency and height.
-SEED = np.dtype(
+# Its sample, the output of the highest peak near it, and its own frequency and height.
+CANDIDATE = np.dtype(
     [("at", np.int64), ("top", np.int64), ("shift", np.float32), ("height", np.float32)]
 )
 # The sample at which a peak lies, its best clock rate, and the ends of those that are judged.
@@ -50,7 +50,7 @@ class Room(Record):
     shifts: Array
     peaks: Array  # of PEAK
     by_rate: Array  # [output, clock]: its heights
-    seeds: Array  # [search] of SEED: its candidates
+    candidates: Array  # [search] of CANDIDATE
     counts: Array  # [search]: how many
     owned: Array  # the block's first position, and its last
     near_miss: Array  # one number
@@ -85,8 +85,8 @@ def make_room(s: Settings, shaped: Shaped, correlated: Correlated) -> Room:
         shifts=zeros(points),
         peaks=np.zeros(points, PEAK),
         by_rate=np.zeros((points, most["clocks"]), np.float32),
-        seeds=np.zeros(
-            (len(t.terms), 2 * size // int(t.groups["cell"].min(initial=s.size)) + 4), SEED
+        candidates=np.zeros(
+            (len(t.terms), 2 * size // int(t.groups["cell"].min(initial=s.size)) + 4), CANDIDATE
         ),
         counts=np.zeros(len(t.terms), np.int64),
         owned=np.zeros(2, np.int64),

@@ -74,19 +74,19 @@ def _screen_group(t: Tables, g: Any, slot: int, outputs: range, r: Room) -> bool
 
 
 @step
-def _sow(t: Tables, g: Any, k: int, top: int, r: Room) -> None:
+def _offer(t: Tables, g: Any, k: int, top: int, r: Room) -> None:
     """Offer the peak at an output to each of its clock rates, which take one for each top."""
     peak = r.peaks[k]
     for clock in range(peak.slowest, peak.fastest + 1):
         index = g.first + clock * g.stride
-        seeds, count = r.seeds[index], r.counts[index]
-        if not count or seeds[count - 1].top != top:
-            count = r.counts[index] = min(count + 1, len(seeds))
-            seeds[count - 1].top, seeds[count - 1].height = top, 0.0
-        seed = seeds[count - 1]
-        if r.by_rate[k, clock] > seed.height:
-            seed.at = math.floor(moved(t, g, peak.at, peak.clock, clock) + 0.5)
-            seed.shift, seed.height = r.shifts[k], r.by_rate[k, clock]
+        candidates, count = r.candidates[index], r.counts[index]
+        if not count or candidates[count - 1].top != top:
+            count = r.counts[index] = min(count + 1, len(candidates))
+            candidates[count - 1].top, candidates[count - 1].height = top, 0.0
+        candidate = candidates[count - 1]
+        if r.by_rate[k, clock] > candidate.height:
+            candidate.at = math.floor(moved(t, g, peak.at, peak.clock, clock) + 0.5)
+            candidate.shift, candidate.height = r.shifts[k], r.by_rate[k, clock]
 
 
 @step
@@ -105,16 +105,16 @@ def _screen_groups(t: Tables, slot: int, owned: range, end: int, r: Room) -> Non
             continue
         k = next_candidate(r.heights, outputs.start, outputs, radius)
         while k < outputs.stop:
-            _sow(t, g, k, k, r)
+            _offer(t, g, k, k, r)
             # A peak in doubt may be the best at another clock rate.
             doubt = max(r.heights[k] - tuning.IN_DOUBT, 1.0)
             near = range(max(k - radius, outputs.start), min(k + radius + 1, outputs.stop))
             for n in near if g.clocks > 1 else range(0):
                 if r.heights[n] > doubt:
-                    _sow(t, g, n, k, r)
+                    _offer(t, g, n, k, r)
             other = runner_up(r, g, k, outputs, radius, spacing)  # type: ignore[arg-type]
             if other >= 0:
-                _sow(t, g, other, other, r)
+                _offer(t, g, other, other, r)
             k = next_candidate(r.heights, k + radius + 1, outputs, radius)
 
 
@@ -137,9 +137,11 @@ def take_candidates(s: Settings, clocks: Clocks, index: int, out: Correlated) ->
     spacing, out.near_miss = s.size // (search.points or s.size), r.near_miss[0]
     if r.counts[index]:
         out.heights[:], out.colours[0] = 0.0, usual(out.history[index], search.ripple)
-        for seed in r.seeds[index, : r.counts[index]]:
+        for candidate in r.candidates[index, : r.counts[index]]:
             # A peak at the edge may have moved to an output that the block does not own.
-            k = min((max(seed.at, r.owned[0]) + spacing // 2) // spacing, r.owned[1] // spacing)
-            if seed.height > out.heights[k]:
-                out.heights[k], out.shifts[k] = seed.height, seed.shift
+            k = min(
+                (max(candidate.at, r.owned[0]) + spacing // 2) // spacing, r.owned[1] // spacing
+            )
+            if candidate.height > out.heights[k]:
+                out.heights[k], out.shifts[k] = candidate.height, candidate.shift
     return bool(r.counts[index])

@@ -153,10 +153,13 @@ def refine(
         begin = v * LANES
         boost = _boost(r, size, g.shortest, begin * spacing)
         mean = _around(r.means, v, reach, vectors)[0] / ((2 * reach + 1) * LANES)
+        clutter = g.clutter * mean
+        least = max(gate / boost, (g.gate * g.level + g.others) * clutter)
+        if r.tops[uint64(v)] <= least:
+            continue
         peak = _around(r.tops, v, radius, vectors)[1]
         lead = (1 - tuning.CONTENDER * g.midway) * (peak - mean)
-        lead, clutter = max(lead, tuning.GATE * math.sqrt(2 * peak * noise)), g.clutter * mean
-        least = max(gate / boost, (g.gate * g.level + g.others) * clutter, peak - lead)
+        least = max(least, peak - max(lead, tuning.GATE * math.sqrt(2 * peak * noise)))
         # The bar allows for tests that the screen does not make, but against noise only.
         floor = g.level * clutter + (g.gate - 1) * g.level * max(clutter - noise, 0.0)
         floor = r.floors[uint64(v)] = floor * weight * boost
