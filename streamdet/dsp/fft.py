@@ -123,9 +123,22 @@ def swap_lanes(a: Any, b: Any, c: Any, d: Any) -> Any:
 
 
 @inline
-def _quarter(x: Array, at: int, gap: int, w: Any, up: bool) -> None:
+def _quarter(x: Array, at: int, gap: int, table: Array, k: int, is_large: bool, up: bool) -> None:
+    """One radix-4 step, with the factors from index k. A large group's are quicker made than read."""
     a, b, c, d = _load4(x, at, gap)
-    _store_registers(x, at, gap, _up(a, b, c, d, w) if up else _down(a, b, c, d, w))
+    if not up:
+        # Factors that are read after a store cannot crowd the samples out of the registers.
+        a, b, c, d = _butterfly(a, b, c, d)
+        store_register(x, at, a)
+    first = load(table, k)
+    second = first * first if is_large else load(table, k + LANES)
+    third = second * first if is_large else load(table, k + 2 * LANES)
+    if up:
+        _store_registers(x, at, gap, _up(a, b, c, d, (first, second, third)))
+    else:
+        store_register(x, at + gap, b * first)
+        store_register(x, at + 2 * gap, c * second)
+        store_register(x, at + 3 * gap, d * third)
 
 
 @inline
@@ -135,7 +148,7 @@ def _quartering_pass(x: Array, begin: int, end: int, m: int, table: Array, up: b
     for group in range(begin, end, m):
         for k in range(0, gap, LANES):
             for lane in range(0, LANES, register_lanes()):
-                _quarter(x, group + k + lane, gap, _factors(table, m + 3 * k + lane), up)
+                _quarter(x, group + k + lane, gap, table, m + 3 * k + lane, False, up)
 
 
 @inline
@@ -147,13 +160,11 @@ def _pass_if_due(x: Array, begin: int, piece: int, m: int, table: Array, up: boo
 
 @inline
 def _large_pass(x: Array, begin: int, m: int, table: Array, up: bool) -> None:
-    """The pass over one group of several pieces, whose factors are quicker made than fetched."""
+    """The pass over one group of several pieces."""
     gap = m >> 2
     for k in range(0, gap, LANES):
         for lane in range(0, LANES, register_lanes()):
-            w = load(table, m + k + lane)
-            square = w * w
-            _quarter(x, begin + k + lane, gap, (w, square, square * w), up)
+            _quarter(x, begin + k + lane, gap, table, m + k + lane, True, up)
 
 
 @inline

@@ -22,11 +22,15 @@ from streamdet.compiled.vector.lowering import (
 )
 from streamdet.stream import Array
 
+_PAGE = 1024  # floats
+
 
 def zeros(*shape: int) -> Array:
     """A float32 array whose rows start on cache lines and may be overrun by one vector."""
-    # An odd number of vectors per row also keeps rows out of each other's cache sets.
-    row = ((shape[-1] + 2 * LANES - 1) // LANES | 1) * LANES
+    # Places that are whole pages apart compete for one set of the cache. So rows have an odd number
+    # of vectors, and long ones, which an FFT reads at several such places, a third of a page more.
+    spare = _PAGE // 3 if shape[-1] >= 4 * _PAGE else LANES
+    row = ((shape[-1] + spare + LANES - 1) // LANES | 1) * LANES
     size = int(np.prod(shape[:-1])) * row
     memory = np.zeros(size + LANES, np.float32)
     skip = -memory.ctypes.data % 64 // 4
