@@ -11,14 +11,9 @@ from streamdet.detector.chirps.screen import Chirps, screen_chirp
 from streamdet.detector.clocks.screen import Clocks, screen_clocks, take_candidates
 from streamdet.detector.plan.plan import HISTORY
 from streamdet.detector.stages import locate
+from streamdet.detector.stages.candidates import next_candidate, runner_up, summit
 from streamdet.detector.stages.condition import Conditioned, condition
-from streamdet.detector.stages.correlate import (
-    Correlated,
-    correlate,
-    next_candidate,
-    runner_up,
-    weigh_spectra,
-)
+from streamdet.detector.stages.correlate import Correlated, correlate, output_count, weigh_spectra
 from streamdet.detector.stages.decide import judge
 from streamdet.detector.stages.fit import Fitted
 from streamdet.detector.stages.measure import Beam
@@ -137,11 +132,9 @@ def shape_block(
 
 
 @inline
-def _summit(heights: Array, k: int, spacing: int) -> int:
+def _peak_sample(heights: Array, k: int, spacing: int) -> int:
     """The sample at which a peak lies between the screen's outputs, for the rough look."""
-    before, after = heights[k - 1 if k else 1], heights[k + 1]
-    bend = 2 * heights[k] - before - after
-    share = min(max((after - before) / (2 * bend), -0.5), 0.5) if bend > 0 else 0.0
+    share = summit(heights[k - 1 if k else 1], heights[k], heights[k + 1])[0]
     return k * spacing + int(share * spacing + math.copysign(0.499, share))
 
 
@@ -187,7 +180,7 @@ def _judge_candidates(
 ) -> int:
     """Judge the candidates that one search has at the owned positions. Returns how many passed."""
     search, white, correlated, count = s.searches[index], stages.white, stages.correlated, 0
-    w, spacing = s.waveforms[search.waveform], s.size // (search.points or s.size)
+    w, spacing = s.waveforms[search.waveform], s.size // output_count(s, search, white)
     last, bar = end - w.length, s.threshold * (1 if s.is_complex else 2)
     # The best of several frequencies or the sum of several channels is higher than the clutter,
     # and a whitener changes the sidelobes.
@@ -200,23 +193,23 @@ def _judge_candidates(
         (owned.start + spacing // 2) // spacing,
         (min(owned.stop, last + 1) + spacing - 1) // spacing,
     )
-    radius = max(search.cell // spacing, 1)
-    k = top = next_candidate(correlated.heights, outputs.start, outputs, radius)
+    heights, shifts, radius = correlated.heights, correlated.shifts, max(search.cell // spacing, 1)
+    k = top = next_candidate(heights, outputs.start, outputs, radius)
     while k < outputs.stop:
         least, most = 0.0, math.inf
         if shows_clutter:
-            least, most = stands_out(search, w, correlated.heights, k, spacing, last // spacing)
-        omega = search.centre + math.tau * correlated.shifts[k] / s.size
-        n = min(_summit(correlated.heights, k, spacing), last)
+            least, most = stands_out(search, w, heights, k, spacing, last // spacing)
+        omega = search.centre + math.tau * shifts[k] / s.size
+        n = min(_peak_sample(heights, k, spacing), last)
         has_passed = most >= FAR_SHORT * bar and _passes(
             s, index, n, omega, least > bar, end, stages, summary, hits[count]
         )
         count += has_passed
         # A second burst may overlap one that has passed, on another frequency.
         may_hide = k == top and has_passed and search.count > 1
-        k = runner_up(correlated, search, top, outputs, radius, spacing) if may_hide else -1
+        k = runner_up(heights, shifts, search, top, outputs, radius, spacing) if may_hide else -1
         if k < 0:
-            k = top = next_candidate(correlated.heights, top + radius + 1, outputs, radius)
+            k = top = next_candidate(heights, top + radius + 1, outputs, radius)
     return count
 
 

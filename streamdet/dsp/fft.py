@@ -124,7 +124,7 @@ def swap_lanes(a: Any, b: Any, c: Any, d: Any) -> Any:
 
 @inline
 def _quarter(x: Array, at: int, gap: int, table: Array, k: int, is_large: bool, up: bool) -> None:
-    """One radix-4 step, with the factors from index k. A large group's are quicker made than read."""
+    """A radix-4 step, with the factors at index k. A large group's are quicker made than read."""
     a, b, c, d = _load4(x, at, gap)
     if not up:
         # Factors that are read after a store cannot crowd the samples out of the registers.
@@ -296,7 +296,7 @@ def fold(spectrum: Array, response: Array, out: Array, size: int) -> None:
 def take_band(spectrum: Array, first: int, order: Array, places: Array, out: Array) -> None:
     """Copy a run of bins into the ``order`` of a shorter transform, for ``correlate``.
 
-    That is its ``bin_numbers``, and ``places`` are where the spectrum has each bin.
+    That is its ``bin_numbers``, and ``places`` are the spectrum's ``bin_places``.
     """
     mask = len(places) - 1
     for k in range(len(order)):
@@ -314,6 +314,11 @@ def response(taps: Array, size: int) -> Array:
     planes = to_planes(taps / size, size)
     _transform(planes, size, twiddles(size))
     return planes
+
+
+def bin_places(size: int) -> Array:
+    """The index at which ``forward`` leaves each bin."""
+    return np.argsort(bin_numbers(size)).astype(np.int32)
 
 
 def bin_numbers(size: int) -> Array:

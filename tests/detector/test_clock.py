@@ -6,6 +6,7 @@ from support import frames
 from support.backgrounds import BACKGROUNDS
 from support.cheap import SYNC, keyed, on_air, packet
 from support.reference import by_reference
+from support.signals import tally
 from support.streaming import assert_memory_is_as_stated, in_random_parts
 
 import streamdet
@@ -135,6 +136,18 @@ def test_pieces_place_weak_packets_as_each_hypothesis_would(index, clock_error, 
     monkeypatch.setattr(tuning, "PIECES_KEEP", 2.0)
     # Six of 150 are about 0.15 dB, which only the clock rates may cost.
     assert 75 < count(False) <= shared + (6 if clock_error else 2)
+
+
+@pytest.mark.parametrize(("modulation", "max_offset_hz"), [("gmsk", 4e3), ("bpsk", 2e4)])
+def test_strong_bursts_in_the_block_are_no_noise_in_a_weak_ones_pieces(modulation, max_offset_hz):
+    rng = np.random.default_rng(1)
+    sender = frames.Transmitter(rng, modulation, 64, 26)
+    bursts = [gain * sender.packet(0) for gain in sender.gain([35, 19] * 40)]
+    stream, starts = frames.on_air(rng, bursts, sender.length)
+    model = streamdet.design(sender.template)
+    made = streamdet.Detector(model, rate_hz=1e6, max_offset_hz=max_offset_hz)
+    assert len(make_tables(made.plan).groups)
+    assert tally(made.process(stream) + made.flush(), starts, sender.tolerance) == (len(starts), 0)
 
 
 @pytest.mark.parametrize(

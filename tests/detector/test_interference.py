@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from scipy.signal import lfilter
 from support import signals
+from support.cheap import SYNC, keyed
 from support.frames import on_air
 from support.signals import add, noise, tally
 
@@ -110,3 +111,12 @@ def test_a_bare_tone_in_silence_is_found():
     for at in places:
         add(stream, at, template)
     assert tally(streamdet.detect(stream, template, rate_hz=48e3), places, 2) == (6, 0)
+
+
+def test_a_tone_on_an_oversampled_bursts_carrier_does_not_shift_it_by_a_symbol():
+    """The whitener leaves only the symbols' edges, whose peak is two samples wide."""
+    rng, template = np.random.default_rng(1), 2 * keyed(SYNC, 50) - 1
+    stream, truth = on_air(rng, [0.4 * template] * 40, 4 * len(template))
+    stream = (stream + 3) * np.exp(0.26j * np.pi * np.arange(len(stream)))
+    found = streamdet.detect(stream, template, rate_hz=RATE_HZ, offset_hz=130e3)
+    assert tally(found, truth, 25) == (len(truth), 0)

@@ -29,14 +29,13 @@ from streamdet.compiled.vector import (
 from streamdet.detector import tuning
 from streamdet.detector.chirps.tables import Tables
 from streamdet.detector.rule import screen_bar
+from streamdet.detector.stages.candidates import highest, next_candidate
 from streamdet.detector.stages.correlate import (
     Correlated,
     boost_at,
     find_quiet,
-    highest,
     long_run_colour,
     make_runs,
-    next_candidate,
     note_whitener,
     own_colour,
     peak_and_mean,

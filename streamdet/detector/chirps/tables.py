@@ -79,7 +79,7 @@ def make_tables(plan: Plan) -> Tables:
         orders[points : 2 * points], orders[bins : 2 * bins] = map(_signed_bins, (points, bins))
         in_span[index, :bins] = (np.abs(orders[bins : 2 * bins]) - 0.5) * points < ridge.most * bins
     is_picked = any(records[i]["points"] != size or records[i]["centre"] for i in ridges)
-    places = np.argsort(fft.bin_numbers(size) if is_picked else []).astype(np.int32)
+    places = fft.bin_places(size) if is_picked else np.zeros(0, np.int32)
     return Tables(records, responses, templates, turns, in_span, orders, places)
 
 

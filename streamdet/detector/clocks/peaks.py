@@ -3,19 +3,12 @@
 from typing import Any
 
 from streamdet.compiled.jit import inline, step
-from streamdet.compiled.vector import (
-    LANES,
-    less_bits,
-    load,
-    lowest_bit,
-)
+from streamdet.compiled.vector import LANES, less_bits, load, lowest_bit
 from streamdet.detector import tuning
 from streamdet.detector.clocks.room import Room
 from streamdet.detector.clocks.sums import add_up
 from streamdet.detector.clocks.tables import Tables
-from streamdet.detector.stages.correlate import (
-    highest,
-)
+from streamdet.detector.stages.candidates import highest, summit
 
 
 @inline
@@ -51,14 +44,6 @@ def _choose_rates(t: Tables, g: Any, coarse: int, n: int, weight: float, r: Room
         peak.fastest += 1
 
 
-@inline
-def _summit(before: float, after: float) -> tuple[float, float]:
-    """Where a parabola through these heights, with 1 between them, has its top; and how high."""
-    bend = 2 - before - after
-    share = min(max((after - before) / (2 * bend), -0.5), 0.5) if bend > 0 else 0.0
-    return share, 1 + share * (after - before) / 4
-
-
 @step
 def _keep_peak(t: Tables, g: Any, coarse: int, n: int, rival: float, r: Room) -> None:
     """Add a peak of ``r.sums`` to the group's. One that may top its rival gets its true height.
@@ -69,10 +54,10 @@ def _keep_peak(t: Tables, g: Any, coarse: int, n: int, rival: float, r: Room) ->
     own, share, tuned = add_up(t, g, coarse, clock, n, r), 0.0, 0.0
     if height > g.midway * g.kept * rival:
         if 0 < fine < g.fine - 1:
-            tuned, gain = _summit(r.fine[fine - 1] / own, r.fine[fine + 1] / own)
+            tuned, gain = summit(r.fine[fine - 1] / own, 1.0, r.fine[fine + 1] / own)
             height *= gain
         before = add_up(t, g, coarse, clock, max(n - 1, 0), r)
-        share, gain = _summit(before / own, add_up(t, g, coarse, clock, n + 1, r) / own)
+        share, gain = summit(before / own, 1.0, add_up(t, g, coarse, clock, n + 1, r) / own)
         height *= gain
     if height > r.heights[n]:
         r.heights[n], r.shifts[n] = height, g.lowest + (coarse * g.fine + fine + tuned) * g.step

@@ -67,7 +67,7 @@ def make_room(s: Settings, shaped: Shaped, correlated: Correlated) -> Room:
         *(shaped.spectrum, shaped.channels, shaped.stretches, correlated.history),
         boosts=correlated.boosts,
         boost=1.0,
-        places=np.argsort(fft.bin_numbers(size) if size else []).astype(np.int32),
+        places=fft.bin_places(size) if size else np.zeros(0, np.int32),
         twiddles=s.twiddles,
         bins=zeros(2, points),
         outputs=outputs,

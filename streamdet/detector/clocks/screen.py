@@ -12,13 +12,8 @@ from streamdet.detector.clocks.room import Room, make_room
 from streamdet.detector.clocks.sums import background, bound, correlate_kinds, refine, take_band
 from streamdet.detector.clocks.tables import Tables
 from streamdet.detector.rule import screen_bar
-from streamdet.detector.stages.correlate import (
-    Correlated,
-    find_quiet,
-    next_candidate,
-    own_colour,
-    runner_up,
-)
+from streamdet.detector.stages.candidates import next_candidate, runner_up
+from streamdet.detector.stages.correlate import Correlated, find_quiet, own_colour
 from streamdet.detector.stages.settings import Settings
 from streamdet.detector.stages.shape import Shaped
 from streamdet.dsp.level import usual
@@ -53,14 +48,15 @@ def _screen_group(t: Tables, g: Any, slot: int, outputs: range, r: Room) -> bool
         r.boosts[:] = r.boost = 1.0
     mean = take_band(t, g, r)
     own, whole, steady = own_colour(mean, channel), 1e-30, 1e-30
-    bar = screen_bar(g.level, min(colour, own), g.sure) * channel.power
+    # A colour above 1 may be that of other bursts. Each window's own clutter raises its bar.
+    noise, bar = min(colour, own) * channel.power, g.level * min(colour, own, 1.0) * channel.power
     r.heights[:] = 0.0
     for coarse in range(g.coarse):
         correlate_kinds(t, g, coarse, r)
         bound(g, outputs, r)
         summed, left = background(outputs, r)
         whole, steady = whole + summed, steady + left
-        height = refine(t, g, coarse, outputs, min(colour, own) * channel.power, bar, r)
+        height = refine(t, g, coarse, outputs, noise, bar, r)
         if height > 1:
             keep_peaks(t, g, coarse, outputs, r)
         top = max(top, height)
@@ -112,7 +108,7 @@ def _screen_groups(t: Tables, slot: int, owned: range, end: int, r: Room) -> Non
             for n in near if g.clocks > 1 else range(0):
                 if r.heights[n] > doubt:
                     _offer(t, g, n, k, r)
-            other = runner_up(r, g, k, outputs, radius, spacing)  # type: ignore[arg-type]
+            other = runner_up(r.heights, r.shifts, g, k, outputs, radius, spacing)
             if other >= 0:
                 _offer(t, g, other, other, r)
             k = next_candidate(r.heights, k + radius + 1, outputs, radius)

@@ -28,9 +28,9 @@ from streamdet.compiled.vector import (
 from streamdet.detector import tuning
 from streamdet.detector.clocks.room import RUN, Room
 from streamdet.detector.clocks.tables import Tables
-from streamdet.detector.stages.correlate import highest
+from streamdet.detector.stages.candidates import highest
+from streamdet.detector.stages.correlate import boost_at
 from streamdet.dsp import fft
-from streamdet.dsp.shaping import STRETCH
 from streamdet.stream import Array
 
 
@@ -96,14 +96,6 @@ def add_up(t: Tables, g: Any, coarse: int, clock: int, n: int, r: Room) -> float
 
 
 @inline
-def _boost(r: Room, size: int, length: int, at: int) -> float:
-    """Of the window that starts at this sample."""
-    width = max(length // STRETCH, 1)
-    stretch = (at + (length - width * STRETCH + STRETCH) // 2) // STRETCH
-    return float(r.boosts[min(stretch, size // STRETCH - width)])
-
-
-@inline
 def _vectors(outputs: range) -> range:
     return range(outputs.start // LANES, -(-outputs.stop // LANES))
 
@@ -140,9 +132,12 @@ def background(outputs: range, r: Room) -> tuple[float, float]:
 def refine(
     t: Tables, g: Any, coarse: int, outputs: range, noise: float, bar: float, r: Room
 ) -> float:
-    """Fill ``r.sums`` with the heights, where their bounds allow. Returns the highest."""
+    """Fill ``r.sums`` with the heights, where their bounds allow. Returns the highest.
+
+    ``noise`` is the block's power in each piece. The ``bar`` is that of its quietest window.
+    """
     size, top, sums = len(r.places), 0.0, r.sums
-    gate, weight = g.gate * bar + g.others * noise, 1 / bar
+    gate, weight = (g.gate + g.others / g.level) * bar, 1 / bar
     vectors = _vectors(outputs)
     radius, spacing = max(g.cell * g.points // size // LANES - 1, 0), size // g.points
     # Over less than a template's length, the mean would be that of a burst's own peak.
@@ -151,7 +146,7 @@ def refine(
         if r.tops[uint64(v)] * r.boost <= gate:
             continue
         begin = v * LANES
-        boost = _boost(r, size, g.shortest, begin * spacing)
+        boost = boost_at(r.boosts, size, g.shortest, begin * spacing)
         mean = _around(r.means, v, reach, vectors)[0] / ((2 * reach + 1) * LANES)
         clutter = g.clutter * mean
         least = max(gate / boost, (g.gate * g.level + g.others) * clutter)

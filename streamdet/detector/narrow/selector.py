@@ -104,9 +104,7 @@ def _make_selection(narrowing: Narrowing) -> Selection:
         decimation=step,
         points=points,
         passed=passed.astype("u4"),
-        places=np.argsort(fft.bin_numbers(size))[(nearest[:, None] + bins[passed]) % size].astype(
-            "u4"
-        ),
+        places=fft.bin_places(size)[(nearest[:, None] + bins[passed]) % size].astype("u4"),
         response=to_planes(response[bins].real / size),
         turns=to_planes(np.exp(math.tau * 1j * turns)),
         frequencies=np.array([round(each * 2**64) % 2**64 for each in centres], np.uint64),

@@ -13,6 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streamdet.detector import tuning
+from streamdet.detector.plan.waveform import autocorrelation
 from streamdet.dsp.fft import fft_size
 from streamdet.stream import Array
 
@@ -114,7 +115,7 @@ def _band(alpha: Array, size: int) -> range:
 
 def _repeated_stretch(alpha: Array, width: int) -> tuple[slice, int]:
     """The longest that repeats at the lag where the template best matches itself, and that lag."""
-    lags = np.fft.ifft(np.abs(np.fft.fft(alpha, fft_size(2 * len(alpha)))) ** 2)
+    lags = autocorrelation(alpha, len(alpha))
     period = int(np.argmax(np.abs(lags[4 * width : len(alpha) + 4 * width]))) + 4 * width
     products = alpha[period:] * alpha[:-period].conj() * np.exp(-1j * np.angle(lags[period]))
     sums = np.r_[0, np.cumsum(products.real - _REPEATS)]

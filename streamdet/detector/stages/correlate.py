@@ -1,4 +1,4 @@
-"""Stage 4: correlates the shaped block with each hypothesis, and picks out the candidates.
+"""Stage 4: correlates the shaped block with each hypothesis.
 
 One search is a template at a run of frequencies, which are whole bins apart. If the template fills
 only part of the band, each frequency needs only those bins and a transform of that size, whose
@@ -20,7 +20,6 @@ from streamdet.compiled.vector import (
     if_less,
     imag,
     join,
-    lane_numbers,
     largest,
     load,
     maximum,
@@ -75,13 +74,13 @@ def make_runs(points: int) -> Array:
 def make_correlated(s: Settings, shaped: Shaped) -> Correlated:
     """Room for one thread."""
     searches, live = s.searches, len(shaped.channels)
-    most = int(np.where(searches["points"], searches["points"], s.size).max())
+    most = int(np.where(searches["is_sorted"], searches["points"], s.size).max())
     reach = most + s.shifts.max() - s.shifts.min()
     bands = searches["points"][searches["is_sorted"]]
     times = np.zeros(2 * bands.max(initial=0), np.int32)
     for points in set(bands.tolist()):
         times[points : 2 * points] = fft.bin_numbers(points)
-    places = np.argsort(fft.bin_numbers(s.size)) if len(times) else times
+    places = fft.bin_places(s.size) if len(times) else times
     # A spectrum that is used once can take its own output, which spares the cache.
     in_place = len(searches) == 1 and live == 1 and not len(times)
     return Correlated(
@@ -92,7 +91,7 @@ def make_correlated(s: Settings, shaped: Shaped) -> Correlated:
         near_miss=0.0,
         energies=np.ones((len(searches), searches["count"].max())),
         versions=np.zeros(len(searches), np.int64),
-        places=places.astype(np.int32),
+        places=places,
         times=times,
         bins=zeros(live, 2, reach if len(times) else 0),
         output=shaped.spectrum[0] if in_place else zeros(2, most),
@@ -228,23 +227,36 @@ def _sort_bins(spectrum: Array, first: int, count: int, places: Array, bins: Arr
 
 
 @inline
+def output_count(s: Settings, search: Any, white: Whitened) -> int:
+    """A whitener may cut all but a template's edges, whose peak a folded screen would step over."""
+    is_sharpened = white.state[0].active and not (s.envelope or search.is_sorted)
+    return int(s.size if is_sharpened else search.points or s.size)
+
+
+@inline
 def _transform(
-    s: Settings, search: Any, response: Array, h: int, c: int, shaped: Shaped, out: Correlated
+    s: Settings,
+    search: Any,
+    response: Array,
+    points: int,
+    h: int,
+    spectrum: Array,
+    bins: Array,
+    out: Correlated,
 ) -> None:
     """Put one hypothesis's correlation with one channel in ``out.output``."""
     output = out.output
     if not search.is_sorted:
-        spectrum = shaped.spectrum[c]
-        if search.points:
+        if points < s.size:
             fft.fold(spectrum, response, output, s.size)
             spectrum, response = output, out.ones
-        fft.correlate(spectrum, response, output, search.points or s.size, s.twiddles)
+        fft.correlate(spectrum, response, output, points, s.twiddles)
         return
     lowest = s.shifts[search.first]
-    bins, at = out.bins[c], s.shifts[search.first + h] - lowest
+    at = s.shifts[search.first + h] - lowest
     if h == 0:
         count = search.points + s.shifts[search.first + search.count - 1] - lowest
-        _sort_bins(shaped.spectrum[c], search.band + lowest, count, out.places, bins)
+        _sort_bins(spectrum, search.band + lowest, count, out.places, bins)
     for k in range(0, search.points, LANES):
         # A forward transform of the conjugate takes bins in their natural order.
         store(output, k, load(response, k) * conj(load(bins, at + k)))
@@ -278,7 +290,7 @@ def correlate(
 ) -> bool:
     """Run one search. Returns whether ``out.heights`` was filled, and may hold a candidate."""
     search, history, energies = s.searches[index], out.history[index], out.energies[index]
-    points, length = search.points or s.size, s.waveforms[search.waveform].length
+    points, length = output_count(s, search, white), s.waveforms[search.waveform].length
     state = white.state[0]
     is_whitened = state.active and not s.envelope and out.whitened.size > 0
     response = out.whitened if is_whitened else s.responses[index]
@@ -298,7 +310,7 @@ def correlate(
         for c in range(len(shaped.channels)):
             channel = shaped.channels[c]
             if channel.noise > 0:
-                _transform(s, search, response, h, c, shaped, out)
+                _transform(s, search, response, points, h, shaped.spectrum[c], out.bins[c], out)
                 peak, mean = peak_and_mean(out.output, points, out.runs)
                 own = own_colour(mean / energies[h], channel)
                 out.colours[c] += own / search.count
@@ -318,15 +330,17 @@ def correlate(
         if shaped.channels[c].noise > 0:
             history[slot] = min(history[slot], out.colours[c])
     if found:
-        _put_in_order(s, search, length, boost > 1, out)
+        _put_in_order(s, search, points, length, boost > 1, out)
         if s.channels == 1 or s.envelope:
             out.colours[0] = long_run_colour(s, index, out.colours[0], white, out)
     return found
 
 
 @step
-def _put_in_order(s: Settings, search: Any, length: int, boosted: bool, out: Correlated) -> None:
-    points, best, shifts = search.points or s.size, out.sums[1], out.sums[2]
+def _put_in_order(
+    s: Settings, search: Any, points: int, length: int, boosted: bool, out: Correlated
+) -> None:
+    best, shifts = out.sums[1], out.sums[2]
     if search.is_sorted:
         for k in range(points):
             at = uint64(out.times[uint64(points + k)])
@@ -343,60 +357,3 @@ def _put_in_order(s: Settings, search: Any, length: int, boosted: bool, out: Cor
         for k in range(len(heights)):
             # Its own power lets a quiet window pass, but does not rank it above a louder one.
             heights[k] += np.float32(heights[k] > least)
-
-
-@step
-def highest(values: Array, n: int, begin: int, end: int) -> int:
-    """Whichever is highest: n, or an index in a range."""
-    peaks = splat(0.0)
-    for at in range(begin, end, LANES):
-        peaks = maximum(peaks, if_less(lane_numbers(), end - at, load(values, at), 0.0))
-    top = largest(peaks)
-    if top > values[n]:
-        n = begin
-        while count_less(load(values, n), top) == LANES:
-            n += LANES
-        while values[uint64(n)] < top:
-            n += 1
-    return n
-
-
-@step
-def next_candidate(heights: Array, n: int, owned: range, radius: int) -> int:
-    """The next output from n that passes the screen and tops all within a radius, or the end."""
-    while n < owned.stop:
-        if not count_less(1.0, load(heights, n)):
-            n += LANES
-        elif not heights[n] > 1:
-            n += 1
-        else:
-            seen = n + 1
-            while seen < min(n + radius + 1, owned.stop):
-                stop = min(n + radius + 1, owned.stop)
-                n, seen = highest(heights, n, seen, stop), stop
-            if highest(heights, n, max(n - radius, owned.start), n) == n:
-                return n
-            n = seen
-    return owned.stop
-
-
-@step
-def runner_up(out: Correlated, search: Any, n: int, owned: range, radius: int, spacing: int) -> int:
-    """The highest output around n that is on another frequency and worth judging, or −1.
-
-    It may be a second burst, or the true peak, which the screen's grid has made look lower.
-    """
-    best, height, level = (
-        -1,
-        max(tuning.RUNNER_UP * out.heights[n], 1.0),
-        search.kept * out.heights[n],
-    )
-    for k in range(max(n - radius, owned.start), min(n + radius + 1, owned.stop)):
-        if out.heights[k] > height:
-            shift = abs(out.shifts[k] - out.shifts[n])
-            is_as_high = (
-                shift and abs(k - n) * spacing > 2 * search.slack and out.heights[k] > level
-            )
-            if shift > search.apart or is_as_high:
-                best, height = k, out.heights[k]
-    return best

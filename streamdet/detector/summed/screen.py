@@ -28,7 +28,8 @@ from streamdet.compiled.vector import (
 )
 from streamdet.detector.plan.plan import HISTORY
 from streamdet.detector.scan import Stages, shape_block
-from streamdet.detector.stages.correlate import next_candidate, weigh_spectra
+from streamdet.detector.stages.candidates import next_candidate
+from streamdet.detector.stages.correlate import weigh_spectra
 from streamdet.detector.stages.settings import Settings
 from streamdet.detector.stages.shape import Shaped, is_raised
 from streamdet.detector.summed.decision import HEIGHT, HYPOTHESIS, POSITION, VARIANCES
