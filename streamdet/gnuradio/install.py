@@ -29,7 +29,9 @@ def install_blocks(folder: Path) -> list[Path]:
     # Companion runs flowgraphs in the system's Python, which has to be shown this environment.
     # Escapes keep the path plain text to Python, YAML and Companion's template language alike.
     here = "".join(_escaped(character) for character in sysconfig.get_path("purelib"))
-    preamble = f"{_IMPORTS}    import site; site.addsitedir('{here}')\n"
+    # It goes ahead of the system's packages, or halves of two versions of one would be mixed.
+    shown = f"import site, sys; sys.path.insert(1, '{here}'); site.addsitedir(sys.path[1])"
+    preamble = f"{_IMPORTS}    {shown}\n"
     paths = []
     for definition in sorted(files(__package__).joinpath("grc").iterdir(), key=str):
         paths.append(folder / definition.name)
