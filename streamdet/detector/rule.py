@@ -80,6 +80,15 @@ def doubt(dof: float) -> float:
 
 
 @portable
+def least_by_parts(patchy: float, is_complex: bool) -> float:
+    """The least that a residual's variance can be, given that measured in a few long parts.
+
+    A signal that matches some parts of the template and not the others raises it.
+    """
+    return patchy / doubt(tuning.PARTS * (1.0 if is_complex else 0.5))
+
+
+@portable
 def _t_test(
     m: Measurements, dof: float, share: float, is_complex: bool, channels: int
 ) -> tuple[float, float, float, float]:
@@ -104,15 +113,9 @@ def in_payload(
     is_complex: bool,
     channels: int,
 ) -> float:
-    """The evidence that is left if the window may lie in a payload too faint to show.
-
-    ``patchy`` is the residual's variance as measured in a few long parts. A payload that matches
-    some parts of the template and not the others raises it.
-    """
+    """The evidence that is left if the window may lie in a payload too faint to show."""
     against_clutter = _t_test(m, dof, share, is_complex, channels)[0]
-    evenness = min(
-        m.residual * doubt(tuning.PARTS * (1.0 if is_complex else 0.5)) / (patchy + 1e-30), 1.0
-    )
+    evenness = min(m.residual / (least_by_parts(patchy, is_complex) + 1e-30), 1.0)
     return max(against_clutter, evidence / tuning.IN_FAINT_PAYLOAD) * evenness
 
 

@@ -17,6 +17,7 @@ from streamdet.detector.rule import (
     combine,
     impulse_knee,
     in_payload,
+    least_by_parts,
     stray_mean,
     strong_share,
     widest_burst,
@@ -212,7 +213,9 @@ def judge(
     lines = max(explained - distinct, 0)
     if weak.sum() * w.share * residual > distinct and not is_unfiltered:
         # What g removed may be all that the window has of clutter.
-        through_g, left, flat, _ = against_clutter(w, steering.conj() @ shaped, taps[1], found)
+        through_g, left, flat, parts = against_clutter(w, steering.conj() @ shaped, taps[1], found)
+        # But g leaves a strong signal its phase, and the end of one may match a part of the window.
+        left = max(left, least_by_parts(parts, plan.is_complex))
         left = max(left, least * block.power[0], tuning.LEAST_RESIDUAL)
         distinct, flatness = max((distinct, flatness), (through_g * residual / left, flat))
     measured = Measurements(

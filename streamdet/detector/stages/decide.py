@@ -179,6 +179,8 @@ def judge(
             w, found.taps, found.carrier, fitted.model, after_g, beam
         )
         through_g = squared(after_g.qx) / after_g.qq
+        # But g leaves a strong signal its phase, and the end of one may match a part of the window.
+        left = max(left, rule.least_by_parts(measure.measure_parts(w, after_g, beam), s.is_complex))
         left = max(left, least * shaped.channels[0].power, tuning.LEAST_RESIDUAL)
         if through_g * residual > distinct * left:
             distinct, flatness = through_g * residual / left, flat
