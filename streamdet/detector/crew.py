@@ -20,14 +20,20 @@ class Crew:
         if self.threads == 1 or len(tasks) == 1:
             return [task() for task in tasks]
         futures: list[Future[Result]] = [Future() for _ in tasks]
-        # The parts of a task that is under way come first, since it waits for them.
-        self._waiting.extendleft(zip(tasks[::-1], futures[::-1], strict=True))
-        for _ in range(min(self.threads, len(tasks)) - 1):
-            self._helpers.submit(self._work)
-        # The caller works too, so it never waits for a helper that has not begun.
-        self._work()
-        for future in futures:
-            future.exception()  # waits, and raises nothing
+        try:
+            # The parts of a task that is under way come first, since it waits for them.
+            self._waiting.extendleft(zip(tasks[::-1], futures[::-1], strict=True))
+            for _ in range(min(self.threads, len(tasks)) - 1):
+                self._helpers.submit(self._work)
+            # The caller works too, so it never waits for a helper that has not begun.
+            self._work()
+            for future in futures:
+                future.exception()  # waits, and raises nothing
+        except BaseException:
+            # After Ctrl-C, no task may go on to change a detector that has been reset.
+            for begun in [future for future in futures if not future.cancel()]:
+                begun.exception()
+            raise
         return [future.result() for future in futures]
 
     def _work(self) -> None:
@@ -37,6 +43,7 @@ class Crew:
             except IndexError:
                 return
             try:
-                future.set_result(task())
+                if future.set_running_or_notify_cancel():
+                    future.set_result(task())
             except BaseException as error:  # Ctrl-C too, which ``run`` raises again
                 future.set_exception(error)
