@@ -63,7 +63,7 @@ class Record(
     file: str | None = None
 
 
-class Detection(Record, frozen=True, kw_only=True, tag="detection"):
+class Detection(Record, frozen=True, kw_only=True, gc=False, tag="detection"):
     """One burst: ``amplitude · template(n − sample − fraction) · exp(j·phase(n))``."""
 
     sample: int  # index of the template's first sample

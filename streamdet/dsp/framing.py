@@ -38,6 +38,16 @@ class Span(NamedTuple):
     signed: bool = False
 
 
+def span_over(samples: Array) -> Span:
+    """A span of no blocks yet, on samples of 32-bit floats or ``Integers``."""
+    place = 0, len(samples), 0, 0
+    if not isinstance(samples, Integers):
+        return Span(_read_only(np.ascontiguousarray(samples), np.float32), *place)
+    data, kind = _read_only(samples.values, np.uint8), samples.values.dtype
+    floats = _read_only(data[: len(data) & ~3], np.float32)
+    return Span(floats, *place, data, 8 * kind.itemsize, kind.kind == "i")
+
+
 def layout_of(samples: Array) -> tuple[bool, int]:
     """Whether an array of samples is complex, and how many channels it has."""
     channels = samples.shape[1] if len(samples.shape) == 2 else 1
@@ -116,13 +126,9 @@ class Framer:
         self._hold(samples[: self._size])
         yield from self._spans(self._held_floats(), self._held_start, self._complete())
         self.end = start + len(samples)
-        if isinstance(samples, Integers):
-            data, kind = _read_only(samples.values, np.uint8), samples.values.dtype
-            floats = _read_only(data[: len(data) & ~3], np.float32)
-            integers = data, 8 * kind.itemsize, kind.kind == "i"
-            yield from self._spans(floats, start, self._complete(), *integers)
-        else:
-            yield from self._spans(self._flat(samples), start, self._complete())
+        span = span_over(samples.T if self._in_rows and self._shape else samples)
+        integers = span.integers, span.bits, span.signed
+        yield from self._spans(span.floats, start, self._complete(), *integers)
         self._keep_tail(samples)
 
     def convert(self, samples: Array) -> Array:

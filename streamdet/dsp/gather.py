@@ -57,9 +57,9 @@ def gather(
 
 
 @inline
-def _fill(values: Array, half: int, signed: bool, is_complex: bool, x: Array, size: int) -> None:
+def _fill(values: Array, half: int, signed: bool, is_complex: bool, re: Array, im: Array) -> None:
     # Flipping its sign bit makes a signed integer an unsigned one, so one loop serves both.
-    re, im, sign, zero, scale = x[0], x[1], half * signed, float32(half), float32(1 / half)
+    size, sign, zero, scale = len(re), half * signed, float32(half), float32(1 / half)
     if is_complex:
         for n in range(size):
             re[n] = as_float(int32(values[2 * n] ^ sign), zero, scale)
@@ -70,12 +70,13 @@ def _fill(values: Array, half: int, signed: bool, is_complex: bool, x: Array, si
 
 
 @step
-def gather_integers(span: Span, at: int, is_complex: bool, x: Array, size: int) -> None:
-    """Fill planes from a span's integers, from number ``at`` on."""
+def gather_integers(span: Span, at: int, is_complex: bool, x: Array, begin: int, end: int) -> None:
+    """Fill ``x[begin:end]`` from a span's integers, from number ``at`` on."""
+    re, im = x[0, begin:end], x[1, begin:end]
     if span.bits == 8:
-        _fill(span.integers[at:], 1 << 7, span.signed, is_complex, x, size)
+        _fill(span.integers[at:], 1 << 7, span.signed, is_complex, re, im)
     else:
-        _fill(span.integers[2 * at :].view(uint16), 1 << 15, span.signed, is_complex, x, size)
+        _fill(span.integers[2 * at :].view(uint16), 1 << 15, span.signed, is_complex, re, im)
 
 
 @step

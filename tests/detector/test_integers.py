@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from support.cheap import SYNC, keyed, on_air, packet
 from support.signals import add, bpsk, noise
 
 import streamdet
@@ -27,3 +28,16 @@ def test_every_short_type_gives_the_events_of_its_floats(kind, parts):
     pieces = np.split(values, [5, 100_002, 100_500])
     found = [event for piece in pieces for event in detector.process(Integers(piece))]
     assert found + detector.flush() == expected
+
+
+@pytest.mark.parametrize("kind", ["u1", "i2"])
+def test_so_does_the_search_without_phase(kind):
+    rng, limits = np.random.default_rng(0), np.iinfo(kind)
+    stream, starts = on_air(rng, [packet(rng, 20, 1, 0, 0.1) for _ in range(9)], 12)
+    middle, steps = (limits.min + limits.max + 1) // 2, np.rint(8 * stream.view(np.float32))
+    samples = Integers((steps + middle).astype(kind).reshape(-1, 2))
+    model = streamdet.design(keyed(SYNC, 20, 1))
+    detector = streamdet.Detector(model)
+    found = detector.process(samples) + detector.flush()
+    assert len(found) == len(starts)
+    assert found == streamdet.detect(np.asarray(samples), model)

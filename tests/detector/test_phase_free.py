@@ -105,6 +105,8 @@ def test_other_templates_are_left_alone(rng):
     [
         Front(0.5, 1, 0, 5, 4),
         Front(0.5, 1, 3, 2, 8),
+        Front(0.5, 1, 7, 8, 8),
+        Front(0.5, 1, 7, 9, 8),
         Front(0.07, 4, 2, 3, 8),
         Front(0.2, 2, 1, 3, 8),
         Front(0.2, 1, 2, 2, 8),

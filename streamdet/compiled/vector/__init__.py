@@ -35,6 +35,8 @@ from streamdet.compiled.vector.arithmetic import (
     root,
     rough_log2,
     splat,
+    tallied,
+    tally,
 )
 from streamdet.compiled.vector.lowering import LANES
 from streamdet.compiled.vector.memory import (
@@ -80,6 +82,8 @@ __all__ = [
     "split",
     "store",
     "store_register",
+    "tallied",
+    "tally",
     "to_planes",
     "total",
     "zeros",

@@ -176,6 +176,23 @@ def maximum(_typing: Any, a: Any, b: Any) -> Any:
 
 
 @intrinsic
+def tally(_typing: Any, counts: Any, a: Any, b: Any) -> Any:
+    """Add 1 where ``a <= b``, to integers that start as ``splat(0.0)``. Floats take a step more."""
+
+    def emit(builder: Any, so_far: list[Any], x: list[Any], y: list[Any]) -> list[Any]:
+        minus_one = builder.sext(builder.fcmp_ordered("<=", x[0], y[0]), INTS)
+        return [builder.bitcast(builder.sub(builder.bitcast(so_far[0], INTS), minus_one), FLOATS)]
+
+    return REAL(counts, a, b), lowering(emit)
+
+
+@intrinsic
+def tallied(_typing: Any, counts: Any) -> Any:
+    """The counts of ``tally`` as floats."""
+    return REAL(counts), lowering(lambda b, p: [b.sitofp(b.bitcast(p[0], INTS), FLOATS)])
+
+
+@intrinsic
 def less_bits(_typing: Any, a: Any, b: Any) -> Any:
     """An integer whose bit i says whether ``a < b`` in lane i."""
     return types.int64(a, b), lowering(lambda builder, x, y: [_less_bits(builder, x, y)])

@@ -24,15 +24,20 @@ from streamdet.compiled.vector import (
     splat,
     split,
     store,
+    tallied,
+    tally,
     to_planes,
     zeros,
 )
 from streamdet.detector import tuning
 from streamdet.detector.phase_free.keying import MOST_NEIGHBOURS, Front
+from streamdet.dsp.framing import Span, span_over
+from streamdet.dsp.gather import gather, gather_integers
 from streamdet.stream import Array
 
 _BATCH = 1 << 18  # samples
 _RUN = 1024  # and how many of them go through every step together, within the nearest cache
+_SHORT = LANES // 2  # terms in a sum that fits in one register of AVX2
 _LARGEST = 1e30  # a power over this would overflow a sum, and counts as not finite
 
 # In ``Buffers.places``: where each is filled to, and where the next output of it begins.
@@ -50,32 +55,22 @@ class Buffers(NamedTuple):
     places: Array
 
 
-@inline
-def _finite_power(value: Any) -> Any:
-    return if_less(power(value), _LARGEST, power(value), 0.0)
-
-
 @step
-def _read(floats: Array, raw: Array, powers: Array) -> None:
-    count = len(floats) // 2
-    whole = count - count % LANES
-    for n in range(0, whole, LANES):
-        value = split(load(floats, 2 * n), load(floats, 2 * n + LANES))
-        store(raw, LANES + n, value)
-        store(powers, LANES + n, _finite_power(value))
-    for n in range(whole, count):
-        raw[0, LANES + n], raw[1, LANES + n] = floats[2 * n], floats[2 * n + 1]
-    for n in (0, LANES + whole):
-        store(powers, n, _finite_power(load(raw, n)))
+def _read(span: Span, at: int, count: int, raw: Array, powers: Array) -> None:
+    if span.bits:
+        gather_integers(span, 2 * at, True, raw, LANES, LANES + count)
+    else:
+        gather(span.floats, 2 * at, 2, True, raw, LANES, LANES + count)
+    for n in range(0, LANES + count, LANES):
+        store(powers, n, if_less(power(load(raw, n)), _LARGEST, power(load(raw, n)), 0.0))
 
 
 @inline
 def _peers(powers: Array, middle: int, neighbours: int) -> Any:
-    least, earlier, later = load(powers, middle) * (1 / tuning.PEER), splat(0.0), splat(0.0)
+    least, bits = load(powers, middle) * (1 / tuning.PEER), splat(0.0)
     for k in range(1, neighbours + 1):
-        earlier += if_less(load(powers, middle - k), least, splat(0.0), 1.0)
-        later += if_less(load(powers, middle + k), least, splat(0.0), 1.0)
-    return earlier + later
+        bits = tally(tally(bits, least, load(powers, middle - k)), least, load(powers, middle + k))
+    return tallied(bits)
 
 
 @step
@@ -96,12 +91,12 @@ def _blank(b: Buffers, count: int, neighbours: int, upcoming: Array, out: Array,
 
 
 @inline
-def _dot(a: Array, at: int, b: Array, b_at: int, length: int) -> Any:
-    whole = (length - 1) & -LANES
+def _dot(a: Array, at: int, b: Array, b_at: int, length: int, is_short: bool) -> Any:
+    whole = 0 if is_short else (length - 1) & -LANES
     summed = first_lanes(length - whole, load(a, at + whole) * conj(load(b, b_at + whole)))
     for k in range(0, whole, LANES):
         summed += load(a, at + k) * conj(load(b, b_at + k))
-    return summed
+    return first_lanes(_SHORT, summed) if is_short else summed
 
 
 @inline
@@ -117,20 +112,35 @@ def _dealt(a: Any, b: Any) -> Any:
 
 
 @inline
-def _four_dots(a: Array, b: Array, at: Any, strides: Any, j: int, length: int) -> Any:
+def _four_dots(
+    a: Array, b: Array, at: Any, strides: Any, j: int, length: int, is_short: bool
+) -> Any:
     """Each quarter of the result holds a share of the four sums."""
     i, k, (s, t) = at[0] + j * strides[0], at[1] + j * strides[1], strides
-    low = deal_lanes(_dot(a, i, b, k, length), _dot(a, i + s, b, k + t, length))
+    low = deal_lanes(_dot(a, i, b, k, length, is_short), _dot(a, i + s, b, k + t, length, is_short))
     i, k = i + 2 * s, k + 2 * t
-    high = deal_lanes(_dot(a, i, b, k, length), _dot(a, i + s, b, k + t, length))
+    high = deal_lanes(
+        _dot(a, i, b, k, length, is_short), _dot(a, i + s, b, k + t, length, is_short)
+    )
     return _pair(deal_lanes(_pair(low), _pair(high)))
+
+
+@inline
+def _all_dots(
+    a: Array, b: Array, at: Any, strides: Any, j: int, length: int, is_short: bool
+) -> Any:
+    value = waiting = splat(0j)
+    for half in (j, j + 8):
+        low = _four_dots(a, b, at, strides, half, length, is_short)
+        high = _four_dots(a, b, at, strides, half + 4, length, is_short)
+        waiting, value = value, _pair(deal_quarters(low, high))
+    return _pair(deal_quarters(waiting, value))
 
 
 @step
 def _dots(a: Array, b: Array, at: Any, strides: Any, length: int, out: Array, span: range) -> None:
     """Fill a span with Σ a · conj(b) over so many samples, from places that advance by strides."""
     for j in range(0, len(span), LANES):
-        value = waiting = splat(0j)
         if length == strides[0] == strides[1] == 1:
             value = load(a, at[0] + j) * conj(load(b, at[1] + j))
         elif length == strides[0] == strides[1] == 2:
@@ -138,12 +148,10 @@ def _dots(a: Array, b: Array, at: Any, strides: Any, length: int, out: Array, sp
             low = load(a, i) * conj(load(b, k))
             high = load(a, i + LANES) * conj(load(b, k + LANES))
             value = _pair(_dealt(low, high))
+        elif length <= _SHORT:  # the compiler then leaves out the other lanes
+            value = _all_dots(a, b, at, strides, j, length, True)
         else:
-            for half in (j, j + 8):
-                low = _four_dots(a, b, at, strides, half, length)
-                high = _four_dots(a, b, at, strides, half + 4, length)
-                waiting, value = value, _pair(deal_quarters(low, high))
-            value = _pair(deal_quarters(waiting, value))
+            value = _all_dots(a, b, at, strides, j, length, False)
         store(out, span.start + j, value)
 
 
@@ -194,15 +202,16 @@ def _filter(front: Front, taps: Array, length: int, b: Buffers) -> None:
 
 
 @lean_kernel
-def _advance(floats: Array, front: Front, taps: Array, length: int, b: Buffers, out: Array) -> int:
-    """Take interleaved samples. Returns how many outputs they complete, interleaved in ``out``."""
+def _advance(span: Span, front: Front, taps: Array, length: int, b: Buffers, out: Array) -> int:
+    """Take a span's samples. Returns how many outputs they complete, interleaved in ``out``."""
     places, products, done = b.places, b.products, 0
     target, end = (b.clean, CLEAN_END) if length > 1 else (b.z, Z_END)
-    for at in range(0, len(floats), 2 * _RUN):
-        run = floats[at : at + 2 * _RUN]
-        _read(run, b.raw, b.powers)
-        _blank(b, len(run) // 2, front.neighbours, floats[at + len(run) :], target, places[end])
-        places[end] += len(run) // 2
+    for at in range(0, span.end, _RUN):
+        count = min(span.end - at, _RUN)
+        _read(span, at, count, b.raw, b.powers)
+        upcoming = span.floats[(at + count) * (span.bits or 32) >> 4 :]
+        _blank(b, count, front.neighbours, upcoming, target, places[end])
+        places[end] += count
         if length > 1:
             _filter(front, taps, length, b)
         count = max((places[Z_END] - places[Z_NEXT] - max(front.lag, 1)) // front.averaged, 0)
@@ -241,7 +250,9 @@ class FrontStream:
 
     def prepare(self) -> None:
         """Compile. Samples are taken only after this."""
-        self._advance = specialise(_advance, (_floats(self._outputs[:0]), *self._arguments))
+        self._advance = specialise(
+            _advance, (span_over(np.zeros(0, np.complex64)), *self._arguments)
+        )
 
     def reset(self, start: int) -> None:
         """Begin a stream at this index, with zeros before it."""
@@ -260,17 +271,13 @@ class FrontStream:
     def feed(self, samples: Array) -> Iterator[Array]:
         """Take samples, and give each batch's outputs. They last until the next is asked for."""
         places = self._buffers.places
+        if samples.dtype != np.complex64:
+            samples = np.asarray(samples, np.complex64)
         for at in range(0, len(samples), _BATCH):
             if places[Z_END] > self._room:
                 dropped = places[Z_NEXT] - self._kept
                 self.z[:, : places[Z_END] - dropped] = self.z[:, dropped : places[Z_END]]
                 places[Z_END:] -= dropped
-            count = self._advance(_floats(samples[at : at + _BATCH]), *self._arguments)
+            count = self._advance(span_over(samples[at : at + _BATCH]), *self._arguments)
             self._next += count
             yield self._outputs[:count]
-
-
-def _floats(samples: Array) -> Array:
-    floats = np.ascontiguousarray(samples, np.complex64).reshape(-1).view(np.float32)
-    floats.flags.writeable = False
-    return floats

@@ -62,7 +62,7 @@ def _read(s: Settings, span: Span, origin: int, counted: range, out: Conditioned
     """
     width, available = 1 + s.complex_input, span.end - origin
     if span.bits:  # only whole blocks come as integers
-        gather_integers(span, (origin - span.start) * width, s.complex_input, out.raw[0], s.size)
+        gather_integers(span, (origin - span.start) * width, s.complex_input, out.raw[0], 0, s.size)
         return _FULL_SCALE
     if s.channels > 1 and s.complex_input and available >= s.size + LANES:
         summed = deinterleave(span.floats, (origin - span.start) * s.channels * 2, out.raw, s.size)
