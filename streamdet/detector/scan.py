@@ -187,7 +187,8 @@ def _judge_candidates(
     shows_clutter = search.count == s.channels == 1 and not (
         search.has_ridge or white.state[0].active
     )
-    shows_clutter &= w.dof >= tuning.ENOUGH_DOF
+    # g shrinks a strong on-off burst, but not a tone in its gaps, which then passes for clutter.
+    shows_clutter &= w.dof >= tuning.ENOUGH_DOF and not (w.has_gaps and w.has_lines)
     # A position belongs to the nearest output.
     outputs = range(
         (owned.start + spacing // 2) // spacing,

@@ -120,3 +120,13 @@ def test_a_tone_on_an_oversampled_bursts_carrier_does_not_shift_it_by_a_symbol()
     stream = (stream + 3) * np.exp(0.26j * np.pi * np.arange(len(stream)))
     found = streamdet.detect(stream, template, rate_hz=RATE_HZ, offset_hz=130e3)
     assert tally(found, truth, 25) == (len(truth), 0)
+
+
+def test_a_tone_in_the_gaps_of_strong_on_off_packets_is_not_taken_for_their_payload():
+    rng, template = np.random.default_rng(1), keyed(SYNC, 26).real
+    packets = [20 * keyed(np.r_[SYNC, rng.integers(0, 2, 100)], 26) for _ in range(40)]
+    stream, truth = on_air(rng, packets, 3 * len(template) // 2)
+    carrier = np.exp(0.2j * np.pi * np.arange(len(stream)))
+    audio = 2**0.5 * ((stream + 0.5) * carrier).real
+    found = streamdet.detect(audio, template * carrier[: len(template)].real, rate_hz=RATE_HZ)
+    assert tally(found, truth, 13) == (len(truth), 0)

@@ -96,9 +96,14 @@ class Waveform:
         return float(np.mean(np.abs(self.distinct) ** 2))
 
     @cached_property
+    def has_gaps(self) -> bool:
+        """Whether its envelope is far from constant."""
+        return self.large <= 0.8 * len(self.template)
+
+    @cached_property
     def is_keyed(self) -> bool:
         """Whether its kind of signal may carry one real number a symbol, as BPSK and FSK do."""
-        return abs(np.mean(self.template**2)) > 0.5 or self.large > 0.8 * len(self.template)
+        return abs(np.mean(self.template**2)) > 0.5 or not self.has_gaps
 
     @cached_property
     def duration(self) -> float:

@@ -23,7 +23,7 @@ WAVEFORM = np.dtype(
     + [(name, np.float64) for name in ("peak", "crest", "centre", "duration", "coupling")]
     + [(name, np.float64) for name in ("large", "dof", "evenness", "share", "lift")]
     + [(name, np.float64) for name in ("piece_gain", "sidelobes")]
-    + [(name, np.bool_) for name in ("has_mean", "lost_mean", "is_keyed", "has_lines")],
+    + [(name, np.bool_) for name in ("has_mean", "lost_mean", "is_keyed", "has_lines", "has_gaps")],
     align=True,
 )
 SEARCH = np.dtype(
