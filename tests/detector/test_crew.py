@@ -9,7 +9,15 @@ import pytest
 from streamdet.detector.crew import Crew
 
 
-def test_ctrl_c_leaves_no_task_running():
+@pytest.fixture
+def ctrl_c():
+    """Python does not listen for it if a shell has started the tests in the background."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
+def test_ctrl_c_leaves_no_task_running(ctrl_c):
     begun, ended = threading.Barrier(2, timeout=10), []
 
     def task():
