@@ -4,6 +4,7 @@ numba passes a tuple by value, and each array in it as seven words or more. For 
 a few dozen arrays and does little, copying them costs more than the work.
 """
 
+import struct
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, cast, dataclass_transform
 
 import numpy as np
@@ -22,9 +23,9 @@ from numba.extending import (
     unbox,
 )
 
-from streamdet.stream import Array
-
 Fields = TypeVar("Fields")
+
+_WORD = struct.calcsize("P")
 
 if TYPE_CHECKING:
 
@@ -81,7 +82,7 @@ class _Pinned:
     """A named tuple, and its bytes as a kernel reads them."""
 
     def __init__(self, fields: Any) -> None:
-        self._record, self._bytes = fields, _laid_out(fields)
+        self._record, self._bytes = fields, np.frombuffer(_laid_out(fields)[0], np.uint8).copy()
         self._address = self._bytes.ctypes.data
 
     def __getattr__(self, name: str) -> Any:
@@ -111,17 +112,20 @@ def pinned_at(_typing: Any, example: Any, address: Any) -> Any:
     return example(example, types.intp), generate
 
 
-def _laid_out(value: Any) -> Array:
-    """A value in numba's layout, which is that of a C structure."""
+def _laid_out(value: Any) -> tuple[bytes, int]:
+    """A value in numba's layout, which is that of a C structure, and its alignment."""
     if isinstance(value, _Pinned):
-        return np.array(value._address, np.intp)
+        return struct.pack("P", value._address), _WORD
     if isinstance(value, np.ndarray):  # the first two words name its owner, if it has one
-        sizes = value.size, value.itemsize, value.ctypes.data
-        return np.array([0, 0, *sizes, *value.shape, *value.strides], np.intp)
+        words = 0, 0, value.size, value.itemsize, value.ctypes.data, *value.shape, *value.strides
+        return struct.pack(f"{len(words)}n", *words), _WORD
     if isinstance(value, tuple):
-        parts = tuple(map(_laid_out, value))
-        return np.array(parts, np.dtype([("", p.dtype, p.shape) for p in parts], align=True))
-    return np.array(value, str(typeof(value)))
+        whole, widest = b"", 1
+        for part, alignment in map(_laid_out, value):
+            whole, widest = whole + bytes(-len(whole) % alignment) + part, max(widest, alignment)
+        return whole + bytes(-len(whole) % widest), widest
+    number = np.array(value, str(typeof(value)))
+    return number.tobytes(), number.dtype.alignment
 
 
 @typeof_impl.register(_Pinned)

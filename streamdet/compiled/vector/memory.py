@@ -1,5 +1,6 @@
 """Arrays of vectors, and loading from and storing to them."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -31,7 +32,7 @@ def zeros(*shape: int) -> Array:
     # of vectors, and long ones, which an FFT reads at several such places, a third of a page more.
     spare = _PAGE // 3 if shape[-1] >= 4 * _PAGE else LANES
     row = ((shape[-1] + spare + LANES - 1) // LANES | 1) * LANES
-    size = int(np.prod(shape[:-1])) * row
+    size = math.prod(shape[:-1]) * row
     memory = np.zeros(size + LANES, np.float32)
     skip = -memory.ctypes.data % 64 // 4
     return memory[skip : skip + size].reshape(*shape[:-1], row)
