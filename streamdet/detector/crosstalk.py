@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import scipy  # loads its FFT on first use, which needs less memory than NumPy's
 
-from streamdet.compiled.jit import kernel, portable
+from streamdet.compiled.jit import lean_kernel, portable
 from streamdet.detector import tuning
 from streamdet.detector.compete import are_alike, loses, omega_between
 from streamdet.detector.hits import MATCH, POWER, RESIDUAL, SAMPLE, SEARCH, SNR
@@ -64,7 +64,7 @@ def _unknown(hit: Array, rival: Array, r: Any) -> float:
     return float(math.sqrt(fault) + (0 < early <= r["radius"]) * early / r["length"])
 
 
-@kernel
+@lean_kernel
 def _suspects(winners: Array, table: Array, rules: Array, out: Array) -> int:
     """Write a row for each winner and rival that may account for it. Returns how many there are.
 

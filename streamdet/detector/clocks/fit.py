@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from streamdet.compiled.jit import kernel, portable
+from streamdet.compiled.jit import lean_kernel, portable
 from streamdet.detector.compete import are_alike
 from streamdet.detector.hits import CLOCK, FRACTION, GAINS, MATCH, OMEGA, SAMPLE, SEARCH
 from streamdet.detector.plan.clock import loss_between
@@ -58,7 +58,7 @@ def _moved(hit: Array, other: Array, rate: Any, direction: int, out: Array) -> N
         out[column], out[column + 1] = gain.real, gain.imag
 
 
-@kernel
+@lean_kernel
 def _fit(table: Array, begin: int, rules: Array, rates: Array, gains: int, out: Array) -> None:
     """Refine ``out``, a copy of the rows from ``begin`` on of a table in order of time."""
     for i in range(begin, begin + len(out)):
