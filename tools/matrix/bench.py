@@ -30,6 +30,7 @@ VOLK_KERNELS = (
     "16i_s32f_conv",
 )
 PATIENCE_RUNS = 12  # a runner is not repeated once it has taken as long as this many usual runs
+FEWEST_ROUNDS = 2  # but a run that the machine has held up must not be the only one
 
 
 class Table(NamedTuple):
@@ -147,7 +148,7 @@ class _Timing:
 
     def __init__(self, runner, seconds):
         self.runner, self.speed = runner, None
-        self._seconds, self._spent_s = seconds, 0.0
+        self._seconds, self._spent_s, self._rounds = seconds, 0.0, 0
         self._best_s = defaultdict(lambda: math.inf)  # by the number of samples
 
     def improve(self):
@@ -155,8 +156,9 @@ class _Timing:
         least = self.runner.least
         if self.speed is None:
             self.runner.run(least)  # compiles, and fills the caches
-        elif self._spent_s > PATIENCE_RUNS * self._seconds:
+        elif self._rounds >= FEWEST_ROUNDS and self._spent_s > PATIENCE_RUNS * self._seconds:
             return self.speed
+        self._rounds += 1
         self._run(least)
         count = self._run_long(self.speed.count if self.speed else 4 * least)
         extra_s = self._extra_s(count)
