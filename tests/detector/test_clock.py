@@ -138,6 +138,19 @@ def test_pieces_place_weak_packets_as_each_hypothesis_would(index, clock_error, 
     assert 75 < count(False) <= shared + (6 if clock_error else 2)
 
 
+@pytest.fixture
+def eager_pieces(monkeypatch):
+    """Use pieces also for a search that is too small for them to save time."""
+    monkeypatch.setattr("streamdet.detector.clocks.tables.LEAST_GAIN", 2)
+
+
+def test_a_small_search_is_not_screened_by_pieces():
+    template = frames.Transmitter(np.random.default_rng(1), "gmsk", 64, 26).template
+    made = streamdet.Detector(streamdet.design(template), rate_hz=1e6, max_offset_hz=4e3)
+    assert not len(make_tables(made.plan).groups)
+
+
+@pytest.mark.usefixtures("eager_pieces")
 @pytest.mark.parametrize(("modulation", "max_offset_hz"), [("gmsk", 4e3), ("bpsk", 2e4)])
 def test_strong_bursts_in_the_block_are_no_noise_in_a_weak_ones_pieces(modulation, max_offset_hz):
     rng = np.random.default_rng(1)
@@ -150,6 +163,7 @@ def test_strong_bursts_in_the_block_are_no_noise_in_a_weak_ones_pieces(modulatio
     assert tally(made.process(stream) + made.flush(), starts, sender.tolerance) == (len(starts), 0)
 
 
+@pytest.mark.usefixtures("eager_pieces")
 @pytest.mark.parametrize(
     ("template", "cycles", "background"),
     [

@@ -34,6 +34,8 @@ _FEWEST_HYPOTHESES = 6  # fewer cost less than twice the simplest pieces
 # adding one piece's power, of one term of a weighted sum, and of a hypothesis by itself.
 _GATHERING, _ADDING, _WEIGHING, _PLAIN = 1.0, 0.05, 0.125, 1.3
 _IN_PAYLOADS = 0.01  # the share of the weighted sums that a stream's packets ask for
+# Those times leave out the placing of peaks. On recordings, pieces that promise less are slower.
+LEAST_GAIN = 3
 
 GROUP = np.dtype(  # one template in one span of frequencies, at all its clock rates
     [(name, np.int64) for name in ("first", "stride", "clocks")]  # its searches
@@ -201,7 +203,7 @@ def _cuttings(plan: Plan, places: int, span: float) -> list[tuple[list[int], Cut
             return []
         plain = _PLAIN * sum(len(s.shifts) * (s.points or plan.grid.size) for s in searches)
         clocks = [plan.waveforms[number] for number in numbers]
-        if not (cutting := _best_cutting(plan, clocks, span, plain / 2)):
+        if not (cutting := _best_cutting(plan, clocks, span, plain / LEAST_GAIN)):
             return []
         cuttings.append((numbers, cutting))
     return cuttings
