@@ -1,11 +1,22 @@
 """Stage 4, second part: picks the candidates out of a screen's heights."""
 
+import math
 from typing import Any
 
 from numpy import uint64
 
 from streamdet.compiled.jit import inline, step
-from streamdet.compiled.vector import LANES, count_less, first_lanes, largest, load, maximum, splat
+from streamdet.compiled.vector import (
+    LANES,
+    count_less,
+    first_lanes,
+    largest,
+    less_bits,
+    load,
+    lowest_bit,
+    maximum,
+    splat,
+)
 from streamdet.detector import tuning
 from streamdet.stream import Array
 
@@ -51,6 +62,38 @@ def next_candidate(heights: Array, n: int, owned: range, radius: int) -> int:
                 return n
             n = seen
     return owned.stop
+
+
+@inline
+def _top(heights: Array, k: int, kept: float) -> float:
+    """A peak's height between the outputs, as a bell curve, or 0 on a slope.
+
+    The nearest output sees at least the share ``kept`` of it.
+    """
+    before, after = heights[abs(k - 1)] / heights[k], heights[k + 1] / heights[k]
+    if max(before, after) > 1:
+        return 0.0
+    rise = summit(math.log(before + 1e-9), 0.0, math.log(after + 1e-9))[1]
+    return float(heights[k] * min(math.exp(rise), 1 / kept))
+
+
+@step
+def true_highest(heights: Array, n: int, owned: range, radius: int, kept: float) -> int:
+    """The output of the highest peak around n, which may have fallen between two and look lower.
+
+    Else an echo would be judged in place of the burst itself.
+    """
+    best, height, level, end = n, 0.0, kept * heights[n], min(n + radius + 1, owned.stop)
+    for at in range(max(n - radius, owned.start), end, LANES):
+        bits = less_bits(level, first_lanes(end - at, load(heights, at)))
+        while bits:
+            k, bits = at + lowest_bit(bits), bits & (bits - 1)
+            top = _top(heights, k, kept) if k != n else 0.0
+            if top > height:  # most peaks have no rival, so their own top is worked out late
+                height = height or max(_top(heights, n, kept), heights[n])
+            if top > height:
+                best, height = k, top
+    return best
 
 
 @step
