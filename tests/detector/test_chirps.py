@@ -8,6 +8,7 @@ from support.reference import by_reference
 from support.signals import tally
 
 import streamdet
+from streamdet.detector import tuning
 
 RATE_HZ = 1e6
 
@@ -96,6 +97,24 @@ def test_following_the_ridge_finds_what_the_whole_grid_does(template):
     clear = [event.sample for event in expected if event.score > made.threshold + 2]
     assert len(clear) >= 25
     assert tally(found, clear, search.slack)[0] == len(clear)
+
+
+@pytest.mark.parametrize(
+    ("name", "cruder", "template", "energy_db"),
+    [("RIDGE_STEP", 0.0, preamble(32), 15), ("SWEPT_SHARE", 0.9, chirp(256), 20)],
+    ids=["beside the ridge", "faint sidelobes"],
+)
+def test_a_cruder_screen_places_fewer_weak_chirps(name, cruder, template, energy_db, monkeypatch):
+    rng, gain = np.random.default_rng(1), (10 ** (energy_db / 10) / len(template)) ** 0.5
+    stream, starts = on_air(rng, [gain * mistuned(rng, template, 7e4) for _ in range(300)], 3000)
+
+    def count():
+        found = streamdet.detect(stream, template, rate_hz=RATE_HZ, max_offset_hz=7e4)
+        return tally(found, starts, 2)[0]
+
+    usual = count()
+    monkeypatch.setattr(tuning, name, cruder)
+    assert count() < usual - 5
 
 
 def test_a_payload_of_chirps_under_the_noise_gives_no_extras():

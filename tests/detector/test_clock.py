@@ -118,6 +118,7 @@ def test_the_shared_screen_finds_what_each_rates_own_would(background, monkeypat
     assert 50 < count() <= shared + 3
 
 
+@pytest.mark.usefixtures("eager_pieces")
 @pytest.mark.parametrize(("index", "clock_error"), [(0.5, 0), (2.3, 0), (1, 0.03), (None, 0.03)])
 def test_pieces_place_weak_packets_as_each_hypothesis_would(index, clock_error, monkeypatch):
     rng, template = np.random.default_rng(1), keyed(SYNC, 8, index)
@@ -136,6 +137,48 @@ def test_pieces_place_weak_packets_as_each_hypothesis_would(index, clock_error, 
     monkeypatch.setattr(tuning, "PIECES_KEEP", 2.0)
     # Six of 150 are about 0.15 dB, which only the clock rates may cost.
     assert 75 < count(False) <= shared + (6 if clock_error else 2)
+
+
+@pytest.mark.parametrize(
+    ("index", "sps", "energy_db"),
+    [(1, 26, 15.5), (None, 16, 17), (0.5, 26, 17)],
+    ids=["sharp without its lines", "sharp edges", "better pieces are worth their time"],
+)
+def test_pieces_lose_under_a_tenth_of_a_decibel(index, sps, energy_db, monkeypatch):
+    rng, template, most = np.random.default_rng(1), keyed(SYNC, sps, index), 0.32 / sps
+    packets = [packet(rng, sps, index, 0, each) for each in rng.uniform(-most, most, (2, 600))[1]]
+    snr_db = energy_db - 10 * np.log10(np.vdot(template, template).real)
+    stream, starts = on_air(rng, packets, snr_db)
+
+    def count(is_shared):
+        made = streamdet.Detector(
+            streamdet.design(template), rate_hz=1, max_offset_hz=most, pfa=3e-10
+        )
+        assert bool(len(make_tables(made.plan).groups)) == is_shared
+        return tally(made.process(stream) + made.flush(), starts, 3 * sps // 4)[0]
+
+    shared = count(True)
+    monkeypatch.setattr(tuning, "PIECES_KEEP", 2.0)
+    assert 400 < count(False) <= shared + 8
+
+
+def test_pieces_pass_over_neither_of_two_bursts_that_overlap():
+    rng, lag = np.random.default_rng(1), 100
+    sender = frames.Transmitter(rng, "fsk 1", 128, 8)
+
+    def burst(cycles):
+        sent = sender.gain(35) * sender.packet(0)[: sender.length - 2]
+        return sent * np.exp(2j * np.pi * cycles * np.arange(len(sent)))
+
+    pairs = [
+        np.pad(burst(cycles), (0, lag)) + np.pad(burst(cycles + 0.008), (lag, 0))
+        for cycles in rng.uniform(-0.02, 0.02, 50)
+    ]
+    stream, starts = frames.on_air(rng, pairs, 8 * sender.length)
+    found = streamdet.detect(
+        stream, sender.template, rate_hz=1e6, max_offset_hz=3e4, clock_error=0.01
+    )
+    assert tally(found, np.sort(np.r_[starts, starts + lag]), 4)[0] >= 98
 
 
 @pytest.fixture

@@ -155,7 +155,10 @@ def _bands(plan: Plan, w: Waveform, span: float) -> Iterator[Band]:
     while points >= fft.SMALLEST:
         first, inside, _ = best_band(spread, points)
         midway = best_band(powers, points)[2] if points < size or plan.is_working else 1.0
-        is_blunt = best_band(distinct, points)[1] < tuning.PIECES_BAND
+        _, held, seen = best_band(distinct, points)
+        # Lines make a peak look broad, so the template must pass without them too. A search of
+        # clock rates, which is slow and loses more between its rates, forgoes 0.3 dB for speed.
+        is_blunt = held < tuning.PIECES_BAND or (held * seen < least and w.clock_error is None)
         if points < size and (inside * midway < least or is_blunt):
             return
         yield Band(first, points, inside, midway)
