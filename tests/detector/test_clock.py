@@ -142,7 +142,7 @@ def test_pieces_place_weak_packets_as_each_hypothesis_would(index, clock_error, 
 @pytest.mark.parametrize(
     ("index", "sps", "energy_db"),
     [(1, 26, 15.5), (None, 16, 17), (0.5, 26, 17)],
-    ids=["sharp without its lines", "sharp edges", "better pieces are worth their time"],
+    ids=["fsk", "on-off", "msk"],
 )
 def test_pieces_lose_under_a_tenth_of_a_decibel(index, sps, energy_db, monkeypatch):
     rng, template, most = np.random.default_rng(1), keyed(SYNC, sps, index), 0.32 / sps
@@ -160,6 +160,22 @@ def test_pieces_lose_under_a_tenth_of_a_decibel(index, sps, energy_db, monkeypat
     shared = count(True)
     monkeypatch.setattr(tuning, "PIECES_KEEP", 2.0)
     assert 400 < count(False) <= shared + 8
+
+
+@pytest.mark.parametrize(("name", "index"), [("PIECES_BAND", None), ("WORTH_KEEPING", 1)])
+def test_cruder_pieces_place_fewer_weak_packets(name, index, monkeypatch):
+    rng, template = np.random.default_rng(1), keyed(SYNC, 16, index)
+    errors, carriers = rng.uniform(-1, 1, (2, 600)) * [[0.03], [0.02]]
+    packets = [packet(rng, 16, index, *each) for each in zip(errors, carriers, strict=True)]
+    stream, starts = on_air(rng, packets, 17 - 10 * np.log10(np.vdot(template, template).real))
+
+    def count():
+        found = streamdet.detect(stream, template, rate_hz=1e6, max_offset_hz=2e4, clock_error=0.03)
+        return tally(found, starts, 12)[0]
+
+    usual = count()
+    monkeypatch.setattr(tuning, name, 0.0)
+    assert 400 < count() < usual - 5
 
 
 def test_pieces_pass_over_neither_of_two_bursts_that_overlap():
