@@ -62,7 +62,7 @@ def figure(value, unit=""):
     """To three digits."""
     if math.isnan(value):
         return "failed"
-    return f"{value:,.0f}{unit}" if value >= 100 else f"{value:#.3g}{unit}"
+    return f"{value:,.0f}{unit}" if value >= 99.95 else f"{value:#.3g}{unit}"
 
 
 class Bench:

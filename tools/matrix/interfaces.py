@@ -123,6 +123,7 @@ def threads():
     rows = {
         "A file, 128 samples": (scenes.full_band, False),
         "Live: a sensor on a dongle": (scenes.sensor_on_a_dongle, True),
+        "Live: the same, ±200 kHz": (partial(scenes.sensor_on_a_dongle, 200e3), True),
         "Live: cheap FSK": (scenes.cheap_fsk, True),
         "Live: 80 channels": (scenes.channels, True),
         "Live: LoRa SF7": (partial(scenes.lora, 7, -12), True),

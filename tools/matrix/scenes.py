@@ -136,9 +136,9 @@ def cheap_fsk():
     return _fsk_packets(1e6, 26, 1, 200, 30_000, (25, 35, 55), 20e3, cheap=True)
 
 
-def sensor_on_a_dongle():
-    """9,600 baud at 2.4 MS/s, with the carrier up to 20 kHz off."""
-    return _fsk_packets(2.4e6, 250, 2.3, 100, 120_000, (22, 35, 55), 20e3)
+def sensor_on_a_dongle(max_offset_hz=20e3):
+    """9,600 baud at 2.4 MS/s, with the carrier up to so far off."""
+    return _fsk_packets(2.4e6, 250, 2.3, 100, 120_000, (22, 35, 55), max_offset_hz)
 
 
 def channels(count=80, at_once=12):
