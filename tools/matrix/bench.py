@@ -31,6 +31,7 @@ VOLK_KERNELS = (
 )
 PATIENCE_RUNS = 12  # a runner is not repeated once it has taken as long as this many usual runs
 FEWEST_ROUNDS = 2  # but a run that the machine has held up must not be the only one
+CLEAR_OF_SPREAD = 10  # a long run lasts this many times as long as the short ones differ
 
 
 class Table(NamedTuple):
@@ -150,6 +151,7 @@ class _Timing:
         self.runner, self.speed = runner, None
         self._seconds, self._spent_s, self._rounds = seconds, 0.0, 0
         self._best_s = defaultdict(lambda: math.inf)  # by the number of samples
+        self._short_s = []
 
     def improve(self):
         """Run once more, short and long, and return the speed."""
@@ -159,7 +161,7 @@ class _Timing:
         elif self._rounds >= FEWEST_ROUNDS and self._spent_s > PATIENCE_RUNS * self._seconds:
             return self.speed
         self._rounds += 1
-        self._run(least)
+        self._short_s += [self._time(least), self._time(least)]
         count = self._run_long(self.speed.count if self.speed else 4 * least)
         extra_s = self._extra_s(count)
         return Speed((count - least) / extra_s / 1e6 if extra_s > 0 else math.nan, count)
@@ -167,18 +169,20 @@ class _Timing:
     def _run_long(self, count):
         """Run, and lengthen the run until its work stands well clear of its start-up."""
         least, most = self.runner.least, self.runner.most
-        wanted_s = max(self._seconds, self._best_s[least])
-        count = self._run(min(count, most))
+        # Start-up varies where a virtual machine is slow to hand out fresh memory.
+        spread_s = max(self._short_s) - min(self._short_s)
+        wanted_s = max(self._seconds, self._best_s[least], CLEAR_OF_SPREAD * spread_s)
+        self._time(count := min(count, most))
         while count < most and (extra_s := self._extra_s(count)) < 0.7 * wanted_s:
             growth = min(max(wanted_s / max(extra_s, 1e-9), 2), 16)
-            count = self._run(min(round(growth) * count, most))
+            self._time(count := min(round(growth) * count, most))
         return count
 
-    def _run(self, count):
+    def _time(self, count):
         seconds = self.runner.run(count)
         self._best_s[count] = min(self._best_s[count], seconds)
         self._spent_s += seconds
-        return count
+        return seconds
 
     def _extra_s(self, count):
         return self._best_s[count] - self._best_s[self.runner.least]
