@@ -11,7 +11,7 @@ from streamdet.detector.chirps.screen import Chirps, screen_chirp
 from streamdet.detector.clocks.screen import Clocks, screen_clocks, take_candidates
 from streamdet.detector.plan.plan import HISTORY
 from streamdet.detector.stages import locate
-from streamdet.detector.stages.candidates import next_candidate, runner_up, summit, true_highest
+from streamdet.detector.stages.candidates import hidden_peak, next_candidate, runner_up, summit
 from streamdet.detector.stages.condition import Conditioned, condition
 from streamdet.detector.stages.correlate import Correlated, correlate, output_count, weigh_spectra
 from streamdet.detector.stages.decide import judge
@@ -197,8 +197,6 @@ def _judge_candidates(
     heights, shifts, radius = correlated.heights, correlated.shifts, max(search.cell // spacing, 1)
     k = top = next_candidate(heights, outputs.start, outputs, radius)
     while k < outputs.stop:
-        if spacing > 1 and search.count == 1:  # among several frequencies, ``runner_up`` does this
-            k = true_highest(heights, k, outputs, radius, search.kept)
         least, most = 0.0, math.inf
         if shows_clutter:
             least, most = stands_out(search, w, heights, k, spacing, last // spacing)
@@ -208,9 +206,13 @@ def _judge_candidates(
             s, index, n, omega, least > bar, end, stages, summary, hits[count]
         )
         count += has_passed
-        # A second burst may overlap one that has passed, on another frequency.
-        may_hide = k == top and has_passed and search.count > 1
-        k = runner_up(heights, shifts, search, top, outputs, radius, spacing) if may_hide else -1
+        if k == top and search.count == 1 and spacing > 1:
+            k = hidden_peak(heights, top, outputs, radius, search.kept, has_passed)
+        elif k == top and search.count > 1 and has_passed:
+            # A second burst may overlap one that has passed, on another frequency.
+            k = runner_up(heights, shifts, search, top, outputs, radius, spacing)
+        else:
+            k = -1
         if k < 0:
             k = top = next_candidate(heights, top + radius + 1, outputs, radius)
     return count

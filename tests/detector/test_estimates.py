@@ -87,9 +87,11 @@ def test_a_burst_that_the_stream_cuts_short_is_placed_within_it():
     assert (event.sample + event.length, event.fraction) == (len(stream), 0.5)
 
 
-def test_an_echo_is_not_taken_for_a_burst_that_falls_between_the_screens_outputs():
+@pytest.mark.parametrize("is_square", [False, True], ids=["smooth peak", "pointed peak"])
+def test_an_echo_is_not_taken_for_a_burst_that_falls_between_the_screens_outputs(is_square):
     rng = np.random.default_rng(1)
-    template = scipy.signal.resample(signals.qpsk(rng, 512), 4096)
+    symbols = signals.qpsk(rng, 512)
+    template = np.repeat(symbols, 16) if is_square else scipy.signal.resample(symbols, 4096)
     echoed = np.convolve(template, np.r_[1, np.zeros(41), 0.95j])
     stream, starts = frames.on_air(rng, [echoed] * 40, 4 * len(template))
     assert signals.tally(streamdet.detect(stream, template), starts, 2) == (40, 0)

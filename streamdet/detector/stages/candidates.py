@@ -78,22 +78,24 @@ def _top(heights: Array, k: int, kept: float) -> float:
 
 
 @step
-def true_highest(heights: Array, n: int, owned: range, radius: int, kept: float) -> int:
-    """The output of the highest peak around n, which may have fallen between two and look lower.
+def hidden_peak(
+    heights: Array, n: int, owned: range, radius: int, kept: float, has_passed: bool
+) -> int:
+    """A peak around n that may be the higher, but has fallen between two outputs; or −1.
 
-    Else an echo would be judged in place of the burst itself.
+    If n ``has_passed``, it may be an echo of any peak that comes near it in height. Otherwise it is
+    most likely payload, and only a peak whose top seems higher is worth the time.
     """
-    best, height, level, end = n, 0.0, kept * heights[n], min(n + radius + 1, owned.stop)
+    best, height, level, end = -1, 0.0, kept * heights[n], min(n + radius + 1, owned.stop)
     for at in range(max(n - radius, owned.start), end, LANES):
         bits = less_bits(level, first_lanes(end - at, load(heights, at)))
         while bits:
             k, bits = at + lowest_bit(bits), bits & (bits - 1)
             top = _top(heights, k, kept) if k != n else 0.0
-            if top > height:  # most peaks have no rival, so their own top is worked out late
-                height = height or max(_top(heights, n, kept), heights[n])
             if top > height:
                 best, height = k, top
-    return best
+    is_worth_it = best < 0 or has_passed or height > max(_top(heights, n, kept), heights[n])
+    return best if is_worth_it else -1
 
 
 @step
