@@ -178,6 +178,23 @@ def test_cruder_pieces_place_fewer_weak_packets(name, index, monkeypatch):
     assert 400 < count() < usual - 5
 
 
+def test_pieces_seldom_pass_over_a_weak_packets_best_clock_rate(monkeypatch):
+    rng, template = np.random.default_rng(1), keyed(SYNC, 16, 0.5)
+    errors, carriers = rng.uniform(-1, 1, (2, 2000)) * [[0.03], [0.02]]
+    packets = [packet(rng, 16, 0.5, *each) for each in zip(errors, carriers, strict=True)]
+    stream, starts = on_air(rng, packets, 17 - 10 * np.log10(len(template)))
+
+    def scores():
+        found = streamdet.detect(stream, template, rate_hz=1e6, max_offset_hz=2e4, clock_error=0.03)
+        places, values = np.array([(hit.sample, hit.score) for hit in found]).T
+        return np.array([values[abs(places - start) < 12].max(initial=0) for start in starts])
+
+    shared = scores()
+    monkeypatch.setattr(tuning, "PIECES_KEEP", 2.0)
+    # Without IN_DOUBT, over 2% of the packets score lower than each rate's own screen makes them.
+    assert 0 < np.mean(shared < 0.95 * scores()) < 0.016
+
+
 def test_pieces_pass_over_neither_of_two_bursts_that_overlap():
     rng, lag = np.random.default_rng(1), 100
     sender = frames.Transmitter(rng, "fsk 1", 128, 8)
