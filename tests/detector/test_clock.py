@@ -89,6 +89,21 @@ def mistuned(rng, template, count, energy_db, background="gaussian"):
     return stream, starts, errors
 
 
+def weak_packets(count, sps, index, clock_error, cycles, energy_db):
+    """A template, whole packets with clocks and carriers up to so far off, and their starts."""
+    rng, template = np.random.default_rng(1), keyed(SYNC, sps, index)
+    errors, carriers = rng.uniform(-1, 1, (2, count)) * [[clock_error], [cycles]]
+    packets = [packet(rng, sps, index, *each) for each in zip(errors, carriers, strict=True)]
+    snr_db = energy_db - 10 * np.log10(np.vdot(template, template).real)
+    return template, *on_air(rng, packets, snr_db)
+
+
+def best_scores(found, starts, within):
+    """The highest score near each start, or 0 where nothing was found."""
+    places, values = np.array([hit.sample for hit in found]), np.array([hit.score for hit in found])
+    return np.array([values[abs(places - start) < within].max(initial=0) for start in starts])
+
+
 @pytest.mark.parametrize("index", [None, 0.5, 1])
 def test_the_clock_and_the_start_are_fitted_between_the_rates_searched(index):
     template = keyed(SYNC, 16, index)
@@ -121,10 +136,7 @@ def test_the_shared_screen_finds_what_each_rates_own_would(background, monkeypat
 @pytest.mark.usefixtures("eager_pieces")
 @pytest.mark.parametrize(("index", "clock_error"), [(0.5, 0), (2.3, 0), (1, 0.03), (None, 0.03)])
 def test_pieces_place_weak_packets_as_each_hypothesis_would(index, clock_error, monkeypatch):
-    rng, template = np.random.default_rng(1), keyed(SYNC, 8, index)
-    errors, carriers = rng.uniform(-1, 1, (2, 150)) * [[clock_error], [0.04]]
-    packets = [packet(rng, 8, index, *each) for each in zip(errors, carriers, strict=True)]
-    stream, starts = on_air(rng, packets, 16 - 10 * np.log10(np.vdot(template, template).real))
+    template, stream, starts = weak_packets(150, 8, index, clock_error, 0.04, energy_db=16)
     model = streamdet.design(template)
 
     def count(is_shared):
@@ -145,10 +157,8 @@ def test_pieces_place_weak_packets_as_each_hypothesis_would(index, clock_error, 
     ids=["fsk", "on-off", "msk"],
 )
 def test_pieces_lose_under_a_tenth_of_a_decibel(index, sps, energy_db, monkeypatch):
-    rng, template, most = np.random.default_rng(1), keyed(SYNC, sps, index), 0.32 / sps
-    packets = [packet(rng, sps, index, 0, each) for each in rng.uniform(-most, most, (2, 600))[1]]
-    snr_db = energy_db - 10 * np.log10(np.vdot(template, template).real)
-    stream, starts = on_air(rng, packets, snr_db)
+    most = 0.32 / sps
+    template, stream, starts = weak_packets(600, sps, index, 0, most, energy_db)
 
     def count(is_shared):
         made = streamdet.Detector(
@@ -164,10 +174,7 @@ def test_pieces_lose_under_a_tenth_of_a_decibel(index, sps, energy_db, monkeypat
 
 @pytest.mark.parametrize(("name", "index"), [("PIECES_BAND", None), ("WORTH_KEEPING", 1)])
 def test_cruder_pieces_place_fewer_weak_packets(name, index, monkeypatch):
-    rng, template = np.random.default_rng(1), keyed(SYNC, 16, index)
-    errors, carriers = rng.uniform(-1, 1, (2, 600)) * [[0.03], [0.02]]
-    packets = [packet(rng, 16, index, *each) for each in zip(errors, carriers, strict=True)]
-    stream, starts = on_air(rng, packets, 17 - 10 * np.log10(np.vdot(template, template).real))
+    template, stream, starts = weak_packets(600, 16, index, 0.03, 0.02, energy_db=17)
 
     def count():
         found = streamdet.detect(stream, template, rate_hz=1e6, max_offset_hz=2e4, clock_error=0.03)
@@ -179,15 +186,11 @@ def test_cruder_pieces_place_fewer_weak_packets(name, index, monkeypatch):
 
 
 def test_pieces_seldom_pass_over_a_weak_packets_best_clock_rate(monkeypatch):
-    rng, template = np.random.default_rng(1), keyed(SYNC, 16, 0.5)
-    errors, carriers = rng.uniform(-1, 1, (2, 2000)) * [[0.03], [0.02]]
-    packets = [packet(rng, 16, 0.5, *each) for each in zip(errors, carriers, strict=True)]
-    stream, starts = on_air(rng, packets, 17 - 10 * np.log10(len(template)))
+    template, stream, starts = weak_packets(2000, 16, 0.5, 0.03, 0.02, energy_db=17)
 
     def scores():
         found = streamdet.detect(stream, template, rate_hz=1e6, max_offset_hz=2e4, clock_error=0.03)
-        places, values = np.array([(hit.sample, hit.score) for hit in found]).T
-        return np.array([values[abs(places - start) < 12].max(initial=0) for start in starts])
+        return best_scores(found, starts, 12)
 
     shared = scores()
     monkeypatch.setattr(tuning, "PIECES_KEEP", 2.0)
@@ -259,12 +262,11 @@ def test_a_bursts_own_power_is_neither_clutter_nor_colour(
     def scores(is_shared):
         made = streamdet.Detector(streamdet.design(template), **options)
         assert bool(len(make_tables(made.plan).groups)) == is_shared
-        found = made.process(stream) + made.flush()
-        return [max((h.score for h in found if abs(h.sample - s) < 4), default=0) for s in starts]
+        return best_scores(made.process(stream) + made.flush(), starts, 4)
 
-    shared = np.array(scores(True))
+    shared = scores(True)
     monkeypatch.setattr(tuning, "PIECES_KEEP", 2.0)
-    plain = np.array(scores(False))
+    plain = scores(False)
     assert shared[plain > 0].all()
     assert np.mean(shared < 0.8 * plain) < 0.1
 
