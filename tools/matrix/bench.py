@@ -145,23 +145,23 @@ class Bench:
 
 
 class _Timing:
-    """One runner's best times so far."""
+    """One runner's times so far."""
 
     def __init__(self, runner, seconds):
         self.runner, self.speed = runner, None
-        self._seconds, self._spent_s, self._rounds = seconds, 0.0, 0
-        self._best_s = defaultdict(lambda: math.inf)  # by the number of samples
-        self._short_s = []
+        self._seconds, self._rounds = seconds, 0
+        self._times_s = defaultdict(list)  # by the number of samples
 
     def improve(self):
         """Run once more, short and long, and return the speed."""
-        least = self.runner.least
+        least, spent_s = self.runner.least, sum(map(sum, self._times_s.values()))
         if self.speed is None:
             self.runner.run(least)  # compiles, and fills the caches
-        elif self._rounds >= FEWEST_ROUNDS and self._spent_s > PATIENCE_RUNS * self._seconds:
+        elif self._rounds >= FEWEST_ROUNDS and spent_s > PATIENCE_RUNS * self._seconds:
             return self.speed
         self._rounds += 1
-        self._short_s += [self._time(least), self._time(least)]
+        for _ in range(2):  # the second shows how much they differ
+            self._time(least)
         count = self._run_long(self.speed.count if self.speed else 4 * least)
         extra_s = self._extra_s(count)
         return Speed((count - least) / extra_s / 1e6 if extra_s > 0 else math.nan, count)
@@ -170,8 +170,8 @@ class _Timing:
         """Run, and lengthen the run until its work stands well clear of its start-up."""
         least, most = self.runner.least, self.runner.most
         # Start-up varies where a virtual machine is slow to hand out fresh memory.
-        spread_s = max(self._short_s) - min(self._short_s)
-        wanted_s = max(self._seconds, self._best_s[least], CLEAR_OF_SPREAD * spread_s)
+        best_s, worst_s = min(self._times_s[least]), max(self._times_s[least])
+        wanted_s = max(self._seconds, best_s, CLEAR_OF_SPREAD * (worst_s - best_s))
         self._time(count := min(count, most))
         while count < most and (extra_s := self._extra_s(count)) < 0.7 * wanted_s:
             growth = min(max(wanted_s / max(extra_s, 1e-9), 2), 16)
@@ -179,13 +179,10 @@ class _Timing:
         return count
 
     def _time(self, count):
-        seconds = self.runner.run(count)
-        self._best_s[count] = min(self._best_s[count], seconds)
-        self._spent_s += seconds
-        return seconds
+        self._times_s[count].append(self.runner.run(count))
 
     def _extra_s(self, count):
-        return self._best_s[count] - self._best_s[self.runner.least]
+        return min(self._times_s[count]) - min(self._times_s[self.runner.least])
 
 
 @contextmanager
